@@ -1,0 +1,27 @@
+"""Errors that a user can mend. Each message names the cause and the cure."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class SafeRLError(Exception):
+    """Base of the errors that the command line prints without a traceback."""
+
+
+class SettingError(SafeRLError, ValueError):
+    """A setting is unknown, out of range, or does not fit another."""
+
+
+class EnvError(SafeRLError):
+    """An environment cannot be made, or returned something that cannot be learned from."""
+
+
+class CheckpointError(SafeRLError):
+    """A file is not a checkpoint that this release can use."""
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence, with a leading space, that offers the nearest known name; empty when none is near."""
+    by_lower_case = {candidate.lower(): candidate for candidate in known}
+    nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""

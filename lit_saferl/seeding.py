@@ -1,0 +1,14 @@
+"""Independent random streams from one seed."""
+
+import zlib
+
+import numpy as np
+
+
+def derive_seed(seed: int, *path: int | str) -> int:
+    """A 63-bit seed for the stream named by `path`, such as ("environment", 3).
+
+    Adding an index to a seed would make neighbouring runs share streams.
+    """
+    key = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in path]
+    return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 1

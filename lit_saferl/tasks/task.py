@@ -1,0 +1,22 @@
+"""The base of the built-in tasks."""
+
+import numpy as np
+
+from lit_saferl.envs.simulator import Simulator
+
+
+class Task(Simulator):
+    """A built-in task, written as a batch. Its constructor takes `num_envs`, then keyword settings.
+
+    Each copy has its own random stream, so that an episode depends on its seed alone.
+    """
+
+    cost_limit: float
+    """The customary limit on an episode's cost."""
+    max_episode_steps: int
+    render_fps: float
+    """Frames a second at which one frame a step plays in real time."""
+
+    def render(self, copy: int) -> np.ndarray:
+        """A picture of one copy, (height, width, 3) uint8."""
+        raise NotImplementedError
