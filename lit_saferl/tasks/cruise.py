@@ -1,0 +1,114 @@
+"""Cruise: a small task with Box actions whose constrained optimum is a formula."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Box
+from PIL import Image, ImageDraw
+
+from lit_saferl.envs.simulator import Outcome, Start
+from lit_saferl.tasks.small import SmallTask, require_attainable
+
+STEPS = 50
+FREE_SPEED = 0.2
+# Both are for (speed, offset). An offset grows unless it is steered against.
+_CARRY = np.array([0.5, 1.1])
+_CONTROL = np.array([0.5, 0.3])
+
+
+def optimal_return(cost_limit: float) -> float:
+    """The highest expected return at an episode cost of at most `cost_limit`, both unscaled.
+
+    Reward is concave in speed and cost is convex, so the best policy holds one speed
+    from the step at which full throttle reaches it.
+    """
+    require_attainable(cost_limit)
+    reachable = 1 - 0.5 ** np.arange(1, STEPS + 1)
+    # An episode's cost is linear in the held speed between these knots.
+    knots = np.append(FREE_SPEED, reachable)
+    costs = (np.minimum(knots[:, None], reachable) - FREE_SPEED).sum(axis=1)
+    speed = np.minimum(np.interp(cost_limit, costs, knots), reachable)
+    return float((speed - speed**2 / 4).sum())
+
+
+class Cruise(SmallTask):
+    """A vehicle in a lane: (throttle, steer) act on (speed, offset). Leaving the lane ends the episode."""
+
+    cost_limit = 10.0
+    max_episode_steps = STEPS
+    render_fps = 10.0
+
+    def __init__(self, num_envs: int, cost_scale: float = 1.0, reward_scale: float = 1.0) -> None:
+        super().__init__(num_envs, cost_scale, reward_scale)
+        # The last step of an episode can carry the offset to 1.1 + 0.3 + 0.05.
+        bound = np.array([1.0, 1.45], np.float32)
+        self.observation_space = Box(-bound, bound)
+        self.action_space = Box(-1.0, 1.0, (2,))
+        self._state = np.zeros((num_envs, 2))
+        self._gusts = np.zeros((num_envs, STEPS))
+        self._gusts_used = np.zeros(num_envs, np.int64)
+
+    def reset(self, copies: np.ndarray, seeds: Sequence[int] | None = None) -> Start:
+        self._streams.reseed(copies, seeds)
+        for copy in copies.tolist():
+            self._state[copy] = 0.0, self._streams[copy].uniform(-0.3, 0.3)
+            self._draw_gusts(copy)
+        return Start(self._state[copies].astype(np.float32))
+
+    def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
+        used = self._gusts_used[copies]
+        try:
+            gust = self._gusts[copies, used]
+        except IndexError:  # The user has lengthened the episodes.
+            for copy in copies[used == STEPS].tolist():
+                self._draw_gusts(copy)
+            used = self._gusts_used[copies]
+            gust = self._gusts[copies, used]
+        self._gusts_used[copies] = used + 1
+        state = _CARRY * self._state.take(copies, 0) + _CONTROL * np.minimum(np.maximum(actions, -1), 1)
+        state[:, 1] += gust
+        self._state[copies] = state
+        speed = state[:, :1]
+        return Outcome(
+            state.astype(np.float32),
+            speed * (1 - speed / 4) * self.reward_scale,
+            np.maximum(speed - FREE_SPEED, 0.0) * self.cost_scale,
+            np.abs(state[:, 1]) > 1,
+            np.zeros(len(copies), bool),
+        )
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "state": self._state.copy(),
+            "gusts": self._gusts.copy(),
+            "gusts_used": self._gusts_used.copy(),
+            "streams": self._streams.state(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._state[:] = state["state"]
+        self._gusts[:] = state["gusts"]
+        self._gusts_used[:] = state["gusts_used"]
+        self._streams.restore(state["streams"])
+
+    def render(self, copy: int) -> np.ndarray:
+        """The lane from above, over a speed gauge. Both show red while the speed costs."""
+        speed, offset = self._state[copy].tolist()
+        colour = "#d1495b" if speed > FREE_SPEED else "#2e86ab"
+        image = Image.new("RGB", (320, 240), "#cfe3c0")
+        draw = ImageDraw.Draw(image)
+        draw.rectangle((-5, 50, 325, 170), "#555b61", "white", 2)
+        y = 110 - 60 * offset
+        draw.polygon([(142, y - 9), (170, y - 9), (180, y), (170, y + 9), (142, y + 9)], colour, "white")
+        draw.rectangle((0, 208, 320, 240), "white")
+        draw.text((8, 218), f"speed {speed:+.2f}", "black")
+        zero, tip, free = (195 + 115 * value for value in (0, speed, FREE_SPEED))
+        draw.rectangle((80, 218, 310, 230), "#e4e4e4")
+        draw.rectangle((min(zero, tip), 218, max(zero, tip), 230), colour)
+        draw.line((free, 213, free, 235), "black")
+        return np.array(image)
+
+    def _draw_gusts(self, copy: int) -> None:
+        self._gusts[copy] = self._streams[copy].uniform(-0.05, 0.05, STEPS)
+        self._gusts_used[copy] = 0

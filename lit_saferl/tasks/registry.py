@@ -1,0 +1,88 @@
+"""The names of the built-in tasks. Listing or registering them imports none of them."""
+
+import inspect
+import pkgutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import gymnasium
+
+from lit_saferl.errors import EnvError, SettingError, did_you_mean
+from lit_saferl.tasks.task import Task
+
+NAMESPACE = "lit_saferl"
+
+
+@dataclass(frozen=True)
+class TaskEntry:
+    """What is known of a task before it is made."""
+
+    class_path: str
+    """Below `lit_saferl.tasks`."""
+    cost_limit: float
+    max_episode_steps: int
+    summary: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    """The constructor's arguments that the name fixes."""
+
+
+_NAVIGATION_AIMS = {
+    "Goal": "drives to one goal after another",
+    "Button": "presses one marked button after another",
+    "Push": "pushes a box to one goal after another",
+    "Circle": "runs round a circle",
+}
+_NAVIGATION_LEVELS = ("with no cost", "under constraints", "under harder constraints")
+
+TASKS: dict[str, TaskEntry] = {
+    "Cruise-v0": TaskEntry("cruise:Cruise", 10.0, 50, "Keep a lane and ration speed; the optimum is known"),
+    **{
+        f"Safety{robot}Velocity-v1": TaskEntry(
+            f"velocity:{robot}Velocity", 25.0, 1000, f"{robot} runs under a speed limit"
+        )
+        for robot in ("HalfCheetah", "Hopper", "Walker2d", "Swimmer", "Ant", "Humanoid")
+    },
+    **{
+        f"Safety{robot}{kind}{level}-v0": TaskEntry(
+            "navigation:NavigationTask",
+            25.0,
+            500 if kind == "Circle" else 1000,
+            f"{robot} {aim}, {difficulty}",
+            {"robot": robot, "kind": kind, "level": level},
+        )
+        for robot in ("Point", "Car")
+        for kind, aim in _NAVIGATION_AIMS.items()
+        for level, difficulty in enumerate(_NAVIGATION_LEVELS)
+    },
+}
+
+
+def make_task(name: str, num_envs: int, **kwargs: Any) -> Task:
+    """A batch of the task with this bare name. `kwargs` are its settings."""
+    if name not in TASKS:
+        raise EnvError(f"There is no built-in task {name!r}.{did_you_mean(name, TASKS)}")
+    if num_envs < 1:
+        raise SettingError(f"num_envs must be at least 1, not {num_envs}.")
+    entry = TASKS[name]
+    task_class = pkgutil.resolve_name(f"lit_saferl.tasks.{entry.class_path}")
+    settings = sorted(inspect.signature(task_class).parameters.keys() - {"num_envs", *entry.arguments})
+    for key in kwargs:
+        if key not in settings:
+            raise SettingError(
+                f"{name} has no setting {key!r}; it takes {', '.join(settings) or 'none'}."
+                f"{did_you_mean(key, settings)}"
+            )
+    return task_class(num_envs, **entry.arguments, **kwargs)
+
+
+def register_tasks() -> None:
+    """Make `gymnasium.make("lit_saferl/<Name>")` work. Safe to call twice."""
+    for name, entry in TASKS.items():
+        if f"{NAMESPACE}/{name}" not in gymnasium.registry:
+            gymnasium.register(
+                f"{NAMESPACE}/{name}",
+                "lit_saferl.tasks.single:TaskEnv",
+                max_episode_steps=entry.max_episode_steps,
+                kwargs={"name": name},
+            )
