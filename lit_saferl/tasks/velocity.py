@@ -69,6 +69,8 @@ class Velocity(Task):
             random, data = self._streams[copy], self.physics.datas[copy]
             self.physics.clear(copy)
             data.qpos += random.uniform(-noise, noise, model.nq)
+            # MuJoCo 2.3.3 did this in mj_forward, so the first observation showed a unit quaternion.
+            mujoco.mj_normalizeQuat(model, data.qpos)
             if self.gaussian_start_velocity:
                 data.qvel = noise * random.standard_normal(model.nv)
             else:
