@@ -50,6 +50,8 @@ class Simulator(ABC):
     max_episode_steps: int | None = None
     threads: int = 1
     """How many threads a step may use. Results never depend on it."""
+    cost_source: str = "the built-in task"
+    """Where the cost comes from, in words; known after the first step."""
 
     @abstractmethod
     def reset(self, copies: np.ndarray, seeds: Sequence[int] | None = None) -> Start:

@@ -1,0 +1,72 @@
+"""What to tell a user whose environment returned something that cannot be learned from."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from lit_saferl.errors import EnvError
+from lit_saferl.spaces import Part
+
+
+def place(copy: int, step: int) -> str:
+    """Where a fault arose. Step 0 is the reset."""
+    return f"at step {step} of an episode in copy {copy}" if step else f"at a reset of copy {copy}"
+
+
+def missing_cost(where: str) -> EnvError:
+    return EnvError(
+        f'The environment gave no cost {where}. Put it in info["cost"] at every step, zero included; or return '
+        "(observation, reward, cost, terminated, truncated, info); or pass cost_fn to compute it."
+    )
+
+
+def missing_mask(where: str) -> EnvError:
+    return EnvError(
+        f'info["action_masks"] is missing {where}, though other steps have it. '
+        "Give it at every reset and step, all true when every action is allowed."
+    )
+
+
+def changed_size(field: str, size: int, expected: int, where: str) -> EnvError:
+    return EnvError(
+        f"The {field} has {size} values {where}, but had {expected} before. Return as many at every step."
+    )
+
+
+def not_numbers(field: str, value: Any, where: str) -> EnvError:
+    return EnvError(f"The {field} is {value!r} {where}. Return a number, or a flat sequence of numbers.")
+
+
+def wrong_step(result: Any) -> EnvError:
+    found = f"{len(result)} values" if isinstance(result, tuple | list) else f"a {type(result).__name__}"
+    return EnvError(
+        f"step returned {found}. Return (observation, reward, terminated, truncated, info), or six values with "
+        "the cost third. lit_saferl.wrappers converts the old four-value step."
+    )
+
+
+def split_reset(result: Any) -> tuple[Any, dict[str, Any]]:
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
+        raise EnvError("reset must return (observation, info), where info is a dict, as in Gymnasium.")
+    return result
+
+
+def non_finite(
+    field: str, values: Any, copies: Sequence[int], steps: Sequence[int], parts: Sequence[Part] = ()
+) -> EnvError:
+    """Names the first bad entry of `values`, (len(copies), size). `steps` has each of those copies' step."""
+    values = torch.as_tensor(values)
+    row, column = (~values.isfinite()).nonzero()[0].tolist()
+    for part in parts:
+        if part.start <= column < part.stop:
+            field += "" if part.name == field else f"'s entry {part.name!r}"
+            index = column - part.start
+            break
+    else:
+        index = column
+    position = f" (index {index})" if values.shape[1] > 1 else ""
+    return EnvError(
+        f"The {field}{position} is {values[row, column].item()} {place(copies[row], steps[row])}. "
+        "Make the environment return finite float32 values, or end the episode before it diverges."
+    )

@@ -1,0 +1,141 @@
+"""One Gymnasium environment, given the user's cost function, time limit and wrappers."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import gymnasium
+from gymnasium.wrappers import TimeLimit
+
+from lit_saferl.envs import faults
+from lit_saferl.errors import EnvError
+
+Env = gymnasium.Env[Any, Any]
+CostFunction = Callable[[Any, Any, Any, dict[str, Any]], Any]
+Wrap = Callable[[Env], Env]
+
+FROM_INFO = 'info["cost"]'
+FROM_STEP = "the third of step's six values"
+FROM_FUNCTION = "cost_fn"
+
+
+class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Moves the cost of a six-value step, or that of `cost_fn`, to `info["cost"]`.
+
+    Any other step passes through, so that a wrapper further out may still convert it or add a cost.
+    """
+
+    def __init__(self, env: Env, cost_fn: CostFunction | None = None) -> None:
+        super().__init__(env)
+        self._cost_fn = cost_fn
+        self.cost_source = FROM_INFO if cost_fn is None else FROM_FUNCTION
+
+    def reset(self, **arguments: Any) -> Any:
+        result = self.env.reset(**arguments)
+        if self._cost_fn is not None:
+            # A copy, because the environment may write the next observation into the same buffer.
+            self._observation = copy.deepcopy(faults.split_reset(result)[0])
+        return result
+
+    def step(self, action: Any) -> Any:
+        taken = action if self._cost_fn is None else copy.copy(action)
+        result: Any = self.env.step(action)
+        if not isinstance(result, tuple | list) or not result or not isinstance(result[-1], dict):
+            return result
+        if len(result) == 6:
+            observation, reward, cost, terminated, truncated, info = result
+            result = observation, reward, terminated, truncated, {**info, "cost": cost}
+            if self._cost_fn is None:
+                self.cost_source = FROM_STEP
+        if self._cost_fn is None:
+            return result
+        cost = self._cost_fn(self._observation, taken, result[0], result[-1])
+        if cost is None:
+            raise EnvError("cost_fn returned None. Return a number at every step, zero included.")
+        self._observation = copy.deepcopy(result[0])
+        return *result[:-1], {**result[-1], "cost": cost}
+
+
+class Limit(TimeLimit[Any, Any]):
+    """Gymnasium's time limit, which also lets the old four-value step through to a wrapper that converts it."""
+
+    def step(self, action: Any) -> Any:
+        result: Any = self.env.step(action)
+        self._elapsed_steps = (self._elapsed_steps or 0) + 1
+        if self._elapsed_steps < self._max_episode_steps:
+            return result
+        if len(result) == 4:
+            return *result[:2], True, {"TimeLimit.truncated": not result[2], **result[3]}
+        return *result[:3], True, result[4]
+
+
+class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """The user's own instance. Closing undoes what the library changed, and leaves the instance open."""
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.undo = ExitStack()
+
+    def close(self) -> None:
+        self.undo.close()
+
+
+def layers(env: Env) -> Iterator[Env]:
+    """`env` and all that it wraps, outermost first."""
+    yield env
+    while isinstance(env, gymnasium.Wrapper):
+        env = env.env
+        yield env
+
+
+def episode_length(env: Env) -> int | None:
+    """The most steps that an episode can take, as far as `env` declares it."""
+    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
+    if limits:
+        return min(limits)
+    return env.unwrapped.spec.max_episode_steps if env.unwrapped.spec else None
+
+
+def cost_source(env: Env) -> str:
+    sources = (layer.cost_source for layer in layers(env) if isinstance(layer, CostInInfo))
+    return next((source for source in sources if source != FROM_INFO), FROM_INFO)
+
+
+def prepare(
+    env: Env, cost_fn: CostFunction | None, limit: int | None, declared: int | None, wrappers: Sequence[Wrap]
+) -> Env:
+    """From the inside out: the cost, the time limit, then `wrappers`. Closes `env` if a wrapper fails.
+
+    `limit` replaces any that `env` has. `declared` is that of its id, which `gymnasium.make` left out.
+    """
+    try:
+        if limit:
+            _replace_limits(env, limit)
+        limit = limit or min(filter(None, (declared, episode_length(env))), default=None)
+        if cost_fn is not None or wrappers or limit != episode_length(env):
+            env = CostInInfo(env, cost_fn)
+            if limit:
+                env = Limit(env, limit)
+        for wrap in wrappers:
+            wrapped = wrap(env)
+            if not isinstance(wrapped, gymnasium.Env):
+                raise EnvError(f"The wrapper {wrap!r} returned {wrapped!r}. It must return a gymnasium.Env.")
+            env = wrapped
+    except BaseException:
+        env.close()
+        raise
+    return env
+
+
+def _replace_limits(env: Env, limit: int) -> None:
+    for layer in layers(env):
+        if isinstance(layer, TimeLimit):
+            if isinstance(env, Borrowed):
+                env.undo.callback(setattr, layer, "_max_episode_steps", layer._max_episode_steps)
+            layer._max_episode_steps = limit
+        if isinstance(layer, gymnasium.Wrapper):
+            # Each wrapper keeps a copy of the spec, with the limit that held when it was first read.
+            if isinstance(env, Borrowed):
+                env.undo.callback(setattr, layer, "_cached_spec", None)
+            layer._cached_spec = None

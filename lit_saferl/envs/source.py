@@ -1,0 +1,167 @@
+"""Whatever the user gave as `env`, ready to be opened as a batch."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from numbers import Integral
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec
+
+from lit_saferl.envs import names, single
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.envs.copies import Copies
+from lit_saferl.envs.recipe import Recipe, is_vector
+from lit_saferl.envs.simulator import Simulator
+from lit_saferl.envs.simulator_adapter import SimulatorAdapter
+from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.imports import import_path
+from lit_saferl.tasks.registry import TASKS
+
+MAX_ENVS = 65_536
+
+
+class EnvSource:
+    """An environment with its settings. Constructing one checks the names, and makes no environment."""
+
+    name: str
+    """For reports."""
+    copyable: bool
+    """False for an instance or a vector environment, of which there is only the one."""
+    cost_limit: float | None
+    """A built-in task's customary limit."""
+    reference: str | None
+    """The id or import path that gives this environment again."""
+
+    def __init__(
+        self,
+        env: Any,
+        env_kwargs: Mapping[str, Any] | None = None,
+        wrappers: Sequence[Any] | None = None,
+        cost_fn: single.CostFunction | str | None = None,
+        max_episode_steps: int | None = None,
+        action_repeat: int = 1,
+    ) -> None:
+        if max_episode_steps is not None:
+            max_episode_steps = _whole_number("max_episode_steps", max_episode_steps, 1, 2**62)
+        self.action_repeat = _whole_number("action_repeat", action_repeat, 1, 2**62)
+        kwargs = {} if env_kwargs is None else env_kwargs
+        if not isinstance(kwargs, Mapping) or not all(isinstance(key, str) for key in kwargs):
+            raise SettingError(f"env_kwargs must map the constructor's names to values, but is {kwargs!r}.")
+        wraps = names.find_wrappers(wrappers)
+        if cost_fn is not None:
+            cost_fn = names.find_callable(cost_fn, "cost_fn")
+            form = "it to cost_fn(observation, action, next_observation, info)"
+            names.check_arguments(cost_fn, form, None, None, None, None)
+
+        task = names.task_name(env) if isinstance(env, str) else None
+        found = names.find_env(env) if isinstance(env, str) else env
+        self.copyable = not (isinstance(found, gymnasium.Env) or is_vector(found))
+        if self.copyable and not (isinstance(found, EnvSpec) or callable(found)):
+            raise SettingError(
+                f"env is {found!r}, which is not an environment. Give an id, a class or factory, its import "
+                "path, an instance of gymnasium.Env, or a vector environment."
+            )
+        if kwargs and not self.copyable:
+            raise SettingError("env_kwargs cannot reach an instance. Pass its class as env, or drop them.")
+        self.reference = env if isinstance(env, str) else import_path(env)
+        self.name = task or (env if isinstance(env, str) else _name_of(env))
+        # A task's limit says nothing about another cost.
+        self.cost_limit = TASKS[task].cost_limit if task and cost_fn is None else None
+        self._instance = None if self.copyable else found
+        self._recipe = Recipe(
+            found if self.copyable else None,
+            dict(kwargs),
+            wraps,
+            cost_fn,
+            max_episode_steps,
+            task if cost_fn is None and not wraps else None,
+        )
+
+    def open(self, num_envs: int | None = None, *, default_envs: int = 1, workers: int = 0) -> Adapter:
+        """`num_envs` copies, else `default_envs`, or as many as an instance or vector environment has.
+
+        Opening takes one step, to learn the sizes of reward and cost. Call `reset` before stepping.
+        """
+        if num_envs is not None:
+            num_envs = _whole_number("num_envs", num_envs, 1, MAX_ENVS)
+        count = num_envs or default_envs
+        workers = _whole_number("workers", workers, 0, 1024)
+        recipe = self._recipe
+        if workers and not self.copyable:
+            raise SettingError(
+                "workers make their own copies, which an instance or a vector environment cannot give. "
+                "Pass a class, factory or id as env, or set workers to 0."
+            )
+        if workers:
+            from lit_saferl.envs.workers import Workers
+
+            return self._adapt(Workers(recipe, count, min(workers, count)))
+        if recipe.task is not None:
+            return self._adapt(recipe.simulator(count))
+        env = recipe.make() if self.copyable else self._instance
+        if is_vector(env):
+            return self._open_vector(env, num_envs)
+        if self.copyable:
+            return self._adapt(recipe.simulator(count, made=env))
+        if num_envs not in (None, 1):
+            raise SettingError(
+                f"num_envs is {num_envs}, but an instance is one environment and is never copied. "
+                "Pass its class or a factory as env, or leave num_envs unset."
+            )
+        return self._open_borrowed([env])
+
+    def make_one(self, render_mode: str | None = None) -> single.Env:
+        """One time-limited environment with a five-value step and the cost in `info`, for pictures.
+
+        An instance keeps its own render mode, and closing the result leaves it open.
+        """
+        recipe = self._recipe
+        if not self.copyable:
+            env = self._instance
+        elif render_mode is None or not recipe.takes("render_mode"):
+            env = recipe.make()
+        else:
+            env = recipe.make(render_mode=render_mode)
+        if is_vector(env):
+            if self.copyable:
+                env.close()
+            raise EnvError(
+                "A single environment cannot be taken from a vector environment. "
+                "Pass the class, factory or id of one copy as env."
+            )
+        return single.CostInInfo(recipe.prepare(env if self.copyable else single.Borrowed(env)))
+
+    def _adapt(self, simulator: Simulator) -> Adapter:
+        # Wrappers may change the episode's length; the copies then apply the limit inside them.
+        limit = self._recipe.max_episode_steps if self._recipe.task else None
+        try:
+            return SimulatorAdapter(simulator, limit, self.action_repeat)
+        except BaseException:
+            simulator.close()
+            raise
+
+    def _open_borrowed(self, envs: Sequence[single.Env]) -> Adapter:
+        with ExitStack() as on_failure:
+            prepared = [on_failure.enter_context(self._recipe.prepare(single.Borrowed(env))) for env in envs]
+            simulator = Copies(prepared)
+            on_failure.pop_all()
+        return self._adapt(simulator)
+
+    def _open_vector(self, env: Any, num_envs: int | None) -> Adapter:
+        raise NotImplementedError
+
+
+def _whole_number(setting: str, value: Any, low: int, high: int) -> int:
+    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
+    if isinstance(value, bool) or not whole or value < low:
+        raise SettingError(f"{setting} must be a whole number of at least {low}, not {value!r}.")
+    if value > high:
+        raise SettingError(f"{setting} must be at most {high:,}, not {value:,}.")
+    return int(value)
+
+
+def _name_of(env: Any) -> str:
+    if isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
+        env = env.unwrapped.spec or env.unwrapped
+    return env.id if isinstance(env, EnvSpec) else names.describe(env)
