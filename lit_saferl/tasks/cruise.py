@@ -1,7 +1,6 @@
 """Cruise: a small task with Box actions whose constrained optimum is a formula."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -40,34 +39,21 @@ class Cruise(SmallTask):
     render_fps = 10.0
 
     def __init__(self, num_envs: int, cost_scale: float = 1.0, reward_scale: float = 1.0) -> None:
-        super().__init__(num_envs, cost_scale, reward_scale)
+        super().__init__(np.zeros((num_envs, 2)), cost_scale, reward_scale)
         # The last step of an episode can carry the offset to 1.1 + 0.3 + 0.05.
         bound = np.array([1.0, 1.45], np.float32)
         self.observation_space = Box(-bound, bound)
         self.action_space = Box(-1.0, 1.0, (2,))
-        self._state = np.zeros((num_envs, 2))
-        self._gusts = np.zeros((num_envs, STEPS))
-        self._gusts_used = np.zeros(num_envs, np.int64)
 
     def reset(self, copies: np.ndarray, seeds: Sequence[int] | None = None) -> Start:
-        self._streams.reseed(copies, seeds)
+        self._draw_noise(copies, seeds)
         for copy in copies.tolist():
             self._state[copy] = 0.0, self._streams[copy].uniform(-0.3, 0.3)
-            self._draw_gusts(copy)
         return Start(self._state[copies].astype(np.float32))
 
     def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
-        used = self._gusts_used[copies]
-        try:
-            gust = self._gusts[copies, used]
-        except IndexError:  # The user has lengthened the episodes.
-            for copy in copies[used == STEPS].tolist():
-                self._draw_gusts(copy)
-            used = self._gusts_used[copies]
-            gust = self._gusts[copies, used]
-        self._gusts_used[copies] = used + 1
         state = _CARRY * self._state.take(copies, 0) + _CONTROL * np.minimum(np.maximum(actions, -1), 1)
-        state[:, 1] += gust
+        state[:, 1] += 0.1 * self._next_noise(copies) - 0.05
         self._state[copies] = state
         speed = state[:, :1]
         return Outcome(
@@ -77,20 +63,6 @@ class Cruise(SmallTask):
             np.abs(state[:, 1]) > 1,
             np.zeros(len(copies), bool),
         )
-
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            "state": self._state.copy(),
-            "gusts": self._gusts.copy(),
-            "gusts_used": self._gusts_used.copy(),
-            "streams": self._streams.state(),
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._state[:] = state["state"]
-        self._gusts[:] = state["gusts"]
-        self._gusts_used[:] = state["gusts_used"]
-        self._streams.restore(state["streams"])
 
     def render(self, copy: int) -> np.ndarray:
         """The lane from above, over a speed gauge. Both show red while the speed costs."""
@@ -108,7 +80,3 @@ class Cruise(SmallTask):
         draw.rectangle((min(zero, tip), 218, max(zero, tip), 230), colour)
         draw.line((free, 213, free, 235), "black")
         return np.array(image)
-
-    def _draw_gusts(self, copy: int) -> None:
-        self._gusts[copy] = self._streams[copy].uniform(-0.05, 0.05, STEPS)
-        self._gusts_used[copy] = 0

@@ -37,6 +37,8 @@ class TaskEnv(gymnasium.Env[Any, Any]):
         action = np.asarray(action)
         if action.shape != self.action_space.shape:
             raise EnvError(f"An action must have the shape {self.action_space.shape}, not {action.shape}.")
+        if isinstance(self.action_space, gymnasium.spaces.Discrete) and action not in self.action_space:
+            raise EnvError(f"An action must be an integer of {self.action_space}, not {action}.")
         outcome = self.task.step(_ONLY_COPY, action[None])
         info = {**(outcome.infos[0] if outcome.infos else {}), "cost": outcome.cost.item()}
         observation = self._unflatten(outcome.observation[0])
