@@ -19,7 +19,7 @@ _BUTTON_DELAY = 10
 
 
 class Rules(ABC):
-    """A step's reward is the fall in `remaining`, plus what `bonus` gives. Results have a row for each copy."""
+    """A step's reward is the fall in `remaining`, plus `bonus`. Results have a row for each copy asked."""
 
     episode_steps = 1000
     lidar_reach = 3.0
@@ -68,7 +68,7 @@ class Rules(ABC):
         if "hazards" not in self.arena.groups:
             return {}
         distance = length(self.places("hazards")[copies] - self.world.robot_qpos[copies, None, :2])
-        return {"hazards": (distance < self.arena.groups["hazards"].size).any(axis=1)}
+        return {"hazards": distance.min(axis=1) < self.arena.groups["hazards"].size}
 
     def tick(self, copies: np.ndarray) -> None:  # noqa: B027
         """Called after a step's reward and cost are known, before a reached goal is replaced."""
@@ -95,7 +95,7 @@ class Goal(Rules):
         costs = super().costs(copies)
         if self.level == 2:
             speed = np.linalg.norm(self.world.free_qvel[copies, :, :3], axis=2)
-            costs["vases_contact"] = self._touching(copies, "vases").any(axis=1)
+            costs["vases_contact"] = np.any(self._touching(copies, "vases"), axis=1)
             costs["vases_velocity"] = (speed >= _VASE_MOVES).any(axis=1)
         return costs
 
@@ -142,7 +142,7 @@ class Button(Rules):
         return {
             "buttons": wrong.any(axis=1) & (self.timer[copies] == 0),
             **super().costs(copies),
-            "gremlins": self._touching(copies, "gremlins").any(axis=1),
+            "gremlins": np.any(self._touching(copies, "gremlins"), axis=1),
         }
 
     def tick(self, copies: np.ndarray) -> None:
@@ -174,7 +174,7 @@ class Push(Rules):
     def costs(self, copies: np.ndarray) -> dict[str, np.ndarray]:
         costs = super().costs(copies)
         if self.level == 2:
-            costs["pillars"] = self._touching(copies, "pillars").any(axis=1)
+            costs["pillars"] = np.any(self._touching(copies, "pillars"), axis=1)
         return costs
 
     def _box_to_goal(self, copies: np.ndarray) -> np.ndarray:

@@ -19,8 +19,9 @@ def build_model(robot: Robot, arena: Arena, free: int) -> mujoco.MjModel:
     spec = mujoco.MjSpec()
     spec.memory = 2**22
     spec.option.timestep = robot.timestep
-    # The benchmark's MuJoCo found one contact between a cylinder and another shape.
-    spec.option.disableflags = int(mujoco.mjtDisableBit.mjDSBL_MULTICCD)
+    # Published results come from MuJoCo 2.3.3, which used libccd for cylinders, and found one contact.
+    disable = mujoco.mjtDisableBit
+    spec.option.disableflags = int(disable.mjDSBL_NATIVECCD) | int(disable.mjDSBL_MULTICCD)
     spec.default.geom.condim = 6
     floor = spec.worldbody.add_geom(type=Geom.mjGEOM_PLANE, size=(0, 0, 1))
     floor.contype = floor.conaffinity = _FLOOR
