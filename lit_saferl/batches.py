@@ -1,8 +1,13 @@
 """Named tuples that pass between the layers, with their shapes."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 from torch import Tensor
+
+from lit_saferl.functional.distributions import Distribution
+
+Batch = TypeVar("Batch")
 
 
 class Step(NamedTuple):
@@ -24,3 +29,88 @@ class Step(NamedTuple):
     """(envs,) int64: the raw steps that this decision took."""
     mask: Tensor | None
     """(envs, choices) bool: the actions allowed at `observation`, every head's choices end to end."""
+
+
+class Inputs(NamedTuple):
+    """What a network reads. The leading axes, written `...`, are (steps, envs) or (rows,)."""
+
+    features: Tensor
+    """(..., features): the normalised observation, then the budget's features if the policy has any."""
+    memory: Tensor | None = None
+    """(..., state): a recurrent network's state before this step."""
+    first: Tensor | None = None
+    """(...) bool: this step begins an episode. Needed only to replay sequences."""
+    mask: Tensor | None = None
+    """(..., choices) bool."""
+
+
+class Rollout(NamedTuple):
+    """Consecutive decisions in every environment. All leading axes are (steps, envs)."""
+
+    inputs: Inputs
+    final_features: Tensor
+    """(steps, envs, features): the features of the true successor."""
+    observation: Tensor
+    """(steps, envs, features), raw."""
+    action: Tensor
+    """(steps, envs, action size), as sampled: before clipping and scaling."""
+    reward: Tensor
+    """(steps, envs, rewards)."""
+    cost: Tensor
+    """(steps, envs, constraints)."""
+    spent_before: Tensor
+    """(steps, envs, constraints): the episode's cost before this step."""
+    budget_left: Tensor | None
+    """(steps, envs): the share of the policy's budget left after this step, if it tracks one."""
+    terminated: Tensor
+    truncated: Tensor
+    length: Tensor
+    """(steps, envs): raw steps."""
+    counted: Tensor
+    """(steps, envs) bool: whether to learn from this step."""
+
+
+class Samples(NamedTuple):
+    """A rollout made ready for updates. Rows run through one environment's steps, then the next's."""
+
+    inputs: Inputs
+    critic_memory: Tensor | None
+    """(rows, streams, state)."""
+    action: Tensor
+    """(rows, action size)."""
+    behaviour: Distribution
+    """The policy that collected the rows."""
+    log_prob: Tensor
+    """(rows,), under `behaviour`."""
+    reward_advantage: Tensor
+    """(rows,), with several rewards already combined."""
+    cost_advantage: Tensor
+    """(rows, constraints)."""
+    value_target: Tensor
+    """(rows, streams), on the critics' normalised scale."""
+    weight: Tensor
+    """(rows,): 0 on rows not to learn from, with mean 1. The advantages already carry it."""
+
+
+class Offer(NamedTuple):
+    """How the limit bears on one update."""
+
+    multipliers: Tensor
+    """(constraints,): the weight of each cost advantage."""
+    excess: Tensor | None = None
+    """(constraints,): episode cost less its target; None until an episode has ended.
+
+    A constraint gives it in the cost's units. An update rule gets it in the units of the mean of
+    ratio × cost advantage, so that the two can be added.
+    """
+    reward_weight: float = 1.0
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], batch: Batch) -> Batch:
+    """Apply `function` to every tensor in nested named tuples."""
+    value: Any = batch
+    if isinstance(value, Tensor):
+        value = function(value)
+    elif hasattr(value, "_make"):
+        value = value._make(map_tensors(function, field) for field in value)
+    return value

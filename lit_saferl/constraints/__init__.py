@@ -1,0 +1,1 @@
+"""How the limit bears on learning."""

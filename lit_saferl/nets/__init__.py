@@ -1,0 +1,1 @@
+"""Networks, and the statistics that scale their inputs and outputs."""

@@ -1,0 +1,91 @@
+"""An algorithm's constructor arguments, recorded so that a checkpoint can make the algorithm again."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lit_saferl.errors import SettingError
+from lit_saferl.imports import import_path
+from lit_saferl.settings import Settings
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+def recording(init: Callable[..., None]) -> Callable[..., None]:
+    """Wrap an `__init__` so that `self._arguments` ends up with all that its caller could have passed.
+
+    That is what was given, and every default that applied on the way down to the base class. Defaults are
+    kept so that a later release with other defaults resumes the same run. A part's settings may be given
+    as a mapping of the fields that differ from the default.
+    """
+    signature = inspect.signature(init)
+    forwards = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+
+    @functools.wraps(init)
+    def wrapper(self: Any, *args: Any, **kwargs: Any) -> None:
+        outermost = "_arguments" not in vars(self)
+        if outermost:
+            vars(self).update(_arguments={}, _defaults_reachable=True)
+        bound = signature.bind(self, *args, **kwargs)
+        for name, parameter in list(signature.parameters.items())[1:]:
+            if parameter.kind in _VARIADIC:
+                if outermost and parameter.kind is parameter.VAR_KEYWORD:
+                    self._arguments.update(bound.arguments.get(name, {}))
+            elif name not in bound.arguments:
+                if self._defaults_reachable:
+                    self._arguments.setdefault(name, parameter.default)
+            else:
+                given = bound.arguments[name]
+                bound.arguments[name] = _as_settings(name, given, parameter.default)
+                if outermost or (name in self._arguments and self._arguments[name] is given):
+                    self._arguments[name] = bound.arguments[name]
+        self._defaults_reachable &= forwards
+        init(*bound.args, **bound.kwargs)
+
+    return wrapper
+
+
+def _as_settings(name: str, given: Any, default: Any) -> Any:
+    if not isinstance(default, Settings) or isinstance(given, type(default)):
+        return given
+    if isinstance(given, Mapping):
+        return default.updated(given)
+    raise SettingError(f"{name} must be a {type(default).__name__} or a dict of its fields, not {given!r}.")
+
+
+def argument_names(algorithm: type) -> list[str]:
+    inits = [vars(base)["__init__"] for base in algorithm.__mro__ if hasattr(vars(base).get("__init__"), "__wrapped__")]
+    parameters = [each for init in inits for each in list(inspect.signature(init).parameters.values())[1:]]
+    return [each.name for each in parameters if each.kind not in _VARIADIC]
+
+
+def to_plain(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
+    """The arguments that builtins can hold, and the names of the rest, such as instances and lambdas."""
+    plain, unsaved = {}, []
+    for name, value in arguments.items():
+        try:
+            plain[name] = _plain(value, paths=not name.endswith("_kwargs"))
+        except TypeError:
+            unsaved.append(name)
+    return plain, unsaved
+
+
+def _plain(value: Any, paths: bool) -> Any:
+    """With `paths`, classes and functions become import paths; users' own keywords would not get them back."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Settings):
+        return _plain(dataclasses.asdict(value), paths)
+    if isinstance(value, Mapping):
+        return {_plain(key, False): _plain(item, paths and key != "init_args") for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_plain(item, paths) for item in value)
+    if paths and (path := import_path(value)):
+        return path
+    raise TypeError

@@ -1,0 +1,357 @@
+"""What every family shares: the environment, the budget, metrics and checkpoints."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import lightning
+import torch
+from torch import Tensor
+
+from lit_saferl import checkpoint as checkpoints
+from lit_saferl.algorithms.arguments import argument_names, recording, to_plain
+from lit_saferl.algorithms.guards import CloseOnException, check_trainer
+from lit_saferl.algorithms.registry import class_reference, find_algorithm
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.envs.source import EnvSource
+from lit_saferl.errors import CheckpointError, SafeRLError, SettingError, did_you_mean
+from lit_saferl.evaluation import Report, run_episodes
+from lit_saferl.evaluation.fit import check_fit
+from lit_saferl.functional.columns import columns
+from lit_saferl.policy import Policy
+from lit_saferl.policy.saving import policy_to_plain
+from lit_saferl.seeding import derive_seed
+from lit_saferl.settings import checked_number, checked_numbers
+
+MAX_EVALUATION_ENVS = 50
+
+
+class Algorithm(lightning.LightningModule, ABC):
+    """A learner that a stock `lightning.Trainer` can fit and test. The step budget ends the run."""
+
+    _arguments: dict[str, Any]
+    default_envs = 1
+    """How many copies of the environment to make when `num_envs` is not given."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if "__init__" in vars(cls):
+            cls.__init__ = recording(cls.__init__)  # type: ignore[method-assign]
+
+    @recording
+    def __init__(
+        self,
+        env: Any,
+        *,
+        cost_limit: float | list[float] | None = None,
+        total_steps: int | float = 1_000_000,
+        env_kwargs: dict[str, Any] | None = None,
+        eval_env: Any = None,
+        wrappers: list[Any] | None = None,
+        cost_fn: str | Callable[..., Any] | None = None,
+        num_envs: int | None = None,
+        workers: int = 0,
+        max_episode_steps: int | None = None,
+        action_repeat: int = 1,
+        reward_weights: list[float] | None = None,
+        episode_window: int = 100,
+        seed: int | None = None,
+        **unknown: Any,
+    ) -> None:
+        """Set up a run. No environment is made until it is needed.
+
+        Args:
+            env: A built-in task, Gymnasium id, class, factory, import path, instance or vector environment.
+            cost_limit: The most undiscounted cost for an episode, on average; a list for several constraints.
+                A built-in task brings its own.
+            total_steps: The budget, in raw environment steps.
+            env_kwargs: Passed to the environment's constructor.
+            eval_env: The environment for evaluation, in any form that `env` takes; by default `env`.
+            wrappers: Applied to each copy, innermost first.
+            cost_fn: Gives the cost from (observation, action, next_observation, info).
+            num_envs: How many copies to step together, in each process.
+            workers: Spread the copies over this many processes, for a slow simulator.
+            max_episode_steps: Truncate episodes here; by default the environment's own limit.
+            action_repeat: The policy holds each action for this many steps.
+            reward_weights: Combine a vector reward; by default its components are added.
+            episode_window: Training metrics are means over this many recent episodes.
+            seed: By default torch's own, which `seed_everything` sets.
+        """
+        super().__init__()
+        for name in unknown:
+            nearest = did_you_mean(name, argument_names(type(self)))
+            raise SettingError(f"{type(self).__name__} has no setting {name!r}.{nearest}")
+        self.automatic_optimization = False
+        self.source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps, action_repeat)
+        self.eval_source = self.source
+        if eval_env is not None and eval_env is not env:
+            self.eval_source = EnvSource(eval_env, None, wrappers, cost_fn, max_episode_steps, action_repeat)
+        self.num_envs, self.workers = num_envs, workers
+        self.total_steps: int = checked_number("total_steps", total_steps, whole=True, least=1)
+        self.episode_window: int = checked_number("episode_window", episode_window, whole=True, least=1)
+        self.seed: int = torch.initial_seed() if seed is None else checked_number("seed", seed, whole=True, least=0)
+        self._policy: Policy | None = None
+        self._adapter: Adapter | None = None
+        self._num_costs: int | None = None
+        self._reward_weights = None if reward_weights is None else checked_numbers("reward_weights", reward_weights)
+        self.cost_limit = self.source.cost_limit if cost_limit is None else cost_limit
+        self.steps = 0
+        """Raw environment steps so far, over all processes."""
+        self.metrics: dict[str, float] = {}
+        """This epoch's row. Callbacks may add to it in `on_train_epoch_end`, before it is logged."""
+        self.report: Report | None = None
+        """What the last `Trainer.test` found."""
+        self.test_options: dict[str, Any] = {}
+        """The arguments of `evaluate` for `Trainer.test`."""
+        self.simulator_threads = 1
+        self.acting_device: torch.device | None = None
+        """Where rollouts act; by default where the networks learn."""
+
+    # What a family supplies.
+
+    @property
+    @abstractmethod
+    def constrained(self) -> bool:
+        """Whether it learns to keep the limit, rather than only reporting against it."""
+
+    @abstractmethod
+    def build(self, adapter: Adapter) -> Policy:
+        """Make the networks for this environment, and return the policy."""
+
+    @abstractmethod
+    def training_state(self) -> dict[str, Any]:
+        """All that resuming needs besides modules and optimisers, as tensors and builtins."""
+
+    @abstractmethod
+    def load_training_state(self, state: dict[str, Any]) -> None: ...
+
+    @abstractmethod
+    def release_environment(self) -> None:
+        """The training environment is about to be closed, or stepped by something else."""
+
+    def notes(self) -> list[str]:
+        """Sentences about this run that its report should carry."""
+        return []
+
+    # What users and callbacks use.
+
+    @property
+    def policy(self) -> Policy:
+        """What acts, and what `lit_saferl.load` gives back."""
+        self.setup("policy")
+        assert self._policy is not None
+        return self._policy
+
+    @property
+    def cost_limit(self) -> tuple[float, ...] | None:
+        """One limit for each constraint. A callback may set it during the run."""
+        return self._cost_limit
+
+    @cost_limit.setter
+    def cost_limit(self, limit: float | Sequence[float] | None) -> None:
+        limits = None if limit is None else checked_numbers("cost_limit", limit, least=0)
+        if limits is None and self.constrained:
+            raise SettingError(
+                f"{type(self).__name__} needs cost_limit: the most cost that an episode of {self.source.name} "
+                "may have on average, undiscounted, in the environment's own units."
+            )
+        _check_count("cost_limit", limits, self._num_costs, "cost")
+        self._cost_limit = limits
+        if self._policy is not None:
+            self._policy.cost_limit = limits
+
+    @property
+    def reward_weights(self) -> tuple[float, ...]:
+        """One weight for each component of the reward. A callback may set them during the run."""
+        return self.policy.reward_weights
+
+    @reward_weights.setter
+    def reward_weights(self, weights: Sequence[float]) -> None:
+        checked = checked_numbers("reward_weights", weights)
+        _check_count("reward_weights", checked, len(self.policy.reward_weights), "reward")
+        self._reward_weights = self.policy.reward_weights = checked
+
+    @property
+    def progress(self) -> float:
+        return min(self.steps / self.total_steps, 1.0)
+
+    def evaluate(self, episodes: int = 100, **options: Any) -> Report:
+        """Run the present policy on `eval_env`. `options` are those of `lit_saferl.evaluate`'s episodes."""
+        source, policy = self.eval_source, self.policy
+        if not source.copyable and source is self.source and self._adapter is not None:
+            self.release_environment()
+            return run_episodes(policy, self._adapter, episodes, **options)
+        copies = min(episodes, self.num_envs or MAX_EVALUATION_ENVS)
+        with source.open(default_envs=copies, workers=self.workers if source.copyable else 0) as adapter:
+            adapter.threads = self.simulator_threads
+            return run_episodes(policy, adapter, episodes, **options)
+
+    @classmethod
+    def load_from_checkpoint(cls, checkpoint_path: str | os.PathLike[str], **overrides: Any) -> Self:  # type: ignore[override]
+        """The saved algorithm, with `overrides` for any constructor arguments.
+
+        To continue its run, also pass the path to `Trainer.fit`, which restores the optimiser.
+        """
+        checkpoint = checkpoints.read_checkpoint(checkpoint_path)
+        saved = checkpoint[checkpoints.KEY]
+        if missing := [name for name in saved["unsaved"] if name not in overrides]:
+            raise CheckpointError(
+                f"{checkpoint_path} could not store {' and '.join(missing)}, so pass "
+                f"{', '.join(f'{name}=...' for name in missing)} again."
+            )
+        kind: Any = cls
+        if getattr(cls, "__abstractmethods__", None) or cls.__module__.startswith("lit_saferl."):
+            kind = find_algorithm(saved["algorithm"])
+        algorithm: Self = kind(**{**saved["arguments"], **overrides})
+        algorithm.on_load_checkpoint(checkpoint)
+        algorithm.load_state_dict(checkpoint["state_dict"])
+        return algorithm
+
+    # Lightning's hooks.
+
+    @lightning.LightningModule.trainer.setter  # type: ignore[attr-defined, untyped-decorator]
+    def trainer(self, trainer: lightning.Trainer | None) -> None:
+        lightning.LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
+        # This is the only moment before Lightning turns "no limit" into 1,000 epochs.
+        if trainer is not None and trainer.fit_loop.max_epochs is None:
+            trainer.fit_loop.max_epochs = -1
+        if trainer is not None:
+            trainer.log_every_n_steps = 1  # An epoch is one step, and Lightning would warn of that.
+
+    def configure_callbacks(self) -> list[lightning.Callback]:
+        present = any(isinstance(each, CloseOnException) for each in self.trainer.callbacks)
+        return [] if present else [CloseOnException()]
+
+    def setup(self, stage: str) -> None:
+        if stage == "fit":
+            check_trainer(self.trainer)
+            self._adapter = self.source.open(self.num_envs, default_envs=self.default_envs, workers=self.workers)
+            self._build(self._adapter)
+            if self.eval_source is not self.source:
+                with self.eval_source.open() as adapter:
+                    check_fit(self.policy, adapter)
+        elif self._policy is None:
+            with self.source.open() as adapter:
+                self._build(adapter)
+
+    def _build(self, adapter: Adapter) -> None:
+        if self._policy is not None:
+            return
+        _check_count("cost_limit", self.cost_limit, adapter.num_costs, "cost")
+        _check_count("reward_weights", self._reward_weights, adapter.num_rewards, "reward")
+        with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
+            torch.default_generator.manual_seed(derive_seed(self.seed, "networks"))
+            self._policy = self.build(adapter)
+        self._num_costs = adapter.num_costs
+        self._policy.cost_limit = self.cost_limit
+        self._policy.reward_weights = self._reward_weights or (1.0,) * adapter.num_rewards
+
+    def on_fit_start(self) -> None:
+        for logger in self.loggers:
+            logger.log_hyperparams(self.saved_arguments()[0])
+        self.trainer.should_stop = self.steps >= self.total_steps
+
+    def on_train_start(self) -> None:
+        assert self._adapter is not None
+        self._adapter.threads = self.simulator_threads
+
+    def record(self, metrics: Mapping[str, Tensor | float]) -> None:
+        """Add to this epoch's row. A tensor with several entries gets a column each: `name/0`, `name/1`."""
+        self.metrics.update(columns(metrics))
+
+    def on_train_epoch_start(self) -> None:
+        self.metrics = {}
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            raise SafeRLError(
+                f"The weights stopped being finite at step {self.steps:,}. Lower the learning rates, or "
+                "look for huge values among the observations, and resume from the last checkpoint."
+            )
+        # Updates go through the raw optimiser, which is faster. This step has no gradients and changes
+        # nothing, but it advances `global_step`, without which Lightning's ModelCheckpoint never saves.
+        self.optimizers().step()  # type: ignore[union-attr]
+        self.record({"TotalEnvSteps": self.steps, "Train/Epoch": self.current_epoch})
+        if self.cost_limit is not None:
+            self.record({"Metrics/CostLimit": torch.tensor(self.cost_limit, dtype=torch.float64)})
+
+    def on_train_epoch_end(self) -> None:
+        self._publish(self.metrics)
+        if self.steps >= self.total_steps:
+            self.trainer.should_stop = True
+
+    def _publish(self, metrics: dict[str, float]) -> None:
+        # `self.log` costs 0.4 ms a value, and would put epochs on the axis instead of environment steps.
+        for logger in self.loggers:
+            logger.log_metrics(metrics, step=self.steps)
+        self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
+
+    def test_dataloader(self) -> range:
+        return range(1)
+
+    def test_step(self, batch: Any, batch_idx: int) -> None:
+        self.report = self.evaluate(**self.test_options)
+        self.log_dict(self.report.metrics(), batch_size=1, logger=False)
+
+    def teardown(self, stage: str) -> None:
+        if self._adapter is not None:
+            try:
+                self.release_environment()
+            finally:
+                self._adapter.close()
+                self._adapter = None
+
+    def saved_arguments(self) -> tuple[dict[str, Any], list[str]]:
+        """The constructor's arguments as builtins, as they now stand, and the names of those that cannot be."""
+        arguments = dict(self._arguments)
+        limit = self.cost_limit
+        present = {
+            "cost_limit": limit and (limit[0] if len(limit) == 1 else list(limit)),
+            "reward_weights": self._reward_weights and list(self._reward_weights),
+            "total_steps": self.total_steps,
+            "seed": self.seed,
+        }
+        arguments.update({name: value for name, value in present.items() if name in arguments})
+        return to_plain({name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in arguments.items()})
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        arguments, unsaved = self.saved_arguments()
+        checkpoint[checkpoints.KEY] = {
+            "format_version": checkpoints.FORMAT_VERSION,
+            "algorithm": class_reference(type(self)),
+            "arguments": arguments,
+            "unsaved": unsaved,
+            "seed": self.seed,
+            "steps": self.steps,
+            "policy": policy_to_plain(self.policy),
+            "training": self.training_state(),
+        }
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = checkpoints.our_entry(checkpoint)
+        ours = policy_to_plain(self.policy)
+        for name in ("observation_space", "action_space"):
+            if saved["policy"][name] != ours[name]:
+                raise CheckpointError(
+                    f"The checkpoint was trained on another {name} than that of {self.source.name}. "
+                    "Give the environment that it was trained on."
+                )
+        shapes = [
+            {name: getattr(value, "shape", None) for name, value in state.items()}
+            for state in (checkpoint["state_dict"], self.state_dict())
+        ]
+        if shapes[0] != shapes[1] or saved["algorithm"] not in (None, class_reference(type(self))):
+            raise CheckpointError(
+                f"The checkpoint is of {saved['algorithm']}, and its networks or algorithm differ from these. "
+                "Keep the saved algorithm and network settings, or begin a new run from it with warm_start."
+            )
+        self.seed, self.steps = saved["seed"], saved["steps"]
+        self.load_training_state(saved["training"])
+
+
+def _check_count(name: str, values: Sequence[float] | None, count: int | None, quantity: str) -> None:
+    if values is not None and count is not None and len(values) != count:
+        raise SettingError(
+            f"{name} has {len(values)} value(s), but the environment's {quantity} has {count}. Give one for each."
+        )

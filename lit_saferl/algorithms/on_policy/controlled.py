@@ -1,0 +1,23 @@
+"""Algorithms whose multiplier is set by a PID controller (Stooke et al. 2020, arXiv:2007.03964)."""
+
+from typing import Any
+
+from lit_saferl.algorithms.on_policy.base import OnPolicy
+from lit_saferl.constraints.pid import PID, PIDMultiplier
+from lit_saferl.updates.ppo import Clipping, PPOUpdate
+from lit_saferl.updates.second_order import TrustRegion
+from lit_saferl.updates.trpo import TRPOUpdate
+
+
+class CPPOPID(OnPolicy):
+    """PPO with a PID-controlled multiplier."""
+
+    def __init__(self, env: Any, *, ppo: Clipping = Clipping(), pid: PID = PID(), **shared: Any) -> None:
+        super().__init__(env, PPOUpdate(ppo), PIDMultiplier(pid), **shared)
+
+
+class TRPOPID(OnPolicy):
+    """TRPO with a PID-controlled multiplier."""
+
+    def __init__(self, env: Any, *, trust_region: TrustRegion = TrustRegion(), pid: PID = PID(), **shared: Any) -> None:
+        super().__init__(env, TRPOUpdate(trust_region), PIDMultiplier(pid), **shared)

@@ -1,0 +1,50 @@
+"""Algorithms that learn no multiplier: each update answers the present slack."""
+
+from typing import Any
+
+from lit_saferl.algorithms.on_policy.base import OnPolicy
+from lit_saferl.constraints.barrier import Barrier, BarrierWeight
+from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.switch import ObjectiveSwitch, Switch
+from lit_saferl.updates.cpo import CPOUpdate, PCPOUpdate
+from lit_saferl.updates.p3o import P3OUpdate, Penalty
+from lit_saferl.updates.ppo import Clipping, PPOUpdate
+from lit_saferl.updates.second_order import TrustRegion
+from lit_saferl.updates.trpo import TRPOUpdate
+
+
+class IPO(OnPolicy):
+    """PPO behind a logarithmic barrier (Liu et al. 2020, arXiv:1910.09615)."""
+
+    def __init__(self, env: Any, *, ppo: Clipping = Clipping(), barrier: Barrier = Barrier(), **shared: Any) -> None:
+        super().__init__(env, PPOUpdate(ppo), BarrierWeight(barrier), **shared)
+
+
+class P3O(OnPolicy):
+    """PPO with an exact penalty (Zhang et al. 2022, arXiv:2205.11814)."""
+
+    def __init__(self, env: Any, *, ppo: Clipping = Clipping(), penalty: Penalty = Penalty(), **shared: Any) -> None:
+        super().__init__(env, P3OUpdate(ppo, penalty), Constraint(), **shared)
+
+
+class OnCRPO(OnPolicy):
+    """TRPO on reward while feasible, and otherwise on cost (Xu et al. 2021, arXiv:2011.05869)."""
+
+    def __init__(
+        self, env: Any, *, trust_region: TrustRegion = TrustRegion(), switch: Switch = Switch(), **shared: Any
+    ) -> None:
+        super().__init__(env, TRPOUpdate(trust_region), ObjectiveSwitch(switch), **shared)
+
+
+class CPO(OnPolicy):
+    """Constrained policy optimisation (Achiam et al. 2017, arXiv:1705.10528)."""
+
+    def __init__(self, env: Any, *, trust_region: TrustRegion = TrustRegion(), **shared: Any) -> None:
+        super().__init__(env, CPOUpdate(trust_region), Constraint(), **shared)
+
+
+class PCPO(OnPolicy):
+    """Projection-based constrained policy optimisation (Yang et al. 2020, arXiv:2010.03152)."""
+
+    def __init__(self, env: Any, *, trust_region: TrustRegion = TrustRegion(), **shared: Any) -> None:
+        super().__init__(env, PCPOUpdate(trust_region), Constraint(), **shared)

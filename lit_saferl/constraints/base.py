@@ -1,0 +1,70 @@
+"""The interface of a constraint handler."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from lit_saferl.batches import Offer, Rollout
+from lit_saferl.constraints.target import CostSignal
+from lit_saferl.nets.budget import Budget
+from lit_saferl.nets.moments import HostState
+
+
+class Constraint(HostState):
+    """Turns the measured episode cost into an offer to the update rule, or rewrites what is learned from.
+
+    The base offers only the excess over the target, which is all that CPO and P3O need. Tensor attributes
+    are checkpointed. They are (constraints,) float64, and are made in `setup`.
+    """
+
+    several: ClassVar[bool] = True
+    """Whether it is defined for more than one constraint."""
+    uses_cost_critic: ClassVar[bool] = True
+
+    def setup(self, count: int) -> None:
+        """Make the state for `count` constraints."""
+        self.multipliers = torch.zeros(count, dtype=torch.float64)
+
+    def update(self, signal: CostSignal) -> None:
+        """Take in a new measurement. It is not called until an episode has ended."""
+
+    def offer(self, signal: CostSignal | None) -> Offer:
+        return Offer(self.multipliers, None if signal is None else signal.excess)
+
+    def budget(self) -> Budget | None:
+        """A new safety state for the policy to observe, if the method has one."""
+        return None
+
+    def prepare(self, budget: Budget | None, limit: Tensor, horizon: float | None, progress: float) -> None:
+        """Called before each rollout, with the policy's budget, the longest episode and the run's share done."""
+
+    def rewrite(self, rollout: Rollout, limit: Tensor) -> Rollout:
+        """The rollout to learn from. Metrics always come from the original."""
+        return rollout
+
+    def metrics(self) -> dict[str, Tensor]:
+        return {}
+
+    @property
+    def saturated(self) -> bool:
+        """Whether it is already pressing as hard as its settings allow."""
+        return False
+
+
+class Multiplier(Constraint):
+    """A constraint that weighs cost against reward, by at most `ceiling`."""
+
+    def __init__(self, initial: float, ceiling: float | None) -> None:
+        super().__init__()
+        self.initial, self.ceiling = initial, ceiling
+
+    def setup(self, count: int) -> None:
+        self.multipliers = torch.full((count,), self.initial, dtype=torch.float64)
+
+    def metrics(self) -> dict[str, Tensor]:
+        return {"Metrics/LagrangeMultiplier": self.multipliers}
+
+    @property
+    def saturated(self) -> bool:
+        return self.ceiling is not None and bool((self.multipliers >= self.ceiling).any())

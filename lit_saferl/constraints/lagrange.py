@@ -1,0 +1,47 @@
+"""The Lagrange multiplier."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+
+from lit_saferl.constraints.base import Multiplier
+from lit_saferl.constraints.target import CostSignal
+from lit_saferl.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class Lagrange(Settings):
+    """How the multiplier follows the cost."""
+
+    lr: float = setting(0.04, least=0)
+    """The step for each update."""
+    damping: float = setting(0.5, least=0)
+    """Adds this times the present error, as an augmented Lagrangian does, so the multiplier settles."""
+    initial: float = setting(0.0, least=0)
+    max: float | None = setting(20.0, above=0)
+    rule: Literal["relative", "sgd", "adam"] = "relative"
+    """relative ascends on cost / target − 1, which has no units. sgd and adam ascend on cost − target."""
+
+
+class LagrangeMultiplier(Multiplier):
+    def __init__(self, settings: Lagrange) -> None:
+        super().__init__(settings.initial, settings.max)
+        self.settings = settings
+
+    def setup(self, count: int) -> None:
+        super().setup(count)
+        self.integral = self.multipliers.clone()
+        self.mean, self.square = torch.zeros_like(self.integral), torch.zeros_like(self.integral)
+        self.updates = torch.zeros((), dtype=torch.float64)
+
+    def update(self, signal: CostSignal) -> None:
+        settings = self.settings
+        ascent = signal.error if settings.rule == "relative" else signal.excess
+        if settings.rule == "adam":
+            self.updates = self.updates + 1
+            self.mean, self.square = self.mean.lerp(ascent, 0.1), self.square.lerp(ascent.square(), 0.001)
+            spread = (self.square / (1 - 0.999**self.updates)).sqrt()
+            ascent = self.mean / (1 - 0.9**self.updates) / (spread + 1e-8)
+        self.integral = (self.integral + settings.lr * ascent).clamp(0, self.ceiling)
+        self.multipliers = (self.integral + settings.damping * signal.error).clamp(0, self.ceiling)

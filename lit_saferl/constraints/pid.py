@@ -1,0 +1,51 @@
+"""The PID multiplier of Stooke et al. 2020 (arXiv:2007.03964)."""
+
+from dataclasses import dataclass
+
+import torch
+
+from lit_saferl.constraints.base import Multiplier
+from lit_saferl.constraints.target import CostSignal
+from lit_saferl.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class PID(Settings):
+    """The gains of the multiplier's controller."""
+
+    kp: float = setting(0.7, least=0)
+    ki: float = setting(0.04, least=0)
+    kd: float = setting(0.5, least=0)
+    p_smoothing: float = setting(0.3, least=0, most=1)
+    """The share of the past in the proportional term's moving average."""
+    d_smoothing: float = setting(0.5, least=0, most=1)
+    """The share of the past in the moving average whose rise is the derivative term."""
+    delay: int = setting(2, least=1)
+    """The updates over which that rise is measured."""
+    initial: float = setting(0.0, least=0)
+    """Where the integral term starts."""
+    max: float | None = setting(20.0, above=0)
+    relative: bool = True
+    """Control cost / target − 1, which has no units. The paper controls cost − target."""
+
+
+class PIDMultiplier(Multiplier):
+    def __init__(self, settings: PID) -> None:
+        super().__init__(0.0, settings.max)
+        self.settings = settings
+
+    def setup(self, count: int) -> None:
+        super().setup(count)
+        self.integral = torch.full_like(self.multipliers, self.settings.initial)
+        self.proportional = torch.zeros_like(self.multipliers)
+        self.levels = self.multipliers.new_zeros(self.settings.delay, count)  # Smoothed costs, oldest first.
+
+    def update(self, signal: CostSignal) -> None:
+        gains = self.settings
+        error, level = (signal.error, signal.error + 1) if gains.relative else (signal.excess, signal.estimate)
+        self.integral = (self.integral + gains.ki * error).clamp(0, self.ceiling)
+        self.proportional = error.lerp(self.proportional, gains.p_smoothing)
+        level = level.lerp(self.levels[-1], gains.d_smoothing)
+        rise = (level - self.levels[0]).clamp(min=0)
+        self.levels = torch.cat([self.levels[1:], level[None]])
+        self.multipliers = (gains.kp * self.proportional + self.integral + gains.kd * rise).clamp(0, self.ceiling)

@@ -1,0 +1,64 @@
+"""Safety by state augmentation (Sootla et al. 2022, arXiv:2202.06558)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lit_saferl.batches import Rollout
+from lit_saferl.constraints.base import Constraint
+from lit_saferl.nets.budget import Budget
+from lit_saferl.nets.moments import Moments
+from lit_saferl.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class Saute(Settings):
+    """What happens once an episode's budget is spent."""
+
+    penalty: float = setting(2.0, least=0)
+    """Each step then earns the mean reward less this many times the reward's root mean square."""
+    unsafe_reward: float | None = None
+    """A fixed reward for such a step instead, in the task's units."""
+    gamma: float = setting(1.0, above=0, most=1)
+    """The budget's discount. Below 1, the limit binds the discounted cost, rescaled to an episode."""
+
+
+class SauteBudget(Constraint):
+    """Shows the policy its remaining budget, and replaces the reward once that is overspent."""
+
+    several = False
+    uses_cost_critic = False
+
+    def __init__(self, settings: Saute) -> None:
+        super().__init__()
+        self.settings = settings
+        self.rewards = Moments(1)
+
+    def budget(self) -> Budget:
+        return Budget(self.settings.gamma)
+
+    def prepare(self, budget: Budget | None, limit: Tensor, horizon: float | None, progress: float) -> None:
+        assert budget is not None
+        gamma, discounted = self.settings.gamma, 1.0
+        if horizon is not None:
+            budget.horizon = torch.tensor(float(horizon))
+            discounted = 1.0 if gamma == 1 else (1 - gamma**horizon) / ((1 - gamma) * horizon)
+        # Under a limit of 0, z is 0 until the first cost overspends it, whatever the unit.
+        budget.unit = torch.tensor(discounted * float(limit) or 1.0)
+        budget.start = torch.tensor(self._share(progress) if limit > 0 else 0.0)
+
+    def _share(self, progress: float) -> float:
+        """The part of the limit that episodes start with."""
+        return 1.0
+
+    def rewrite(self, rollout: Rollout, limit: Tensor) -> Rollout:
+        assert rollout.budget_left is not None
+        length = rollout.length[..., None]
+        self.rewards.update((rollout.reward / length).flatten(0, 1))
+        mean = self.rewards.mean
+        unsafe = mean - self.settings.penalty * (self.rewards.variance + mean.square()).sqrt()
+        if self.settings.unsafe_reward is not None:
+            unsafe = torch.full_like(mean, self.settings.unsafe_reward)
+        overspent = rollout.budget_left[..., None] < 0
+        return rollout._replace(reward=torch.where(overspent, unsafe.to(rollout.reward) * length, rollout.reward))

@@ -1,0 +1,38 @@
+"""The switch between objectives of CRPO (Xu et al. 2021, arXiv:2011.05869)."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lit_saferl.batches import Offer
+from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.target import CostSignal
+from lit_saferl.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class Switch(Settings):
+    """When to work on cost instead of reward."""
+
+    tolerance: float = setting(0.0, least=0)
+    """How far cost may pass its target before the switch, as a share of the target."""
+
+
+class ObjectiveSwitch(Constraint):
+    """Raises reward while every cost is within tolerance, and otherwise lowers the worst cost alone."""
+
+    def __init__(self, settings: Switch) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def update(self, signal: CostSignal) -> None:
+        self.multipliers = torch.zeros_like(self.multipliers)
+        if signal.error.max() > self.settings.tolerance:
+            self.multipliers[signal.error.argmax()] = 1
+
+    def offer(self, signal: CostSignal | None) -> Offer:
+        return super().offer(signal)._replace(reward_weight=1 - float(self.multipliers.sum()))
+
+    def metrics(self) -> dict[str, Tensor]:
+        return {"Misc/CostUpdate": self.multipliers.sum(), "Misc/RewUpdate": 1 - self.multipliers.sum()}

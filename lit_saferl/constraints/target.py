@@ -1,0 +1,52 @@
+"""The episode cost to aim at, and how far a policy is from it."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lit_saferl.errors import SettingError
+from lit_saferl.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class Target(Settings):
+    """Training aims a margin below the limit, since aiming at the limit itself ends over it half the time."""
+
+    margin: float = setting(0.3, least=0)
+    """The margin, in standard deviations of the recent episodes' cost."""
+    min_margin: float = setting(0.02, least=0, most=1)
+    """The least margin, as a share of the limit."""
+    max_margin: float = setting(0.4, least=0, most=1)
+    """The greatest margin, as a share of the limit."""
+    estimate: Literal["rollout", "episodes"] = "rollout"
+    """Episode cost is the newest steps' mean cost × the episode length, or the recent episodes' mean."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_margin > self.max_margin:
+            raise SettingError(f"Target.min_margin ({self.min_margin}) is above max_margin ({self.max_margin}).")
+
+    def below(self, limit: Tensor, spread: Tensor) -> Tensor:
+        """The cost to aim at, given the standard deviation of episode cost; all are (constraints,)."""
+        return limit - (self.margin * spread).clamp(self.min_margin * limit, self.max_margin * limit)
+
+
+class CostSignal(NamedTuple):
+    """Where the policy stands. Tensors are (constraints,) float64, in cost per episode."""
+
+    estimate: Tensor
+    target: Tensor
+    limit: Tensor
+    unit: Tensor
+    """What counts as a large error: the target or, under a limit of 0, a share of the costs seen."""
+
+    @property
+    def excess(self) -> Tensor:
+        return self.estimate - self.target
+
+    @property
+    def error(self) -> Tensor:
+        """The excess, free of units, and bounded so that a bad start cannot wind a multiplier up."""
+        return torch.where(self.unit > 0, self.excess / self.unit, 0.0).clamp(-1, 3)

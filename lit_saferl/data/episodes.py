@@ -1,0 +1,103 @@
+"""Statistics of training episodes, from raw rewards and costs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+import torchmetrics
+from torch import Tensor
+
+from lit_saferl import processes
+from lit_saferl.constraints.target import CostSignal, Target
+from lit_saferl.functional.advantages import episode_totals
+
+
+class RecentEpisodes(torchmetrics.Metric):
+    """The mean of each column over the last `window` episodes."""
+
+    full_state_update = False
+    episodes: Tensor
+
+    def __init__(self, columns: int, window: int) -> None:
+        # Rows arrive already gathered, so every process holds the same window.
+        super().__init__(sync_on_compute=False)
+        self.window = window
+        self.add_state("episodes", torch.zeros(0, columns, dtype=torch.float64), persistent=True)
+
+    def update(self, episodes: Tensor) -> None:
+        self.episodes = torch.cat([self.episodes, episodes])[-self.window :]
+
+    def compute(self) -> Tensor:
+        return self.episodes.mean(0)
+
+
+class Episodes:
+    """Follows episodes across rollouts. An episode's row is its returns, then its costs, then its length."""
+
+    def __init__(self, num_rewards: int, num_costs: int, window: int) -> None:
+        self.returns = slice(0, num_rewards)
+        self.costs = slice(num_rewards, num_rewards + num_costs)
+        columns = num_rewards + num_costs + 1
+        self.recent = RecentEpisodes(columns, window)
+        self.newest = torch.zeros(columns, dtype=torch.float64)  # Sums over the last rollout's steps.
+        self.total = torch.zeros(columns, dtype=torch.float64)  # Sums over all of training.
+        self.longest = torch.zeros((), dtype=torch.float64)
+        self.costliest = torch.zeros(num_costs, dtype=torch.float64)  # The highest cost of a mean step.
+        self.restart(torch.zeros(0, dtype=torch.bool))
+
+    def restart(self, staggered: Tensor) -> None:
+        """Drop the episodes in progress. The next ones of the `staggered` environments will not count."""
+        self.carried = torch.zeros(len(staggered), len(self.total), dtype=torch.float64)
+        self.staggered = staggered.cpu().clone()
+
+    def record(self, reward: Tensor, cost: Tensor, length: Tensor, ended: Tensor) -> Tensor:
+        """Take in steps, all (steps, envs, ...). Returns the cost that each one's episode had before it."""
+        values, ended = torch.cat([reward, cost, length[..., None]], -1).cpu().double(), ended.cpu()
+        totals = episode_totals(values, ended, self.carried)
+        whole = ended & ~(self.staggered & (ended.cumsum(0) == 1))
+        finished = torch.cat(processes.gather(totals[whole]))
+        self.recent.update(finished)
+        if len(finished):
+            self.longest = torch.maximum(self.longest, finished[:, -1].max())
+        self.carried = totals[-1] * ~ended[-1, :, None]
+        self.staggered = self.staggered & ~ended.any(0)
+        self.newest = processes.total(values.sum((0, 1)))
+        self.total = self.total + self.newest
+        self.costliest = torch.maximum(self.costliest, self.newest[self.costs] / self.newest[-1])
+        return (totals - values)[..., self.costs].to(cost)
+
+    @property
+    def any_ended(self) -> bool:
+        return bool(self.longest > 0)
+
+    def signal(self, limit: Tensor, target: Target) -> CostSignal | None:
+        """Where the policy stands against `limit`, (constraints,); None until an episode has ended."""
+        if not self.any_ended:
+            return None
+        mean = self.recent.compute()
+        # With many environments, finished episodes describe a policy that is many updates old.
+        newest = self.newest[self.costs] / self.newest[-1] * mean[-1]
+        aim = target.below(limit, self.recent.episodes[:, self.costs].std(0, correction=0))
+        unit = torch.where(aim > 0, aim, 0.1 * self.costliest * mean[-1])
+        return CostSignal(newest if target.estimate == "rollout" else mean[self.costs], aim, limit, unit)
+
+    def metrics(self, row: Tensor, reward_weights: Sequence[float]) -> dict[str, Tensor]:
+        """An episode's `row` by metric name. A vector reward shows its components, and their weighted sum."""
+        returns = row[self.returns]
+        components = {f"Metrics/EpRet/{i}": each for i, each in enumerate(returns)} if len(returns) > 1 else {}
+        total = returns @ returns.new_tensor(reward_weights)
+        return {
+            "Metrics/EpRet": total,
+            **components,
+            "Metrics/EpCost": row[self.costs],
+            "Metrics/EpLen": row[-1],
+        }
+
+    def state_dict(self) -> dict[str, Any]:
+        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return {**tensors, "recent": self.recent.episodes}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: value for name, value in state.items() if name != "recent"})
+        self.recent.reset()
+        self.recent.update(state["recent"])

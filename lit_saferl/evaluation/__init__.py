@@ -1,0 +1,6 @@
+"""Episodes into a report."""
+
+from lit_saferl.evaluation.episodes import run_episodes
+from lit_saferl.evaluation.report import Report
+
+__all__ = ["Report", "run_episodes"]

@@ -1,0 +1,37 @@
+"""The safety state that Saute and Simmer policies add to the observation."""
+
+import torch
+from torch import Tensor
+
+from lit_saferl.nets.moments import HostState
+
+
+class Budget(HostState):
+    """Tracks (z, t) for each environment: the share of the cost budget left, and the raw steps taken.
+
+    z starts at `start`, and each decision makes it (z − cost / `unit`) / γ^steps, as in Sootla et al. 2022
+    (arXiv:2202.06558). The policy also sees the time, without which it could not pace its spending.
+    """
+
+    FEATURES = 2
+
+    def __init__(self, gamma: float) -> None:
+        super().__init__()
+        self.gamma = gamma
+        self.start = torch.ones(())
+        self.unit = torch.ones(())
+        self.horizon = torch.tensor(torch.inf)
+
+    def fresh(self) -> Tensor:
+        """The state at an episode's start, (2,)."""
+        return torch.stack([self.start, torch.zeros(())])
+
+    def spend(self, state: Tensor, cost: Tensor, length: Tensor) -> Tensor:
+        """The `state` (envs, 2) after a decision of `cost` (envs, 1) and `length` (envs,) raw steps."""
+        left = (state[:, 0] - cost[:, 0] / self.unit) / self.gamma**length
+        return torch.stack([left.clamp(-1, 10), state[:, 1] + length], -1)
+
+    def features(self, state: Tensor) -> Tensor:
+        """(..., 2): z, which is −1 once overspent, and the share of the episode gone, both centred."""
+        left, steps = state.unbind(-1)
+        return torch.stack([torch.where(left < 0, -1.0, left), (steps / self.horizon).clamp(max=2)], -1) * 2 - 1

@@ -1,0 +1,54 @@
+"""State-value critics, one for each stream of reward or cost."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl.batches import Inputs
+from lit_saferl.nets.moments import Moments, reciprocal_or_zero
+from lit_saferl.nets.trunk import Blueprint, Trunk
+from lit_saferl.spaces import View
+
+
+class ValueCritics(nn.Module):
+    """Each learns its stream's value on a unit scale, so the stream's own units never reach the optimiser."""
+
+    def __init__(self, view: View, blueprints: Sequence[Blueprint]) -> None:
+        super().__init__()
+        self.trunks = [Trunk(view, 1, blueprint) for blueprint in blueprints]
+        self.streams = nn.ModuleList(self.trunks)
+        self.state_size = self.trunks[0].state_size
+        self.moments = Moments(len(blueprints), retention=0.9)
+
+    def forward(self, inputs: Inputs, span: int = 1) -> tuple[Tensor, Tensor | None]:
+        """Normalised values, (rows, streams), and the memory after each row.
+
+        Memory, in `inputs` and returned, is (rows, streams, state).
+        """
+        if inputs.memory is None:
+            return torch.cat([trunk.forward(inputs)[0] for trunk in self.trunks], -1), None
+        results = [
+            trunk(inputs._replace(memory=memory), span)
+            for trunk, memory in zip(self.trunks, inputs.memory.unbind(1), strict=True)
+        ]
+        values, states = zip(*results, strict=True)
+        return torch.cat(values, -1), torch.stack(states, 1)
+
+    def denormalize(self, values: Tensor) -> Tensor:
+        return values * self.moments.std.to(values) + self.moments.mean.to(values)
+
+    def normalize(self, values: Tensor) -> Tensor:
+        return (values - self.moments.mean.to(values)) * reciprocal_or_zero(self.moments.std).to(values)
+
+    def rescale(self, targets: Tensor, weight: Tensor) -> None:
+        """Follow the spread of `targets`, (rows, streams), and leave every predicted value as it was.
+
+        This is PopArt (van Hasselt et al. 2016, arXiv:1602.07714).
+        """
+        old_mean, old_std = self.moments.mean, self.moments.std
+        self.moments.update(targets, weight)
+        inverse = reciprocal_or_zero(self.moments.std)
+        scales, shifts = old_std * inverse, (old_mean - self.moments.mean) * inverse
+        for trunk, scale, shift in zip(self.trunks, scales.tolist(), shifts.tolist(), strict=True):
+            trunk.mlp.rescale_output(scale, shift)

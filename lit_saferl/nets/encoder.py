@@ -1,0 +1,114 @@
+"""From a network's columns of the flat observation to the features that its layers read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl.errors import SettingError
+from lit_saferl.imports import import_object, import_path
+from lit_saferl.spaces import ObservationCodec, Part, View
+
+IMAGE_FEATURES = 128
+
+
+class EncoderFactory:
+    """A user's encoder class, called as `Encoder(observation_space, **kwargs)` once for each network."""
+
+    def __init__(self, encoder: Any, kwargs: Mapping[str, Any] | None = None) -> None:
+        self.path = encoder if isinstance(encoder, str) else import_path(encoder)
+        self.module = import_object(encoder, "encoder") if isinstance(encoder, str) else encoder
+        self.kwargs = dict(kwargs or {})
+        if not (isinstance(self.module, type) and issubclass(self.module, nn.Module)):
+            raise SettingError(
+                f"encoder must be a subclass of torch.nn.Module or its import path, not {encoder!r}. "
+                "Pass the class itself: the actor and each critic make their own."
+            )
+
+    def build(self, codec: ObservationCodec) -> tuple[nn.Module, int]:
+        """A new encoder, and the number of features that it gives."""
+        name = self.module.__name__
+        try:
+            module = self.module(codec.space, **self.kwargs)
+        except TypeError as error:
+            raise SettingError(
+                f"Cannot call {name}(observation_space, **encoder_kwargs): {error}. Correct encoder_kwargs."
+            ) from error
+        for layer in module.modules():
+            if isinstance(layer, nn.RNNBase | nn.RNNCellBase):
+                raise SettingError(f"The encoder {name} is recurrent. Make it feed-forward, and set memory.cell.")
+            if isinstance(layer, nn.modules.batchnorm._BatchNorm | nn.modules.dropout._DropoutNd):
+                raise SettingError(
+                    f"The encoder {name} holds {type(layer).__name__}, which would make the policy that is "
+                    "updated differ from the one that acted. Remove it; LayerNorm and GroupNorm work."
+                )
+        with torch.no_grad():
+            features = module(codec.unflatten(torch.zeros(2, codec.size)))
+        if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
+            raise SettingError(f"The encoder {name} must return one tensor of shape (batch, features).")
+        return module, features.shape[1]
+
+
+class ImageEncoder(nn.Module):
+    """The convolutions of Mnih et al. 2015 for large images, and 3 × 3 ones for small."""
+
+    def __init__(self, part: Part) -> None:
+        super().__init__()
+        self.part = part
+        shape = self._channels_first(torch.zeros(1, part.stop - part.start)).shape
+        side, channels = min(shape[2:]), shape[1]
+        if side >= 36:
+            convolutions = [(32, 8, 4, 0), (64, 4, 2, 0), (64, 3, 1, 0)]
+        else:
+            convolutions = [(16, 3, 2 if side > 16 else 1, 1), (32, 3, 2, 1)]
+        self.layers = nn.Sequential()
+        for width, kernel, stride, padding in convolutions:
+            self.layers.extend([nn.Conv2d(channels, width, kernel, stride, padding), nn.ReLU()])
+            channels = width
+        flat = self.layers(torch.zeros(shape)).numel()
+        self.layers.extend([nn.Flatten(), nn.Linear(flat, IMAGE_FEATURES), nn.ReLU()])
+        for layer in self.layers:
+            if isinstance(layer, nn.Conv2d | nn.Linear):
+                nn.init.orthogonal_(layer.weight, nn.init.calculate_gain("relu"))
+                nn.init.zeros_(layer.get_parameter("bias"))
+
+    def forward(self, observation: Tensor) -> Tensor:
+        part = self.part
+        pixels = (observation[:, part.start : part.stop] - part.low) / (part.high - part.low)
+        return self.layers(self._channels_first(pixels))
+
+    def _channels_first(self, pixels: Tensor) -> Tensor:
+        images = pixels.reshape(-1, *self.part.shape)
+        if images.ndim == 3:
+            return images[:, None]
+        return images if self.part.channels_first else images.permute(0, 3, 1, 2)
+
+
+class Encoder(nn.Module):
+    """The user's encoder if there is one. Otherwise images pass through a CNN, and all else as it is.
+
+    The last `extra` input features are not part of the observation, and are passed on at the end.
+    """
+
+    def __init__(self, view: View, extra: int, factory: EncoderFactory | None) -> None:
+        super().__init__()
+        self.view, self.extra = view, extra
+        self.custom: nn.Module | None = None
+        parts = () if factory else view.codec.parts
+        self.images = nn.ModuleList(ImageEncoder(part) for part in parts if part.kind == "image")
+        self.plain = [slice(part.start, part.stop) for part in parts if part.kind != "image"]
+        self.size = extra + IMAGE_FEATURES * len(self.images) + sum(part.stop - part.start for part in self.plain)
+        if factory:
+            self.custom, size = factory.build(view.codec)
+            self.size += size
+        self._selects_only = not factory and not self.images
+
+    def forward(self, features: Tensor) -> Tensor:
+        if self._selects_only and features.shape[-1] == self.size:
+            return features
+        observation = features[:, self.view.columns]
+        pieces = [observation[:, columns] for columns in self.plain] + [image(observation) for image in self.images]
+        if self.custom is not None:
+            pieces.append(self.custom(self.view.codec.unflatten(observation)))
+        return torch.cat([*pieces, features[:, features.shape[-1] - self.extra :]], -1)

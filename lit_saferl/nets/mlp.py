@@ -1,0 +1,68 @@
+"""Layer stacks and their settings."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from lit_saferl.settings import Settings, setting
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "tanh": torch.tanh,
+    "relu": torch.relu,
+    "elu": functional.elu,
+    "silu": functional.silu,
+    "sigmoid": torch.sigmoid,
+    "softplus": functional.softplus,
+    "identity": torch.positive,
+}
+
+
+@dataclass(frozen=True)
+class Network(Settings):
+    """The shape of one network, and how fast it learns."""
+
+    hidden: tuple[int, ...] = setting((64, 64), least=1)
+    """The width of each hidden layer."""
+    activation: Literal["tanh", "relu", "elu", "silu", "sigmoid", "softplus", "identity"] = "tanh"
+    init: Literal["orthogonal", "kaiming_uniform", "xavier_normal", "xavier_uniform"] = "orthogonal"
+    """How weights start. kaiming_uniform is PyTorch's default for linear layers."""
+    lr: float = setting(1e-3, least=0)
+    """Adam's learning rate at the start of the run."""
+    weight_decay: float = setting(0.0, least=0)
+    """Adds this times the sum of the squared parameters to the loss."""
+
+
+class MLP(nn.Module):
+    def __init__(self, inputs: int, outputs: int, network: Network, output_gain: float = 1.0) -> None:
+        super().__init__()
+        sizes = (inputs, *network.hidden, outputs)
+        layers = [nn.Linear(*pair) for pair in itertools.pairwise(sizes)]
+        for layer in layers:
+            if network.init == "orthogonal":
+                nn.init.orthogonal_(layer.weight, output_gain if layer is layers[-1] else math.sqrt(2))
+            elif network.init != "kaiming_uniform":
+                getattr(nn.init, f"{network.init}_")(layer.weight)
+            if network.init != "kaiming_uniform":
+                nn.init.zeros_(layer.bias)
+        self.layers = nn.ModuleList(layers)
+        self.activation = ACTIVATIONS[network.activation]
+        # Acting calls this once a step, where walking modules would cost as much as the arithmetic.
+        *self._hidden, self._output = [(layer.weight, layer.bias) for layer in layers]
+
+    def forward(self, values: Tensor) -> Tensor:
+        for weight, bias in self._hidden:
+            values = self.activation(functional.linear(values, weight, bias))
+        return functional.linear(values, *self._output)
+
+    @torch.no_grad()
+    def rescale_output(self, scale: float, shift: float) -> None:
+        """Change the last layer so that every output y becomes scale × y + shift."""
+        weight, bias = self._output
+        weight.mul_(scale)
+        bias.mul_(scale).add_(shift)

@@ -1,0 +1,56 @@
+"""Running statistics, kept in float64 on the CPU whatever the networks' device and precision."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl import processes
+
+
+class HostState(nn.Module):
+    """A module whose plain tensor attributes are checkpointed, but never moved, cast or broadcast.
+
+    Buffers would be all three, and some accelerators have no float64.
+    """
+
+    def get_extra_state(self) -> dict[str, Tensor]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+
+    def set_extra_state(self, state: Any) -> None:
+        for name, value in state.items():
+            setattr(self, name, value.to("cpu", copy=True))
+
+
+class Moments(HostState):
+    """The mean and variance of every column, over all processes. Each update keeps `retention` of the past."""
+
+    def __init__(self, size: int, retention: float = 1.0) -> None:
+        super().__init__()
+        self.retention = retention
+        self.count = torch.zeros((), dtype=torch.float64)
+        self.mean = torch.zeros(size, dtype=torch.float64)
+        self.variance = torch.zeros(size, dtype=torch.float64)
+
+    @property
+    def std(self) -> Tensor:
+        return self.variance.sqrt()
+
+    def update(self, rows: Tensor, weight: Tensor | None = None) -> None:
+        """Take in `rows`, (rows, size), each counting for its `weight`, (rows,)."""
+        rows = rows.detach().cpu().double()
+        weight = rows.new_ones(len(rows)) if weight is None else weight.cpu().double()
+        added = processes.total(weight.sum())
+        if added == 0:
+            return
+        mean = processes.total(weight @ rows) / added
+        variance = processes.total(weight @ (rows - mean).square()) / added
+        self.count = self.retention * self.count + added
+        share, shift = added / self.count, mean - self.mean
+        self.mean = self.mean + share * shift
+        self.variance = (1 - share) * (self.variance + share * shift.square()) + share * variance
+
+
+def reciprocal_or_zero(scale: Tensor) -> Tensor:
+    """1/scale, and 0 for a quantity that never varies. Adding an ε instead would bring in units."""
+    return torch.where(scale > 1e-30, scale.reciprocal(), 0.0)

@@ -1,0 +1,42 @@
+"""Observation normalisation."""
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl.nets.moments import Moments
+from lit_saferl.spaces import ObservationCodec
+
+CLIP = 10.0
+
+
+class Normalizer(nn.Module):
+    """Standardises the continuous columns by running statistics. Images and one-hot columns pass unchanged."""
+
+    shift: Tensor
+    scale: Tensor
+    bound: Tensor
+    columns: Tensor
+
+    def __init__(self, codec: ObservationCodec, enabled: bool) -> None:
+        super().__init__()
+        chosen = torch.zeros(codec.size, dtype=torch.bool)
+        for part in codec.parts:
+            chosen[part.start : part.stop] = enabled and part.kind == "vector"
+        self.register_buffer("columns", chosen.nonzero()[:, 0], persistent=False)
+        self.register_buffer("shift", torch.zeros(codec.size))
+        self.register_buffer("scale", torch.ones(codec.size))
+        self.register_buffer("bound", torch.where(chosen, CLIP, torch.inf))
+        self.moments = Moments(len(self.columns))
+
+    def forward(self, observation: Tensor) -> Tensor:
+        bound = self.bound
+        return (observation - self.shift).mul_(self.scale).clamp_(-bound, bound)
+
+    def update(self, observation: Tensor) -> None:
+        """Take in raw observations, (rows, features)."""
+        self.moments.update(observation[:, self.columns.to(observation.device)])
+        mean = self.moments.mean
+        # The floor keeps the rounding noise of a constant sensor from being blown up to unit size.
+        std = torch.maximum(self.moments.std, 1e-5 * mean.abs()).clamp(min=1e-8)
+        self.shift[self.columns] = mean.to(self.shift)
+        self.scale[self.columns] = std.reciprocal().to(self.scale)

@@ -1,0 +1,44 @@
+"""The shape that the actor and the critics share: encoder, optional memory, layers."""
+
+from dataclasses import dataclass, field
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl.batches import Inputs
+from lit_saferl.nets.encoder import Encoder, EncoderFactory
+from lit_saferl.nets.memory import Memory, Recurrent
+from lit_saferl.nets.mlp import MLP, Network
+from lit_saferl.spaces import View
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that decides a trunk's shape, besides its inputs and outputs."""
+
+    network: Network = field(default_factory=Network)
+    memory: Memory = field(default_factory=Memory)
+    encoder: EncoderFactory | None = None
+    extra_features: int = 0
+    """How many features follow the observation."""
+
+
+class Trunk(nn.Module):
+    def __init__(self, view: View, outputs: int, blueprint: Blueprint, output_gain: float = 1.0) -> None:
+        super().__init__()
+        self.encoder = Encoder(view, blueprint.extra_features, blueprint.encoder)
+        self.recurrent = Recurrent(self.encoder.size, blueprint.memory) if blueprint.memory.cell else None
+        self.state_size = self.recurrent.state_size if self.recurrent else 0
+        # The layers see the present step directly too, so the memory need only hold the past.
+        width = self.encoder.size + (self.recurrent.size if self.recurrent else 0)
+        self.mlp = MLP(width, outputs, blueprint.network, output_gain)
+
+    def forward(self, inputs: Inputs, span: int = 1) -> tuple[Tensor, Tensor | None]:
+        """The outputs, (rows, outputs), and the memory after each row. See `Recurrent` for `span`."""
+        values, state = self.encoder.forward(inputs.features), None
+        if self.recurrent is not None:
+            remembered, state = self.recurrent(values, inputs.memory, inputs.first, span)
+            values = torch.cat([values, remembered], -1)
+        outputs = self.mlp.forward(values)
+        # Under autocast, log-probabilities and values must not be worked out in half precision.
+        return (outputs.float() if outputs.element_size() < 4 else outputs), state

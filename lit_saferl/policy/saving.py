@@ -1,0 +1,75 @@
+"""A policy to and from tensors and builtins, so that loading needs neither environment nor algorithm."""
+
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from lit_saferl.errors import CheckpointError
+from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.budget import Budget
+from lit_saferl.nets.encoder import EncoderFactory
+from lit_saferl.nets.memory import Memory
+from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.policy.policy import Policy
+from lit_saferl.spaces import ActionCodec, ObservationCodec, space_from_plain, space_to_plain
+
+
+def policy_to_plain(policy: Policy) -> dict[str, Any]:
+    assert isinstance(policy.actor, StochasticActor)
+    blueprint = policy.actor.blueprint
+    return {
+        "observation_space": space_to_plain(policy.observation_codec.space),
+        "action_space": space_to_plain(policy.action_codec.space),
+        "actor": {
+            "kind": "stochastic",
+            "network": asdict(blueprint.network),
+            "memory": asdict(blueprint.memory),
+            "encoder": blueprint.encoder and {"path": blueprint.encoder.path, "kwargs": blueprint.encoder.kwargs},
+        },
+        "budget": policy.budget and {"gamma": policy.budget.gamma},
+        "normalize": bool(len(policy.normalizer.columns)),
+        "masked": policy.masked,
+        "action_repeat": policy.action_repeat,
+        "cost_limit": policy.cost_limit,
+        "reward_weights": policy.reward_weights,
+        "state": policy.state_dict(),
+    }
+
+
+def policy_from_plain(saved: dict[str, Any], encoder: Any = None) -> Policy:
+    """Rebuild a policy on the CPU. `encoder` stands in for the user's encoder class that it names."""
+    observations = ObservationCodec(space_from_plain(saved["observation_space"]))
+    actions = ActionCodec(space_from_plain(saved["action_space"]))
+    budget = saved["budget"] and Budget(**saved["budget"])
+    actor = saved["actor"]
+    blueprint = Blueprint(
+        Network(**actor["network"]),
+        Memory(**actor["memory"]),
+        actor["encoder"] and _encoder(actor["encoder"], encoder),
+        extra_features=Budget.FEATURES if budget else 0,
+    )
+    # Initial weights are about to be overwritten; drawing them must not move the user's random stream.
+    with torch.random.fork_rng(devices=[]):
+        policy = Policy(
+            observations,
+            actions,
+            StochasticActor(observations.actor_view, actions, blueprint),
+            normalize=saved["normalize"],
+            masked=saved["masked"],
+            action_repeat=saved["action_repeat"],
+            budget=budget,
+        )
+    policy.to(saved["state"]["normalizer.shift"].dtype).load_state_dict(saved["state"])
+    policy.cost_limit, policy.reward_weights = saved["cost_limit"], saved["reward_weights"]
+    policy.reset()
+    return policy.eval()
+
+
+def _encoder(saved: dict[str, Any], given: Any) -> EncoderFactory:
+    if given is None and saved["path"] is None:
+        raise CheckpointError(
+            "This policy uses an encoder class that has no import path. Pass it: load(path, encoder=MyEncoder)."
+        )
+    return EncoderFactory(given or saved["path"], saved["kwargs"])

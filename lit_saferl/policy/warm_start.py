@@ -1,0 +1,55 @@
+"""Beginning one policy from another's weights."""
+
+import torch
+from torch import Tensor
+
+from lit_saferl.errors import SettingError
+from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.policy.policy import Policy
+
+_READ_THE_ENCODER = ("trunk.mlp.layers.0.weight", "trunk.recurrent.cell.weight_ih")
+
+
+def warm_start(policy: Policy, source: Policy) -> None:
+    """Give `policy` the actor and normaliser of `source`, or name everything that does not fit."""
+    actor, saved = policy.actor, source.actor
+    assert isinstance(actor, StochasticActor)
+    assert isinstance(saved, StochasticActor)
+    weights, wanted = saved.state_dict(), actor.state_dict()
+    for name in weights.keys() & _READ_THE_ENCODER:
+        weights[name] = _with_budget_inputs(weights[name], saved, actor)
+
+    there, here = _shape(source, saved), _shape(policy, actor)
+    if there == here:  # What is left to differ lies inside a user's encoder.
+        there, here = ({name: tuple(each.shape) for name, each in state.items()} for state in (weights, wanted))
+    if there != here:
+        differences = "; ".join(
+            f"{name} is {there.get(name)} there and {here.get(name)} here"
+            for name in {**there, **here}
+            if there.get(name) != here.get(name)
+        )
+        raise SettingError(f"warm_start does not fit: {differences}. Match the saved policy, or drop warm_start.")
+    actor.load_state_dict(weights)
+    policy.normalizer.load_state_dict(source.normalizer.state_dict())
+
+
+def _shape(policy: Policy, actor: StochasticActor) -> dict[str, object]:
+    network, memory = actor.blueprint.network, actor.blueprint.memory
+    return {
+        "the observation's shape": [part.shape for part in policy.observation_codec.parts],
+        "the action's shape": policy.action_codec.space.shape,
+        "the choices of action": policy.action_codec.choices,
+        "normalize_observations": bool(len(policy.normalizer.columns)),
+        "actor.hidden": network.hidden,
+        "actor.activation": network.activation,
+        "memory": memory.cell and (memory.cell, memory.size),
+    }
+
+
+def _with_budget_inputs(weight: Tensor, saved: StochasticActor, actor: StochasticActor) -> Tensor:
+    """Add the budget's columns as zeros, or drop them, where only one of the two policies has a budget."""
+    old, new = saved.trunk.encoder, actor.trunk.encoder
+    if old.extra == new.extra:
+        return weight
+    zeros = weight.new_zeros(len(weight), new.extra)
+    return torch.cat([weight[:, : old.size - old.extra], zeros, weight[:, old.size :]], 1)

@@ -1,0 +1,86 @@
+"""The base of every part's settings: checked when made, and saved as builtins."""
+
+import dataclasses
+import math
+import numbers
+import types
+import typing
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self
+
+from lit_saferl.errors import SettingError, did_you_mean
+
+
+def setting(default: Any, **bounds: float) -> Any:
+    """A dataclass field whose numbers must respect the `bounds` of `checked_number`."""
+    return dataclasses.field(default=default, metadata=bounds)
+
+
+def checked_number(
+    name: str,
+    value: Any,
+    *,
+    whole: bool = False,
+    above: float | None = None,
+    least: float | None = None,
+    most: float | None = None,
+) -> Any:
+    """`value` as a builtin int (if `whole`) or float, or an error that says what is allowed."""
+    if (
+        isinstance(value, numbers.Real)
+        and not isinstance(value, bool)
+        and math.isfinite(number := float(value))
+        and (not whole or number.is_integer())
+        and (above is None or number > above)
+        and (least is None or number >= least)
+        and (most is None or number <= most)
+    ):
+        return int(typing.cast(int, value)) if whole else number
+    bounds = {"above": above, "at least": least, "at most": most}
+    allowed = " and".join(f" {word} {bound:g}" for word, bound in bounds.items() if bound is not None)
+    raise SettingError(f"{name} must be a {'whole' if whole else 'finite'} number{allowed}, not {value!r}.")
+
+
+def checked_numbers(name: str, value: Any, **bounds: Any) -> tuple[Any, ...]:
+    """One number or several, each checked by `checked_number`."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    values = value if isinstance(value, Sequence) and not isinstance(value, str) else [value]
+    return tuple(checked_number(name, item, **bounds) for item in values)
+
+
+def _checked(name: str, value: Any, kind: Any, bounds: Mapping[str, Any]) -> Any:
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin in (types.UnionType, typing.Union):  # Settings use unions only for `| None`.
+        return None if value is None else _checked(name, value, arguments[0], bounds)
+    if origin is tuple:
+        return checked_numbers(name, value, whole=arguments[0] is int, **bounds)
+    if kind in (int, float):
+        return checked_number(name, value, whole=kind is int, **bounds)
+    choices = arguments if origin is Literal else (True, False) if kind is bool else None
+    if choices is not None and value not in choices:
+        raise SettingError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
+    return value
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """A frozen dataclass whose fields are checked against their types and `setting` bounds."""
+
+    def __post_init__(self) -> None:
+        kinds = typing.get_type_hints(type(self))
+        for field in dataclasses.fields(self):
+            name = f"{type(self).__name__}.{field.name}"
+            value = _checked(name, getattr(self, field.name), kinds[field.name], field.metadata)
+            object.__setattr__(self, field.name, value)
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with some fields changed."""
+        known = [field.name for field in dataclasses.fields(self)]
+        for name in changes:
+            if name not in known:
+                raise SettingError(
+                    f"{type(self).__name__} has no setting {name!r}.{did_you_mean(name, known)}"
+                    f" It has: {', '.join(known)}."
+                )
+        return dataclasses.replace(self, **changes)

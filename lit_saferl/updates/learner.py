@@ -1,0 +1,121 @@
+"""One rollout's samples with the networks that learn from them: what an update rule works on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from lit_saferl import processes
+from lit_saferl.batches import Offer, Samples, map_tensors
+from lit_saferl.functional.distributions import Distribution
+from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.critic import ValueCritics
+from lit_saferl.settings import Settings, setting
+from lit_saferl.updates.descent import Descent
+
+ActorLoss = Callable[[Distribution, Tensor, Samples], Tensor]
+"""A loss from the policy's distribution on a minibatch, its ratio to the behaviour policy, and the minibatch."""
+
+
+@dataclass(frozen=True)
+class Optimization(Settings):
+    """The minibatch passes over each rollout. Under a trust region they train only the critics."""
+
+    passes: int = setting(5, least=1)
+    batch_size: int = setting(512, least=1)
+    target_kl: float | None = setting(0.05, above=0)
+    """Make no more passes once the mean KL from the behaviour policy is above this."""
+    max_grad_norm: float | None = setting(1.0, above=0)
+    """Clip each network's gradient to this norm."""
+    decay: bool = True
+    """Shrink learning rates, and any trust region, linearly to 0 over the run."""
+
+
+@dataclass
+class Learner:
+    actor: StochasticActor
+    critics: ValueCritics
+    descent: Descent
+    settings: Optimization
+    samples: Samples
+    generator: torch.Generator
+    span: int = 1
+    """How many consecutive rows a recurrent network replays together."""
+    entropy_bonus: float = 0.0
+    step_scale: float = 1.0
+    """How far the run's decay has shrunk step sizes."""
+    revise: Callable[[Samples], Samples] | None = None
+    """Estimates the advantages again before each further pass."""
+
+    def descend(self, loss: ActorLoss | None, *, critics: bool = True) -> dict[str, Tensor]:
+        """Make the passes, stepping the actor on `loss` if there is one, and the critics if asked."""
+        names = [name for name in self.descent.vectors if (loss is not None if name == "actor" else critics)]
+        samples, actor_losses, critic_losses, statistics = self.samples, [], [], {}
+        for done in range(1, self.settings.passes + 1):
+            if done > 1 and self.revise:
+                samples = self.revise(samples)
+            for batch in self._minibatches(samples):
+                total: Tensor | float = 0.0
+                if loss is not None:
+                    total = self.actor_loss(loss, batch)
+                    actor_losses.append(total.detach())
+                if critics:
+                    errors = self._critic_losses(batch)
+                    critic_losses.append(errors.detach())
+                    total = total + errors.sum()
+                self.descent.step(torch.as_tensor(total), names)
+            if loss is not None:
+                statistics = {"Train/KL": self.mean_kl(), "Train/StopIter": torch.tensor(done)}
+                if self.settings.target_kl is not None and statistics["Train/KL"] > self.settings.target_kl:
+                    break
+        for name, losses in ("Loss/Loss_pi", actor_losses), ("critics", critic_losses):
+            if losses:
+                statistics[name] = processes.average(torch.stack(losses).mean(0))
+        return statistics
+
+    def actor_loss(self, loss: ActorLoss, batch: Samples) -> Tensor:
+        policy = self.actor.forward(batch.inputs, self.span)
+        value = loss(policy, (policy.log_prob(batch.action) - batch.log_prob).exp(), batch)
+        return value - self.entropy_bonus * policy.entropy().mean() if self.entropy_bonus else value
+
+    @torch.no_grad()
+    def policy(self) -> Distribution:
+        """The present policy on every sample."""
+        return self.actor(self.samples.inputs, self.span)
+
+    def mean_kl(self) -> Tensor:
+        """KL(behaviour ‖ present policy), the same on every process so that all branch alike."""
+        return processes.average(self.samples.behaviour.kl(self.policy()).mean())
+
+    def _critic_losses(self, batch: Samples) -> Tensor:
+        values, _ = self.critics.forward(batch.inputs._replace(memory=batch.critic_memory), self.span)
+        return ((values - batch.value_target).square() * batch.weight[:, None]).mean(0)
+
+    def _minibatches(self, samples: Samples) -> Iterator[Samples]:
+        """Shuffled whole sequences, in minibatches of near-equal size."""
+        rows = len(samples.weight)
+        starts = self.span * torch.randperm(rows // self.span, generator=self.generator)
+        order = (starts[:, None] + torch.arange(self.span)).to(samples.weight.device)
+        count = min(max(1, round(rows / self.settings.batch_size)), len(starts))
+        for sequences in order.tensor_split(count):
+            yield _select(samples, sequences.flatten())
+
+
+def _select(samples: Samples, rows: Tensor) -> Samples:
+    return map_tensors(lambda values: values.index_select(0, rows), samples)
+
+
+class UpdateRule(ABC):
+    """Steps the networks on one rollout. It knows no Trainer and no logger, and keeps no state."""
+
+    recurrent: ClassVar[bool] = True
+    """Whether it can train a policy with memory."""
+    several: ClassVar[bool] = True
+    """Whether it is defined for more than one constraint."""
+
+    @abstractmethod
+    def __call__(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:
+        """Update, and return statistics by their metric names."""
