@@ -21,7 +21,7 @@ _NEXT: list[list[dict[int, float]]] = [
     [{LATE: 1}, {ON_TIME: 0.8, LATE: 0.2}, {ON_TIME: 1}],
     [{ON_TIME: 1}, {EARLY: 0.9, ON_TIME: 0.1}, {EARLY: 1}],
     [{ON_TIME: 1}, {EARLY: 1}, {FIRST: 1}],
-    *[[{DEPOT: 1}] * 3] * 4,
+    *([{DEPOT: 1.0}] * 3 for _ in (LATE, ON_TIME, EARLY, FIRST)),
 ]
 TRANSITIONS = np.array([[[odds.get(to, 0.0) for to in range(len(STATES))] for odds in row] for row in _NEXT])
 """(states, actions, next states)."""
