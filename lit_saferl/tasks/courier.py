@@ -76,7 +76,8 @@ class Courier(SmallTask):
         """A round from left to right, with the present state filled and the moves that cost in red."""
         image = Image.new("RGB", (320, 240), "white")
         draw = ImageDraw.Draw(image)
-        for state, action, successor in np.argwhere(TRANSITIONS[:LATE]).tolist():
+        # Backwards, so that a free way to a state is drawn over one that costs.
+        for state, action, successor in np.argwhere(TRANSITIONS[:LATE])[::-1].tolist():
             draw.line(
                 (_CENTRES[state], _CENTRES[successor]), "#d1495b" if COSTS[state, action] else "gray", 2
             )
