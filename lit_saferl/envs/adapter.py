@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from typing import Any, Self
 
 import numpy as np
@@ -35,7 +36,7 @@ class Adapter(ABC):
     mask: Tensor | None = None
     """(envs, choices) bool: the actions allowed at `observation`."""
     staggered: Tensor
-    """(envs,) bool: the copies whose first episode after `reset` is cut short. It holds until the next reset."""
+    """(envs,) bool: the copies whose first episode after `reset` is cut short. Only `reset` sets it."""
     ended: bool = False
     """Whether the last step ended an episode in any copy."""
 
@@ -53,6 +54,8 @@ class Adapter(ABC):
         self.max_episode_steps = max_episode_steps
         self.action_repeat = action_repeat
         self.device = torch.device("cpu")
+        self.resources = ExitStack()
+        self._threads = 1
         self._ever_ended = False
 
     @abstractmethod
@@ -70,27 +73,27 @@ class Adapter(ABC):
     @property
     @abstractmethod
     def infos(self) -> Sequence[Mapping[str, Any]] | None:
-        """Each copy's `info` from the last raw step that it took, not from the reset that may have followed."""
+        """Each copy's `info` from its last raw step, not from the reset that may have followed."""
 
     @property
     def threads(self) -> int:
         """How many threads a step may use. Only built-in tasks use more than one."""
-        return 1
+        return self._threads
 
     @threads.setter
-    def threads(self, count: int) -> None:  # noqa: B027
-        pass
+    def threads(self, count: int) -> None:
+        self._threads = count
 
     def state_dict(self) -> dict[str, Any] | None:
-        """All that later steps depend on, as tensors and builtins; None if the environment cannot be saved."""
+        """All that later steps depend on, as tensors and builtins; None if it cannot be saved."""
         return None
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         raise EnvError("This environment cannot load a saved state. Reset it instead.")
 
-    @abstractmethod
     def close(self) -> None:
         """Close the environments that the library made, and hand back the user's. Safe to call twice."""
+        self.resources.close()
 
     def __enter__(self) -> Self:
         return self
@@ -100,10 +103,11 @@ class Adapter(ABC):
 
     def _seeds(self, seed: int | Sequence[int]) -> list[int]:
         if isinstance(seed, int | np.integer):
-            return [derive_seed(int(seed), "environment", copy) for copy in range(self.num_envs)]
+            seed = [derive_seed(int(seed), "environment", copy) for copy in range(self.num_envs)]
         if len(seed) != self.num_envs:
             raise SettingError(f"Got {len(seed)} seeds for {self.num_envs} environments. Give one for each.")
-        return [int(each) for each in seed]
+        # Many environments hand their seed to `np.random.seed`, which takes 32 bits.
+        return [int(each) % 2**32 for each in seed]
 
     def _limit(self) -> int:
         """The step at which an episode is truncated or, where no length is known, is given up on."""

@@ -64,9 +64,7 @@ class Copies(Simulator):
             if cost is None:
                 raise faults.missing_cost(self._place(copy))
             if not self._sizes:
-                self.cost_source = (
-                    single.cost_source(self._envs[copy]) if len(result) == 5 else single.FROM_STEP
-                )
+                self.cost_source = single.cost_source(self._envs[copy]) if len(result) == 5 else single.FROM_STEP
             observations.append(self._flatten(observation, copy))
             rewards.append(self._numbers("reward", reward, copy))
             costs.append(self._numbers("cost", cost, copy))
@@ -130,7 +128,7 @@ def as_numbers(field: str, value: Any, where: str) -> list[float]:
     if isinstance(value, int | float | np.floating):
         return [float(value)]
     try:
-        array = np.asarray(value.numpy(force=True) if isinstance(value, Tensor) else value)
+        array = np.asarray(value.tolist() if isinstance(value, Tensor) else value)
     except (TypeError, ValueError):
         raise faults.not_numbers(field, value, where) from None
     if array.dtype.kind not in "biuf" or array.size == 0 or array.squeeze().ndim > 1:

@@ -16,9 +16,13 @@ def place(copy: int, step: int) -> str:
 
 def missing_cost(where: str) -> EnvError:
     return EnvError(
-        f'The environment gave no cost {where}. Put it in info["cost"] at every step, zero included; or return '
-        "(observation, reward, cost, terminated, truncated, info); or pass cost_fn to compute it."
+        f'The environment gave no cost {where}. Put it in info["cost"] at every step, zero included; or '
+        "return (observation, reward, cost, terminated, truncated, info); or pass cost_fn to compute it."
     )
+
+
+def no_cost_returned() -> EnvError:
+    return EnvError("cost_fn returned None. Return a number at every step, zero included.")
 
 
 def missing_mask(where: str) -> EnvError:
@@ -29,9 +33,7 @@ def missing_mask(where: str) -> EnvError:
 
 
 def changed_size(field: str, size: int, expected: int, where: str) -> EnvError:
-    return EnvError(
-        f"The {field} has {size} values {where}, but had {expected} before. Return as many at every step."
-    )
+    return EnvError(f"The {field} has {size} values {where}, but had {expected} before. Return as many at every step.")
 
 
 def not_numbers(field: str, value: Any, where: str) -> EnvError:
@@ -41,8 +43,8 @@ def not_numbers(field: str, value: Any, where: str) -> EnvError:
 def wrong_step(result: Any) -> EnvError:
     found = f"{len(result)} values" if isinstance(result, tuple | list) else f"a {type(result).__name__}"
     return EnvError(
-        f"step returned {found}. Return (observation, reward, terminated, truncated, info), or six values with "
-        "the cost third. lit_saferl.wrappers converts the old four-value step."
+        f"step returned {found}. Return (observation, reward, terminated, truncated, info), or six values "
+        "with the cost third. lit_saferl.wrappers converts the old four-value step."
     )
 
 

@@ -44,9 +44,9 @@ def find_env(name: str) -> Any:
         return _import(name, "env")
     known = [*(each.removeprefix(_TASK_PREFIX) for each in gymnasium.registry), *registry.TASKS]
     raise EnvError(
-        f"Unknown environment {name!r}.{did_you_mean(env_id.removeprefix(_TASK_PREFIX), known)} Give a built-in "
-        "task (lit-saferl list), a Gymnasium id, module:Id to import the module that registers it, or the "
-        "import path of a class, module.Name."
+        f"Unknown environment {name!r}.{did_you_mean(env_id.removeprefix(_TASK_PREFIX), known)} Give a "
+        "built-in task (lit-saferl list), a Gymnasium id, module:Id to import the module that registers it, "
+        "or the import path of a class, module.Name."
     )
 
 

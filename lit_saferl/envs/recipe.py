@@ -90,9 +90,7 @@ class Recipe:
 
 def _make_registered(spec: EnvSpec, kwargs: dict[str, Any]) -> Any:
     try:
-        creator = (
-            load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-        )
+        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
         if creator is None:
             return gymnasium.make_vec(spec, vectorization_mode="vector_entry_point", **kwargs)
         own = {key: kwargs[key] for key in kwargs.keys() - {"max_episode_steps", "disable_env_checker"}}

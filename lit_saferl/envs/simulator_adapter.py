@@ -170,15 +170,15 @@ class SimulatorAdapter(Adapter):
                 f"The saved environments have observations of shape {tuple(state['observation'].shape)}, and "
                 f"these {tuple(self.observation.shape)}. Resume with the same env and num_envs."
             )
+        if "workers" in state["simulator"] and "workers" not in (self.simulator.state_dict() or {}):
+            workers = len(state["simulator"]["workers"])
+            raise CheckpointError(f"The environments were saved with workers={workers}. Resume with the same.")
         state = _to_arrays(state)
         self.simulator.load_state_dict(state["simulator"])
         self._elapsed, self._limits, self._ever_ended = state["elapsed"], state["limits"], state["ever_ended"]
         self.staggered, self.observation = from_numpy(state["staggered"]), from_numpy(state["observation"])
         self.mask = None if state["mask"] is None else from_numpy(state["mask"])
         self.ended, self._infos = False, None
-
-    def close(self) -> None:
-        self.simulator.close()
 
 
 def _to_tensors(value: Any) -> Any:

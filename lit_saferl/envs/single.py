@@ -52,13 +52,13 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
             return result
         cost = self._cost_fn(self._observation, taken, result[0], result[-1])
         if cost is None:
-            raise EnvError("cost_fn returned None. Return a number at every step, zero included.")
+            raise faults.no_cost_returned()
         self._observation = copy.deepcopy(result[0])
         return *result[:-1], {**result[-1], "cost": cost}
 
 
 class Limit(TimeLimit[Any, Any]):
-    """Gymnasium's time limit, which also lets the old four-value step through to a wrapper that converts it."""
+    """Gymnasium's time limit, which lets the old four-value step through to a wrapper that converts it."""
 
     def step(self, action: Any) -> Any:
         result: Any = self.env.step(action)

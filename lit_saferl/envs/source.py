@@ -14,6 +14,9 @@ from lit_saferl.envs.copies import Copies
 from lit_saferl.envs.recipe import Recipe, is_vector
 from lit_saferl.envs.simulator import Simulator
 from lit_saferl.envs.simulator_adapter import SimulatorAdapter
+from lit_saferl.envs.vector import Vector
+from lit_saferl.envs.vector_adapter import VectorAdapter
+from lit_saferl.envs.workers import Workers
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.imports import import_path
 from lit_saferl.tasks.registry import TASKS
@@ -87,29 +90,15 @@ class EnvSource:
             num_envs = _whole_number("num_envs", num_envs, 1, MAX_ENVS)
         count = num_envs or default_envs
         workers = _whole_number("workers", workers, 0, 1024)
-        recipe = self._recipe
         if workers and not self.copyable:
             raise SettingError(
                 "workers make their own copies, which an instance or a vector environment cannot give. "
                 "Pass a class, factory or id as env, or set workers to 0."
             )
-        if workers:
-            from lit_saferl.envs.workers import Workers
-
-            return self._adapt(Workers(recipe, count, min(workers, count)))
-        if recipe.task is not None:
-            return self._adapt(recipe.simulator(count))
-        env = recipe.make() if self.copyable else self._instance
-        if is_vector(env):
-            return self._open_vector(env, num_envs)
-        if self.copyable:
-            return self._adapt(recipe.simulator(count, made=env))
-        if num_envs not in (None, 1):
-            raise SettingError(
-                f"num_envs is {num_envs}, but an instance is one environment and is never copied. "
-                "Pass its class or a factory as env, or leave num_envs unset."
-            )
-        return self._open_borrowed([env])
+        with ExitStack() as resources:
+            adapter = self._open(num_envs, count, workers, resources)
+            adapter.resources.push(resources.pop_all())
+        return adapter
 
     def make_one(self, render_mode: str | None = None) -> single.Env:
         """One time-limited environment with a five-value step and the cost in `info`, for pictures.
@@ -132,24 +121,62 @@ class EnvSource:
             )
         return single.CostInInfo(recipe.prepare(env if self.copyable else single.Borrowed(env)))
 
-    def _adapt(self, simulator: Simulator) -> Adapter:
-        # Wrappers may change the episode's length; the copies then apply the limit inside them.
-        limit = self._recipe.max_episode_steps if self._recipe.task else None
-        try:
-            return SimulatorAdapter(simulator, limit, self.action_repeat)
-        except BaseException:
-            simulator.close()
-            raise
+    def _open(self, num_envs: int | None, count: int, workers: int, resources: ExitStack) -> Adapter:
+        """All that must be closed goes into `resources` as soon as it exists."""
+        recipe = self._recipe
+        simulator: Simulator
+        if workers:
+            simulator = Workers(recipe, count, min(workers, count))
+        elif recipe.task is not None:
+            simulator = recipe.simulator(count)
+        elif is_vector(env := recipe.make() if self.copyable else self._instance):
+            vector = Vector(env, owned=self.copyable)
+            resources.callback(vector.close)
+            vector.check()
+            self._check_vector_settings(env, num_envs)
+            if not _is_plain_sync(env):
+                return VectorAdapter(vector, recipe.max_episode_steps, recipe.cost_fn)
+            simulator = self._borrow(env.envs, resources)
+        elif self.copyable:
+            simulator = recipe.simulator(count, made=env)
+        elif num_envs in (None, 1):
+            simulator = self._borrow([env], resources)
+        else:
+            raise SettingError(
+                f"num_envs is {num_envs}, but an instance is one environment and is never copied. "
+                "Pass its class or a factory as env, or leave num_envs unset."
+            )
+        resources.callback(simulator.close)
+        # Separate copies carry their limit themselves, inside the wrappers.
+        limit = recipe.max_episode_steps if recipe.task else None
+        return SimulatorAdapter(simulator, limit, self.action_repeat)
 
-    def _open_borrowed(self, envs: Sequence[single.Env]) -> Adapter:
-        with ExitStack() as on_failure:
-            prepared = [on_failure.enter_context(self._recipe.prepare(single.Borrowed(env))) for env in envs]
-            simulator = Copies(prepared)
-            on_failure.pop_all()
-        return self._adapt(simulator)
+    def _borrow(self, envs: Sequence[single.Env], resources: ExitStack) -> Copies:
+        return Copies([resources.enter_context(self._recipe.prepare(single.Borrowed(env))) for env in envs])
 
-    def _open_vector(self, env: Any, num_envs: int | None) -> Adapter:
-        raise NotImplementedError
+    def _check_vector_settings(self, env: Any, num_envs: int | None) -> None:
+        instead = "or pass the class, factory or id of one copy as env"
+        if num_envs not in (None, env.num_envs):
+            raise SettingError(
+                f"num_envs is {num_envs}, but the vector environment has {env.num_envs} copies. "
+                f"Leave num_envs unset, {instead}."
+            )
+        if _is_plain_sync(env):
+            return
+        if self._recipe.wrappers:
+            raise SettingError(
+                f"wrappers cannot reach the copies inside this vector environment. Wrap them yourself, {instead}."
+            )
+        if self.action_repeat > 1:
+            raise SettingError(
+                "action_repeat must pause a copy whose episode has ended, and this vector environment "
+                f"steps all its copies together. Set action_repeat to 1, {instead}."
+            )
+
+
+def _is_plain_sync(env: Any) -> bool:
+    """Whether `env` only loops over its copies, so that they can be stepped directly, with no restriction."""
+    return type(env) is gymnasium.vector.SyncVectorEnv and env.observation_mode == "same"
 
 
 def _whole_number(setting: str, value: Any, low: int, high: int) -> int:

@@ -80,9 +80,7 @@ class ActionCodec:
         allowed = np.logical_or.reduceat(mask, self._head_starts)
         if not allowed.all():
             head = f" of head {allowed.argmin()}" if self.size > 1 else ""
-            raise EnvError(
-                f'info["action_masks"] forbids every action{head}. Allow at least one, or end the episode.'
-            )
+            raise EnvError(f'info["action_masks"] forbids every action{head}. Allow at least one, or end the episode.')
         return mask
 
 
@@ -95,7 +93,7 @@ def _concatenate(raw: Any) -> np.ndarray:
 
 
 def _box_scaling(space: spaces.Box) -> list[np.ndarray]:
-    """Centre, radius, low and high, each (size,). A dimension that lacks a bound is clamped but not scaled."""
+    """Centre, radius, low and high, each (size,). A dimension short of a bound is clamped, not scaled."""
     low, high = space.low.ravel().astype(np.float64), space.high.ravel().astype(np.float64)
     bounded = (low > -UNBOUNDED) & (high < UNBOUNDED)
     start, stop = np.where(bounded, low, -1.0), np.where(bounded, high, 1.0)

@@ -42,14 +42,11 @@ class ObservationCodec:
         return self._view("critic")
 
     def flatten(self, observation: Any, actor_only: bool = False) -> np.ndarray:
-        """One observation as a new (size,) array. With `actor_only`, zeros stand in for a missing `critic`."""
+        """One observation as a new (size,) array. With `actor_only`, zeros fill a missing `critic`."""
         if self._is_box and type(observation) is np.ndarray and observation.shape == self.space.shape:
             return observation.astype(np.float32).ravel()
         skip_critic = (
-            actor_only
-            and self._privileged
-            and isinstance(observation, Mapping)
-            and "critic" not in observation
+            actor_only and self._privileged and isinstance(observation, Mapping) and "critic" not in observation
         )
         row = np.zeros((1, self.size), np.float32)
         for leaf in self._leaves:

@@ -114,9 +114,7 @@ def find_leaves(space: Space[Any], path: tuple[Any, ...] = (), start: int = 0) -
             "MultiBinary, or a Dict or Tuple of them; a wrapper can convert it."
         )
     if len(path) == MAX_NESTING:
-        raise EnvError(
-            f"The observation space nests more than {MAX_NESTING} deep. Flatten it with a wrapper."
-        )
+        raise EnvError(f"The observation space nests more than {MAX_NESTING} deep. Flatten it with a wrapper.")
     leaves: list[Leaf] = []
     for key, entry in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
         leaves += find_leaves(entry, (*path, key), leaves[-1].part.stop if leaves else start)

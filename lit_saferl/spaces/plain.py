@@ -24,9 +24,7 @@ def space_to_plain(space: Space[Any]) -> dict[str, Any]:
             return {"type": "Dict", "entries": [[key, space_to_plain(entry)] for key, entry in space.items()]}
         case spaces.Tuple():
             return {"type": "Tuple", "entries": [space_to_plain(entry) for entry in space]}
-    raise EnvError(
-        f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple."
-    )
+    raise EnvError(f"The space {space} is not supported. Use Box, Discrete, MultiDiscrete, MultiBinary, Dict or Tuple.")
 
 
 def space_from_plain(plain: dict[str, Any]) -> Space[Any]:

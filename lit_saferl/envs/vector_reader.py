@@ -1,0 +1,121 @@
+"""A vector environment's answers as checked, flat tensors."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_saferl.envs import faults
+from lit_saferl.envs.batched_infos import Columns, as_tensor, is_ragged
+from lit_saferl.envs.copies import MAX_STREAMS, as_numbers
+from lit_saferl.errors import EnvError
+from lit_saferl.spaces import ActionCodec, ObservationCodec
+
+
+class VectorReader:
+    """Each method gives a new tensor with a row a copy. `rows`, (envs,) bool, are those that count."""
+
+    def __init__(self, observations: ObservationCodec, actions: ActionCodec, elapsed: Tensor) -> None:
+        self._observations, self._actions = observations, actions
+        self._elapsed = elapsed
+        self._num_envs, self._device = len(elapsed), elapsed.device
+        self._sizes: dict[str, int] = {}
+
+    def place(self, copy: int) -> str:
+        return faults.place(copy, int(self._elapsed[copy]))
+
+    def observations(self, batched: Any) -> Tensor:
+        rows = torch.as_tensor(self._observations.flatten_batch(batched), device=self._device)
+        if len(rows) != self._num_envs:
+            raise EnvError(f"Got {len(rows)} observations from {self._num_envs} copies. Return one for each.")
+        return rows
+
+    def final_observations(self, column: Any, rows: Tensor) -> Tensor:
+        if not is_ragged(column):
+            return self.observations(column)
+        flat = torch.zeros(self._num_envs, self._observations.size, device=self._device)
+        for copy in _indices(rows):
+            flat[copy] = torch.from_numpy(self._observations.flatten(column[copy]))
+        return flat
+
+    def flags(self, field: str, column: Any) -> Tensor:
+        flags = as_tensor(column, torch.bool, self._device)
+        if flags.numel() != self._num_envs:
+            raise EnvError(f"{field} has shape {tuple(flags.shape)}. Return one flag for each copy.")
+        return flags.reshape(-1)
+
+    def numbers(self, field: str, column: Any, rows: Tensor | None = None) -> Tensor:
+        """A reward or cost, (envs, size)."""
+        if is_ragged(column) and len(column) == self._num_envs:
+            found = {}
+            for copy in range(self._num_envs) if rows is None else _indices(rows):
+                if column[copy] is None and field == "cost":
+                    raise faults.missing_cost(self.place(copy))
+                found[copy] = as_numbers(field, column[copy], self.place(copy))
+                self._check_size(field, len(found[copy]), copy)
+            column = [found.get(copy, [0.0] * self._sizes[field]) for copy in range(self._num_envs)]
+        try:
+            values = as_tensor(column, torch.float32, self._device)
+        except (TypeError, ValueError):
+            raise faults.not_numbers(field, column, self.place(0)) from None
+        if values.shape[:1] != (self._num_envs,) or values.ndim > 2 or not 0 < values[0].numel() <= MAX_STREAMS:
+            raise EnvError(
+                f"The {field} has shape {tuple(values.shape)}. Return ({self._num_envs},), one for each copy, "
+                f"or ({self._num_envs}, n) with n at most {MAX_STREAMS}."
+            )
+        values = values.reshape(self._num_envs, -1)
+        if values.shape[1] != self._sizes.get(field):
+            self._check_size(field, values.shape[1], 0 if rows is None else _indices(rows)[0])
+        return values
+
+    def costs(self, info: Columns, rows: Tensor | None = None) -> Tensor:
+        if (copy := self._first_without("cost", info, rows)) is not None:
+            raise faults.missing_cost(self.place(copy))
+        return self.numbers("cost", info["cost"], rows)
+
+    def masks(self, info: Columns, rows: Tensor) -> Tensor:
+        """(envs, choices) bool."""
+        if (copy := self._first_without("action_masks", info, rows)) is not None:
+            raise faults.missing_mask(self.place(copy))
+        column, choices = info["action_masks"], list(self._actions.choices)
+        if isinstance(column, tuple):
+            column = torch.cat([as_tensor(head, torch.bool, self._device) for head in column], dim=1)
+        if choices and not is_ragged(column):
+            masks = as_tensor(column, torch.bool, self._device)
+            if masks.shape[:1] == (self._num_envs,) and masks[0].numel() == sum(choices):
+                masks = masks.reshape(self._num_envs, -1)
+                allowed = torch.stack([head.any(dim=1) for head in masks.split(choices, dim=1)]).all(dim=0)
+                if (allowed | ~rows).all():
+                    return masks
+        # One copy at a time, which also finds what is wrong with a column that failed above.
+        masks = torch.ones(self._num_envs, sum(choices), dtype=torch.bool, device=self._device)
+        for copy in _indices(rows):
+            try:
+                masks[copy] = torch.from_numpy(self._actions.flatten_mask(column[copy]))
+            except EnvError as error:
+                raise EnvError(f"{error} This happened {self.place(copy)}.") from None
+        return masks
+
+    def check_finite(self, **fields: Tensor) -> None:
+        # One question for all of them, since each makes the host wait for the device.
+        if torch.stack([values.isfinite().all() for values in fields.values()]).all():
+            return
+        field, values = next(item for item in fields.items() if not item[1].isfinite().all())
+        parts = self._observations.parts if field == "observation" else ()
+        raise faults.non_finite(field, values, range(self._num_envs), self._elapsed.tolist(), parts)
+
+    def _check_size(self, field: str, size: int, copy: int) -> None:
+        if size != (expected := self._sizes.setdefault(field, size)):
+            raise faults.changed_size(field, size, expected, self.place(copy))
+
+    def _first_without(self, key: str, info: Columns, rows: Tensor | None) -> int | None:
+        if info.get(key) is None:
+            return 0 if rows is None else _indices(rows)[0]
+        if f"_{key}" not in info:
+            return None
+        lacking = ~self.flags(f'info["_{key}"]', info[f"_{key}"])
+        return next(iter(_indices(lacking if rows is None else lacking & rows)), None)
+
+
+def _indices(rows: Tensor) -> list[int]:
+    return rows.nonzero()[:, 0].tolist()

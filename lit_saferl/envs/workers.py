@@ -1,0 +1,182 @@
+"""Copies of an environment, spread over worker processes."""
+
+import multiprocessing
+import pickle
+import random
+import signal
+import time
+import traceback
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, pairwise
+from multiprocessing.connection import Connection
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from gymnasium.vector.utils import CloudpickleWrapper
+
+from lit_saferl.envs import faults
+from lit_saferl.envs.copies import agreed_spaces, longest
+from lit_saferl.envs.recipe import Recipe
+from lit_saferl.envs.simulator import Outcome, Simulator, Start
+from lit_saferl.errors import CheckpointError, EnvError, SafeRLError
+
+SECONDS_TO_CLOSE = 5.0
+
+
+class _Description(NamedTuple):
+    observation_space: Any
+    action_space: Any
+    max_episode_steps: int | None
+
+
+class Workers(Simulator):
+    """Each process makes and steps a run of neighbouring copies. Results do not depend on `workers`."""
+
+    def __init__(self, recipe: Recipe, num_envs: int, workers: int) -> None:
+        self.num_envs = num_envs
+        self._bounds = [num_envs * worker // workers for worker in range(workers + 1)]
+        self._pipes: list[Connection] = []
+        self._processes: list[multiprocessing.Process] = []
+        self._cost_source: str | None = None
+        try:
+            for first, stop in pairwise(self._bounds):
+                ours, theirs = multiprocessing.Pipe()
+                arguments = CloudpickleWrapper(recipe), stop - first, first, theirs, ours  # type: ignore[arg-type]
+                process = multiprocessing.Process(target=_serve, args=arguments, daemon=True)
+                with theirs:
+                    process.start()
+                self._pipes.append(ours)
+                self._processes.append(process)
+            descriptions = [self._receive(worker) for worker in range(workers)]
+            self.observation_space, self.action_space = agreed_spaces(descriptions)
+        except BaseException:
+            self.close()
+            raise
+        self.max_episode_steps = longest([each.max_episode_steps for each in descriptions])
+
+    def reset(self, copies: np.ndarray, seeds: Sequence[int] | None = None) -> Start:
+        return Start(*_join(self._share("reset", copies, seeds), Start._fields))
+
+    def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
+        outcomes = self._share("step", copies, actions)
+        if self._cost_source is None:
+            self.cost_source = self._cost_source = self._call("cost_source", {0: ()})[0]
+        infos = None if outcomes[0].infos is None else list(chain(*(each.infos for each in outcomes)))
+        return Outcome._make((*_join(outcomes, Outcome._fields[:-1]), infos))
+
+    def state_dict(self) -> dict[str, Any] | None:
+        states = self._call("state_dict", dict.fromkeys(range(len(self._pipes)), ()))
+        return None if states[0] is None else {"workers": states}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if (saved := len(state.get("workers", ()))) != len(self._pipes):
+            raise CheckpointError(f"The environments were saved with workers={saved}. Resume with the same.")
+        self._call("load_state_dict", {worker: (each,) for worker, each in enumerate(state["workers"])})
+
+    def close(self) -> None:
+        pipes, processes, self._pipes, self._processes = self._pipes, self._processes, [], []
+        for pipe in pipes:
+            with pipe, suppress(OSError):
+                _send(pipe, ("close", ()))
+        deadline = time.monotonic() + SECONDS_TO_CLOSE
+        for process in processes:
+            process.join(max(0.0, deadline - time.monotonic()))
+            process.kill()
+            process.join()
+
+    def _share(self, method: str, copies: np.ndarray, values: Any) -> list[Any]:
+        """Call `method` in each worker that holds some of `copies`, with their `values`."""
+        calls = {}
+        for worker, (start, stop) in enumerate(pairwise(np.searchsorted(copies, self._bounds).tolist())):
+            if start < stop:
+                own = None if values is None else values[start:stop]
+                calls[worker] = copies[start:stop] - self._bounds[worker], own
+        return self._call(method, calls)
+
+    def _call(self, method: str, calls: Mapping[int, tuple[Any, ...]]) -> list[Any]:
+        if not self._pipes:
+            raise EnvError("The workers are closed. Open the environment again.")
+        try:
+            for worker, arguments in calls.items():
+                # If the worker has died, receiving says so.
+                with suppress(OSError):
+                    _send(self._pipes[worker], (method, arguments))
+            return [self._receive(worker) for worker in calls]
+        except BaseException:
+            # Answers left unread would be taken for those to the next call.
+            self.close()
+            raise
+
+    def _receive(self, worker: int) -> Any:
+        pipe, process = self._pipes[worker], self._processes[worker]
+        with suppress(EOFError, OSError):
+            # A process that the environment started may hold the pipe open after the worker's death.
+            while not pipe.poll(0.5):
+                if not process.is_alive() and not pipe.poll():
+                    raise EOFError
+            answer = pickle.loads(pipe.recv_bytes())
+            if isinstance(answer, SafeRLError):
+                raise answer
+            return answer
+        process.join(1.0)
+        raise EnvError(
+            f"Worker {worker} died with exit code {process.exitcode} (a negative one is a signal; -9 often "
+            "means too little memory). Set workers to 0 to see the environment fail in this process."
+        )
+
+
+def _join(answers: Sequence[Any], fields: Sequence[str]) -> list[Any]:
+    joined = []
+    for field in fields:
+        arrays = [getattr(answer, field) for answer in answers]
+        shapes = sorted({array.shape[1:] for array in arrays if array is not None})
+        if shapes and any(array is None for array in arrays):
+            raise faults.missing_mask("in some workers' copies")
+        if len(shapes) > 1:
+            raise faults.changed_size(field, shapes[1][0], shapes[0][0], "in one worker's copies")
+        joined.append(np.concatenate(arrays) if shapes else None)
+    return joined
+
+
+def _send(pipe: Connection, message: Any) -> None:
+    # Not `pipe.send`, under which torch would move each tensor in an `info` to shared memory.
+    pipe.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+
+def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_end: Connection) -> None:
+    parents_end.close()
+    # The parent decides when to stop, and may want a last checkpoint first.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    torch.set_num_threads(1)
+    simulator = None
+    try:
+        simulator = recipe.fn.simulator(count, first_copy)
+        _send(pipe, _Description(*(getattr(simulator, field) for field in _Description._fields)))
+        while True:
+            method, arguments = pickle.loads(pipe.recv_bytes())
+            if method == "close":
+                break
+            if method == "reset" and arguments[1] is not None:
+                _seed_globals(arguments[1][0])
+            attribute = getattr(simulator, method)
+            _send(pipe, attribute(*arguments) if callable(attribute) else attribute)
+    except Exception as error:
+        if type(error).__module__ != SafeRLError.__module__:
+            error = EnvError(
+                f"The environment raised {error!r} in a worker. Set workers to 0 to debug it.\n{traceback.format_exc()}"
+            )
+        with suppress(OSError):
+            _send(pipe, error)
+    finally:
+        if simulator is not None:
+            simulator.close()
+
+
+def _seed_globals(seed: int) -> None:
+    """Forked workers inherit the same global generators, and would all draw the same noise from them."""
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    torch.default_generator.manual_seed(seed)
