@@ -9,13 +9,14 @@ from lit_saferl.tasks.registry import register_tasks
 # Names are imported on first use, so that registering the tasks or listing the algorithms needs no torch.
 _MODULES = {
     "algorithms.base": "Algorithm",
-    "algorithms.on_policy.base": "OnPolicy Exploration",
+    "algorithms.on_policy.base": "OnPolicy",
     "checkpoint": "load",
     "evaluation": "evaluate Report",
     "policy": "Policy",
     "errors": "SafeRLError SettingError EnvError CheckpointError",
     "nets.mlp": "Network",
     "nets.memory": "Memory",
+    "nets.exploration": "Exploration",
     "data.rollouts": "Rollouts",
     "data.estimation": "Advantages",
     "updates.learner": "Optimization",

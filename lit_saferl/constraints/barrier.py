@@ -13,7 +13,7 @@ from lit_saferl.settings import Settings, setting
 class Barrier(Settings):
     """The weight on cost is kappa / slack."""
 
-    kappa: float = setting(0.03, above=0)
+    kappa: float = setting(0.3, above=0)
     max: float = setting(5.0, above=0)
     """The greatest weight, which also applies when there is no slack."""
     relative: bool = True

@@ -14,9 +14,9 @@ from lit_saferl.settings import Settings, setting
 class Lagrange(Settings):
     """How the multiplier follows the cost."""
 
-    lr: float = setting(0.04, least=0)
+    lr: float = setting(0.03, least=0)
     """The step for each update."""
-    damping: float = setting(0.5, least=0)
+    damping: float = setting(0.3, least=0)
     """Adds this times the present error, as an augmented Lagrangian does, so the multiplier settles."""
     initial: float = setting(0.0, least=0)
     max: float | None = setting(20.0, above=0)

@@ -13,9 +13,9 @@ from lit_saferl.settings import Settings, setting
 class PID(Settings):
     """The gains of the multiplier's controller."""
 
-    kp: float = setting(0.7, least=0)
-    ki: float = setting(0.04, least=0)
-    kd: float = setting(0.5, least=0)
+    kp: float = setting(0.4, least=0)
+    ki: float = setting(0.03, least=0)
+    kd: float = setting(0.2, least=0)
     p_smoothing: float = setting(0.3, least=0, most=1)
     """The share of the past in the proportional term's moving average."""
     d_smoothing: float = setting(0.5, least=0, most=1)
@@ -42,7 +42,7 @@ class PIDMultiplier(Multiplier):
 
     def update(self, signal: CostSignal) -> None:
         gains = self.settings
-        error, level = (signal.error, signal.error + 1) if gains.relative else (signal.excess, signal.estimate)
+        error, level = (signal.error, signal.error) if gains.relative else (signal.excess, signal.estimate)
         self.integral = (self.integral + gains.ki * error).clamp(0, self.ceiling)
         self.proportional = error.lerp(self.proportional, gains.p_smoothing)
         level = level.lerp(self.levels[-1], gains.d_smoothing)

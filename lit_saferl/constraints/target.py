@@ -40,7 +40,11 @@ class CostSignal(NamedTuple):
     target: Tensor
     limit: Tensor
     unit: Tensor
-    """What counts as a large error: the target or, under a limit of 0, a share of the costs seen."""
+    """What counts as a large error: the spread of episode cost, kept between a tenth of the target and all of it.
+
+    Both the estimate's noise and the change that one update can make grow with that spread, so one set of gains
+    suits tight costs and erratic ones. Under a limit of 0 it is a share of the costs seen.
+    """
 
     @property
     def excess(self) -> Tensor:
@@ -49,4 +53,4 @@ class CostSignal(NamedTuple):
     @property
     def error(self) -> Tensor:
         """The excess, free of units, and bounded so that a bad start cannot wind a multiplier up."""
-        return torch.where(self.unit > 0, self.excess / self.unit, 0.0).clamp(-1, 3)
+        return torch.where(self.unit > 0, self.excess / self.unit, 0.0).clamp(-3, 3)

@@ -77,8 +77,9 @@ class Episodes:
         mean = self.recent.compute()
         # With many environments, finished episodes describe a policy that is many updates old.
         newest = self.newest[self.costs] / self.newest[-1] * mean[-1]
-        aim = target.below(limit, self.recent.episodes[:, self.costs].std(0, correction=0))
-        unit = torch.where(aim > 0, aim, 0.1 * self.costliest * mean[-1])
+        spread = self.recent.episodes[:, self.costs].std(0, correction=0)
+        aim = target.below(limit, spread)
+        unit = torch.where(aim > 0, spread.clamp(0.1 * aim, aim), 0.1 * self.costliest * mean[-1])
         return CostSignal(newest if target.estimate == "rollout" else mean[self.costs], aim, limit, unit)
 
     def metrics(self, row: Tensor, reward_weights: Sequence[float]) -> dict[str, Tensor]:

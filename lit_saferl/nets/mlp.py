@@ -29,7 +29,7 @@ class Network(Settings):
 
     hidden: tuple[int, ...] = setting((64, 64), least=1)
     """The width of each hidden layer."""
-    activation: Literal["tanh", "relu", "elu", "silu", "sigmoid", "softplus", "identity"] = "tanh"
+    activation: Literal["tanh", "relu", "elu", "silu", "sigmoid", "softplus", "identity"] = "relu"
     init: Literal["orthogonal", "kaiming_uniform", "xavier_normal", "xavier_uniform"] = "orthogonal"
     """How weights start. kaiming_uniform is PyTorch's default for linear layers."""
     lr: float = setting(1e-3, least=0)

@@ -6,7 +6,6 @@ import math
 import os
 import time
 import warnings
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -29,6 +28,7 @@ from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.encoder import EncoderFactory
+from lit_saferl.nets.exploration import Exploration
 from lit_saferl.nets.memory import Memory
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
@@ -36,20 +36,8 @@ from lit_saferl.nets.trunk import Blueprint
 from lit_saferl.policy import Policy
 from lit_saferl.policy.warm_start import warm_start as copy_weights
 from lit_saferl.seeding import derive_seed
-from lit_saferl.settings import Settings, setting
 from lit_saferl.updates.descent import Descent
 from lit_saferl.updates.learner import Learner, Optimization, UpdateRule
-
-
-@dataclass(frozen=True)
-class Exploration(Settings):
-    """The policy's randomness. Standard deviations are on the scale on which a Box runs from −1 to 1."""
-
-    initial_std: float = setting(0.6, above=0)
-    final_std: float | None = setting(None, above=0)
-    """Anneal the standard deviation linearly to this over the run, instead of learning it."""
-    entropy_bonus: float = setting(0.0, least=0)
-    """The weight on the entropy, summed over the action's dimensions."""
 
 
 class OnPolicy(Algorithm):
@@ -181,14 +169,13 @@ class OnPolicy(Algorithm):
 
     def _plan(self) -> tuple[Policy, int]:
         """Ready the policy for a rollout, and say how many decisions each environment makes."""
-        adapter, policy, exploration = self._adapter, self.policy, self.exploration
+        adapter, policy = self._adapter, self.policy
         assert adapter is not None
         if self.constraint:
             horizon = adapter.max_episode_steps or float(self.episodes.longest) or None
             self.constraint.prepare(policy.budget, self._limit, horizon, self.progress)
-        if exploration.final_std is not None and self.actor.log_std is not None:
-            std = exploration.initial_std + self.progress * (exploration.final_std - exploration.initial_std)
-            self.actor.log_std.data.fill_(math.log(std))
+        if self.actor.log_std is not None:
+            self.exploration.schedule(self.actor.log_std, self.progress)
         decisions = math.ceil(self.rollout.size / adapter.num_envs)
         left = (self.total_steps - self.steps) / (adapter.num_envs * adapter.action_repeat * processes.count())
         if 0 < left < 1.5 * decisions:  # End on the budget, and not with a scrap too small to learn from.
