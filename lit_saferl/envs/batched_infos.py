@@ -38,7 +38,7 @@ def take(batched: Any, copy: int) -> Any:
 
 def info_of(columns: Columns, copy: int, num_envs: int) -> dict[str, Any]:
     """One copy's `info`. An entry that is not a column is shared by all."""
-    info = {}
+    info: dict[str, Any] = {}
     for key, column in columns.items():
         is_flags = isinstance(key, str) and key.startswith("_") and key[1:] in columns
         if is_flags or (f"_{key}" in columns and not columns[f"_{key}"][copy]):

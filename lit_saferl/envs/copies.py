@@ -61,6 +61,10 @@ class Copies(Simulator):
                 cost = info.get("cost")
             else:
                 observation, reward, cost, terminated, truncated, _ = result
+            if info.get("final_obs") is not None and (terminated or truncated):
+                # The environment has reset itself, and moved this step's own observation and info aside.
+                observation, info = info["final_obs"], info.get("final_info", info)
+                cost = info.get("cost") if cost is None else cost
             if cost is None:
                 raise faults.missing_cost(self._place(copy))
             if not self._sizes:

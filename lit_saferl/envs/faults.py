@@ -1,8 +1,10 @@
 """What to tell a user whose environment returned something that cannot be learned from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import gymnasium
 import torch
 
 from lit_saferl.errors import EnvError
@@ -46,6 +48,20 @@ def wrong_step(result: Any) -> EnvError:
         f"step returned {found}. Return (observation, reward, terminated, truncated, info), or six values "
         "with the cost third. lit_saferl.wrappers converts the old four-value step."
     )
+
+
+@contextmanager
+def explaining_six_values() -> Iterator[None]:
+    """Gymnasium's checker, wrappers and vector environments fail obscurely on a six-value step."""
+    try:
+        yield
+    except (ValueError, gymnasium.error.Error) as error:
+        if not any(words in str(error) for words in ("many values to unpack (expected 5", "elements returned: 6")):
+            raise
+        raise EnvError(
+            f"A wrapper or vector environment failed on what seems a six-value step: {error}. Pass the id or "
+            "class as env, with any wrappers in wrappers; or put lit_saferl.wrappers.StepAPI innermost."
+        ) from error
 
 
 def split_reset(result: Any) -> tuple[Any, dict[str, Any]]:

@@ -53,8 +53,10 @@ class SimulatorAdapter(Adapter):
         self._infos: Sequence[Mapping[str, Any]] | None = None
 
     def step(self, action: Tensor) -> Step:
+        if action.requires_grad or not action.is_cpu:
+            action = action.detach().cpu()
         # A copy, because an environment may clip its action in place, or keep it.
-        actions = action.numpy(force=True).astype(self._action_dtype)
+        actions = action.numpy().astype(self._action_dtype)
         if actions.shape != self._action_shape:
             actions = actions.reshape(self._action_shape)
         outcome = self.simulator.step(self._all, actions if self.action_repeat == 1 else actions.copy())

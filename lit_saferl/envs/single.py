@@ -1,15 +1,18 @@
 """One Gymnasium environment, given the user's cost function, time limit and wrappers."""
 
 import copy
+import dataclasses
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import gymnasium
-from gymnasium.wrappers import TimeLimit
+from gymnasium.wrappers import RepeatAction, TimeLimit
 
 from lit_saferl.envs import faults
 from lit_saferl.errors import EnvError
+from lit_saferl.wrappers.frame_skip import FrameSkip
 
 Env = gymnasium.Env[Any, Any]
 CostFunction = Callable[[Any, Any, Any, dict[str, Any]], Any]
@@ -50,7 +53,11 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
                 self.cost_source = FROM_STEP
         if self._cost_fn is None:
             return result
-        cost = self._cost_fn(self._observation, taken, result[0], result[-1])
+        successor, info = result[0], result[-1]
+        if info.get("final_obs") is not None and any(result[2:-1]):
+            # The environment has reset itself, and moved this step's own observation and info aside.
+            successor, info = info["final_obs"], info.get("final_info", info)
+        cost = self._cost_fn(self._observation, taken, successor, info)
         if cost is None:
             raise faults.no_cost_returned()
         self._observation = copy.deepcopy(result[0])
@@ -59,6 +66,8 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
 
 class Limit(TimeLimit[Any, Any]):
     """Gymnasium's time limit, which lets the old four-value step through to a wrapper that converts it."""
+
+    _elapsed_steps: Any
 
     def step(self, action: Any) -> Any:
         result: Any = self.env.step(action)
@@ -91,10 +100,13 @@ def layers(env: Env) -> Iterator[Env]:
 
 def episode_length(env: Env) -> int | None:
     """The most steps that an episode can take, as far as `env` declares it."""
-    limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, TimeLimit)]
-    if limits:
-        return min(limits)
-    return env.unwrapped.spec.max_episode_steps if env.unwrapped.spec else None
+    length = env.unwrapped.spec.max_episode_steps if env.unwrapped.spec else None
+    for layer in reversed(list(layers(env))):
+        if isinstance(layer, TimeLimit):
+            length = min(length or layer._max_episode_steps, layer._max_episode_steps)
+        elif length and isinstance(layer, FrameSkip | RepeatAction):
+            length = math.ceil(length / (layer.skip if isinstance(layer, FrameSkip) else layer.num_repeats))
+    return length
 
 
 def cost_source(env: Env) -> str:
@@ -129,13 +141,16 @@ def prepare(
 
 
 def _replace_limits(env: Env, limit: int) -> None:
+    def replace(layer: Env, name: str, value: Any) -> None:
+        if isinstance(env, Borrowed):
+            env.undo.callback(setattr, layer, name, getattr(layer, name))
+        setattr(layer, name, value)
+
     for layer in layers(env):
         if isinstance(layer, TimeLimit):
-            if isinstance(env, Borrowed):
-                env.undo.callback(setattr, layer, "_max_episode_steps", layer._max_episode_steps)
-            layer._max_episode_steps = limit
+            replace(layer, "_max_episode_steps", limit)
         if isinstance(layer, gymnasium.Wrapper):
             # Each wrapper keeps a copy of the spec, with the limit that held when it was first read.
-            if isinstance(env, Borrowed):
-                env.undo.callback(setattr, layer, "_cached_spec", None)
-            layer._cached_spec = None
+            replace(layer, "_cached_spec", None)
+        elif layer.spec is not None and layer.spec.max_episode_steps:
+            replace(layer, "spec", dataclasses.replace(layer.spec, max_episode_steps=limit))

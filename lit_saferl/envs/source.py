@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
-from lit_saferl.envs import names, single
+from lit_saferl.envs import faults, names, single
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.copies import Copies
 from lit_saferl.envs.recipe import Recipe, is_vector
@@ -71,7 +71,7 @@ class EnvSource:
         self.name = task or (env if isinstance(env, str) else _name_of(env))
         # A task's limit says nothing about another cost.
         self.cost_limit = TASKS[task].cost_limit if task and cost_fn is None else None
-        self._instance = None if self.copyable else found
+        self._instance: Any = None if self.copyable else found
         self._recipe = Recipe(
             found if self.copyable else None,
             dict(kwargs),
@@ -96,7 +96,8 @@ class EnvSource:
                 "Pass a class, factory or id as env, or set workers to 0."
             )
         with ExitStack() as resources:
-            adapter = self._open(num_envs, count, workers, resources)
+            with faults.explaining_six_values():
+                adapter = self._open(num_envs, count, workers, resources)
             adapter.resources.push(resources.pop_all())
         return adapter
 

@@ -193,7 +193,7 @@ class VectorAdapter(Adapter):
 def _cannot_reset_some(reason: str) -> EnvError:
     return EnvError(
         "Some copies of the vector environment need a reset while others go on, but it does not honour "
-        f'reset(options={{"reset_mask": ...}}): {reason}. Support that option, or use same-step autoreset '
-        "with the environment's own time limit, or pass the class, factory or id of one copy as env. "
-        "Gymnasium's vector NormalizeObservation has this fault; policies normalise observations themselves."
+        f'reset(options={{"reset_mask": ...}}): {reason}. Pass the class, factory or id of one copy as env; '
+        'or call make_vec with vectorization_mode="sync", and with no NormalizeObservation, which policies '
+        "do themselves; or, in your own batch, support that option or same-step autoreset."
     )

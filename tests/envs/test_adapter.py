@@ -208,3 +208,11 @@ def test_a_task_continues_bit_for_bit_from_its_saved_state(workers):
     for count, others in (5, workers), (4, 2 - workers):
         with source.open(count, workers=others) as adapter, pytest.raises(CheckpointError, match="the same"):
             adapter.load_state_dict(state)
+
+
+def test_a_spec_set_by_hand_gives_the_limit_and_can_be_overridden():
+    env = Counter()
+    env.spec = gymnasium.spec("Counter-v0")
+    for limit, expected in (7, 7), (None, 4):
+        with EnvSource(env, max_episode_steps=limit).open() as adapter:
+            assert episode_length(adapter) == adapter.max_episode_steps == expected

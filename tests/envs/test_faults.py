@@ -23,7 +23,7 @@ FAULTS = {
     rf"observation \(index 1\) is nan {WHERE}": lambda o, r, t, c, i: (np.array([0, np.nan]), r, True, c, i),
     f"cost has 2 values {WHERE}, but had 1": lambda o, r, t, c, i: (o, r, t, c, {"cost": np.zeros(2)}),
     f"cost is 'high' {WHERE}": lambda o, r, t, c, i: (o, r, t, c, {"cost": "high"}),
-    "action_masks.* missing at the first reset": lambda o, r, t, c, i: (o, r, t, c, i | {"action_masks": [1]}),
+    "missing at the first reset": lambda o, r, t, c, i: (o, r, False, c, i | {"action_masks": [1]}),
 }
 
 

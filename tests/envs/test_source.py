@@ -1,3 +1,5 @@
+from functools import partial
+
 import gymnasium
 import pytest
 from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv, VectorWrapper
@@ -6,7 +8,8 @@ from gymnasium.wrappers import TransformReward
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import EnvError, SafeRLError, SettingError
 from lit_saferl.tasks.task import Task
-from tests.envs.counting import CostlessCounter, Counter, SixValueCounter, TensorCounter, push, toll
+from lit_saferl.wrappers import AutoReset, FrameSkip
+from tests.envs.counting import CostlessCounter, Counter, SixValueCounter, TensorCounter, episode_length, push, toll
 
 
 @pytest.mark.parametrize(
@@ -163,6 +166,9 @@ SHARED = Counter()
         (EnvSource(Counter, {"gaol": 1}), {}, r"Did you mean goal\?.*env_kwargs"),
         (EnvSource("Counter-v0", {"gaol": 1}), {}, r"Did you mean goal\?.*env_kwargs"),
         (EnvSource("Cruise-v0", {"gaol": 1}), {}, "no setting 'gaol'"),
+        (EnvSource(lambda: gymnasium.make("SixValueCounter-v0")), {}, "StepAPI"),
+        (EnvSource(lambda: gymnasium.make("SixValueCounter-v0", disable_env_checker=False)), {}, "StepAPI"),
+        (EnvSource(lambda: VectorWrapper(SyncVectorEnv([SixValueCounter]))), {}, "StepAPI"),
         (EnvSource(lambda: None), {}, "Subclass gymnasium.Env"),
         (EnvSource(lambda: SHARED), {"num_envs": 2}, "same environment twice"),
         (EnvSource(Counter), {"num_envs": 0}, "num_envs must be"),
@@ -179,3 +185,22 @@ SHARED = Counter()
 def test_what_cannot_be_done_is_refused_on_opening(source, opening, message):
     with pytest.raises((EnvError, SettingError), match=message):
         source.open(**opening)
+
+
+@pytest.mark.parametrize(("limit", "length"), [(None, 2), (7, 3)])
+def test_a_frame_skip_shortens_the_known_episode(limit, length):
+    with EnvSource("Counter-v0", wrappers=[partial(FrameSkip, skip=3)], max_episode_steps=limit).open() as adapter:
+        assert episode_length(adapter) == adapter.max_episode_steps == length
+
+
+@pytest.mark.parametrize(
+    "source",
+    [EnvSource(Counter, wrappers=[AutoReset]), EnvSource(AutoReset(CostlessCounter()), cost_fn=toll)],
+)
+def test_a_single_environment_that_resets_itself_keeps_its_last_step(source):
+    with source.open() as adapter:
+        adapter.reset(0)
+        push(adapter, 3)
+        step = push(adapter, 3)
+    assert (step.final_observation.tolist(), step.observation.tolist()) == ([[2, 6]], [[0, 0]])
+    assert step.cost.item() == pytest.approx(0.7)
