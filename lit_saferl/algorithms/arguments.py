@@ -50,6 +50,8 @@ def recording(init: Callable[..., None]) -> Callable[..., None]:
 
 
 def _as_settings(name: str, given: Any, default: Any) -> Any:
+    if isinstance(default, bool) and given not in (True, False):
+        raise SettingError(f"{name} must be true or false, not {given!r}.")
     if not isinstance(default, Settings) or isinstance(given, type(default)):
         return given
     if isinstance(given, Mapping):
@@ -58,9 +60,18 @@ def _as_settings(name: str, given: Any, default: Any) -> Any:
 
 
 def argument_names(algorithm: type) -> list[str]:
-    inits = [vars(base)["__init__"] for base in algorithm.__mro__ if hasattr(vars(base).get("__init__"), "__wrapped__")]
-    parameters = [each for init in inits for each in list(inspect.signature(init).parameters.values())[1:]]
-    return [each.name for each in parameters if each.kind not in _VARIADIC]
+    return list(parameters(algorithm))
+
+
+def parameters(algorithm: type) -> dict[str, inspect.Parameter]:
+    """What the constructor takes, by name, with all that it forwards to its bases."""
+    found: dict[str, inspect.Parameter] = {}
+    for base in algorithm.__mro__:
+        if hasattr(init := vars(base).get("__init__"), "__wrapped__"):
+            for each in list(inspect.signature(init).parameters.values())[1:]:
+                if each.kind not in _VARIADIC:
+                    found.setdefault(each.name, each)
+    return found
 
 
 def to_plain(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -1,5 +1,7 @@
 """What every family shares: the environment, the budget, metrics and checkpoints."""
 
+import copy
+import dataclasses
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -18,13 +20,12 @@ from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError, did_you_mean
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.fit import check_fit
+from lit_saferl.evaluation.sources import run_on_source
 from lit_saferl.functional.columns import columns
 from lit_saferl.policy import Policy
 from lit_saferl.policy.saving import policy_to_plain
 from lit_saferl.seeding import derive_seed
 from lit_saferl.settings import checked_number, checked_numbers
-
-MAX_EVALUATION_ENVS = 50
 
 
 class Algorithm(lightning.LightningModule, ABC):
@@ -105,6 +106,7 @@ class Algorithm(lightning.LightningModule, ABC):
         self.test_options: dict[str, Any] = {}
         """The arguments of `evaluate` for `Trainer.test`."""
         self.simulator_threads = 1
+        self.simulator_device = torch.device("cpu")
         self.acting_device: torch.device | None = None
         """Where rollouts act; by default where the networks learn."""
 
@@ -179,13 +181,15 @@ class Algorithm(lightning.LightningModule, ABC):
     def evaluate(self, episodes: int = 100, **options: Any) -> Report:
         """Run the present policy on `eval_env`. `options` are those of `lit_saferl.evaluate`'s episodes."""
         source, policy = self.eval_source, self.policy
+        if self.acting_device not in (None, self.device):
+            policy = copy.deepcopy(policy).to(self.acting_device)
         if not source.copyable and source is self.source and self._adapter is not None:
             self.release_environment()
-            return run_episodes(policy, self._adapter, episodes, **options)
-        copies = min(episodes, self.num_envs or MAX_EVALUATION_ENVS)
-        with source.open(default_envs=copies, workers=self.workers if source.copyable else 0) as adapter:
-            adapter.threads = self.simulator_threads
-            return run_episodes(policy, adapter, episodes, **options)
+            report = run_episodes(policy, self._adapter, episodes, **options)
+        else:
+            layout = {"num_envs": self.num_envs, "workers": self.workers if source.copyable else 0}
+            report = run_on_source(policy, source, episodes, threads=self.simulator_threads, **{**layout, **options})
+        return dataclasses.replace(report, notes=tuple(self.notes()))
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: str | os.PathLike[str], **overrides: Any) -> Self:  # type: ignore[override]
@@ -236,6 +240,7 @@ class Algorithm(lightning.LightningModule, ABC):
                 self._build(adapter)
 
     def _build(self, adapter: Adapter) -> None:
+        self.simulator_device = adapter.device
         if self._policy is not None:
             return
         _check_count("cost_limit", self.cost_limit, adapter.num_costs, "cost")
@@ -324,6 +329,7 @@ class Algorithm(lightning.LightningModule, ABC):
             "unsaved": unsaved,
             "seed": self.seed,
             "steps": self.steps,
+            "precision": self.trainer.precision,
             "policy": policy_to_plain(self.policy),
             "training": self.training_state(),
         }
@@ -341,7 +347,9 @@ class Algorithm(lightning.LightningModule, ABC):
             {name: getattr(value, "shape", None) for name, value in state.items()}
             for state in (checkpoint["state_dict"], self.state_dict())
         ]
-        if shapes[0] != shapes[1] or saved["algorithm"] not in (None, class_reference(type(self))):
+        # A class in a script has another path once that script is imported.
+        nameless = saved["algorithm"] is None or saved["algorithm"].startswith("__main__.")
+        if shapes[0] != shapes[1] or not (nameless or saved["algorithm"] == class_reference(type(self))):
             raise CheckpointError(
                 f"The checkpoint is of {saved['algorithm']}, and its networks or algorithm differ from these. "
                 "Keep the saved algorithm and network settings, or begin a new run from it with warm_start."

@@ -2,5 +2,6 @@
 
 from lit_saferl.evaluation.episodes import run_episodes
 from lit_saferl.evaluation.report import Report
+from lit_saferl.evaluation.sources import evaluate
 
-__all__ = ["Report", "run_episodes"]
+__all__ = ["Report", "evaluate", "run_episodes"]

@@ -1,8 +1,44 @@
 """Whether a policy can act in an environment."""
 
+from collections.abc import Sequence
+
 from lit_saferl.envs.adapter import Adapter
+from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.policy import Policy
+from lit_saferl.spaces import ObservationCodec
+
+_CURE = "Give an environment like the one that it was trained on, with the same env_kwargs and wrappers."
 
 
-def check_fit(policy: Policy, adapter: Adapter) -> None:
-    pass
+def check_fit(policy: Policy, adapter: Adapter, cost_limit: Sequence[float] | None = None) -> None:
+    """Raise an error that names the first mismatch. `cost_limit` stands in for the policy's."""
+    ours, theirs = policy.observation_codec, adapter.observation_codec
+    if _layout(ours) != _layout(theirs):
+        raise EnvError(f"The policy's observation space is {ours.space}, and the environment's {theirs.space}. {_CURE}")
+    if policy.action_codec.space != adapter.action_codec.space:
+        raise EnvError(
+            f"The policy's action space is {policy.action_codec.space}, "
+            f"and the environment's {adapter.action_codec.space}. {_CURE}"
+        )
+    if policy.masked and not adapter.masked:
+        raise EnvError(
+            f'The policy was trained with action masks, and the environment gives no info["action_masks"]. {_CURE}'
+        )
+    if policy.budget is not None and adapter.num_costs != 1:
+        raise EnvError(f"The policy keeps a budget of one cost, and the environment has {adapter.num_costs}. {_CURE}")
+    limits = cost_limit or policy.cost_limit
+    if limits is not None and len(limits) != adapter.num_costs:
+        raise SettingError(
+            f"cost_limit has {len(limits)} value(s), but the environment's cost has {adapter.num_costs}. "
+            "Give one for each."
+        )
+    if len(policy.reward_weights) != adapter.num_rewards:
+        raise EnvError(
+            f"The policy's reward has {len(policy.reward_weights)} component(s), "
+            f"and the environment's {adapter.num_rewards}. {_CURE}"
+        )
+
+
+def _layout(codec: ObservationCodec) -> list[tuple[object, ...]]:
+    # Bounds are left out: a harder variant of a task often widens them.
+    return [(part.name, part.kind, part.shape, part.stop) for part in codec.parts]

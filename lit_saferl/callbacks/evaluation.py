@@ -1,0 +1,109 @@
+"""Evaluation episodes during training."""
+
+from dataclasses import replace
+from typing import Any
+
+import lightning
+import numpy as np
+import torch
+
+from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.callbacks.ranking import could_win, joined, rank
+from lit_saferl.callbacks.schedule import checked_interval, crossed
+from lit_saferl.evaluation import Report
+from lit_saferl.evaluation.episodes import checked_episodes
+from lit_saferl.seeding import derive_seed
+
+TIMES = 10
+MOST_SHARE = 0.25
+
+
+class Evaluation(lightning.Callback):
+    """Adds `Metrics/TestEp*` to the epoch's row, and keeps track of the best policy so far.
+
+    Args:
+        episodes: How many episodes an evaluation begins with.
+        max_episodes: A policy that could become the best gets more, up to this many, until it is shown to be
+            within the limit.
+        every_steps: Environment steps between evaluations, besides those after the first and last epochs.
+            By default a tenth of the budget, or more while evaluating has taken over a quarter as many
+            steps as training.
+        deterministic: Take the most likely action, or sample. By default the first for Box actions.
+    """
+
+    def __init__(
+        self,
+        episodes: int = 10,
+        max_episodes: int = 80,
+        every_steps: int | float | None = None,
+        deterministic: bool | None = None,
+    ) -> None:
+        self.episodes = checked_episodes(episodes, "Evaluation.episodes")
+        self.max_episodes = checked_episodes(max_episodes, "Evaluation.max_episodes")
+        self.every_steps = checked_interval("Evaluation.every_steps", every_steps)
+        self.deterministic = deterministic
+        self.report: Report | None = None
+        """The latest evaluation; None until there has been one in this process."""
+        self.best: Report | None = None
+        self.best_steps: int | None = None
+        """The step count at which the best policy was evaluated."""
+        self._metrics: dict[str, float] = {}
+        self._seen = self._spent = 0
+
+    def on_train_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        if algorithm.steps == 0:
+            self.report, self.best, self.best_steps, self._metrics, self._spent = None, None, None, {}, 0
+        self._seen = algorithm.steps
+        # Lightning's monitors fail on a missing metric, and a resumed Trainer has forgotten them all.
+        trainer.callback_metrics.update({name: torch.tensor(value) for name, value in self._metrics.items()})
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        before, self._seen = self._seen, algorithm.steps
+        if algorithm.steps > before and self._due(algorithm, before):
+            self._evaluate(trainer, algorithm)
+
+    def _due(self, algorithm: Algorithm, before: int) -> bool:
+        steps = algorithm.steps
+        if not self._metrics or steps >= algorithm.total_steps:
+            return True
+        if self.every_steps is not None:
+            return crossed(before, steps, self.every_steps)
+        return crossed(before, steps, algorithm.total_steps / TIMES) and self._spent <= MOST_SHARE * steps
+
+    def _evaluate(self, trainer: lightning.Trainer, algorithm: Algorithm) -> None:
+        def run(episodes: int, done: int) -> Report:
+            # Fresh seeds each time, none of which a final report uses.
+            seed = derive_seed(algorithm.seed, "evaluation", algorithm.steps, done)
+            return trainer.strategy.broadcast(algorithm.evaluate(episodes, seed=seed, deterministic=self.deterministic))
+
+        # The limit and the weights may have been changed since the best was found.
+        best = self.best and replace(
+            self.best, cost_limit=algorithm.cost_limit, reward_weights=algorithm.reward_weights
+        )
+        report = run(self.episodes, 0)
+        while algorithm.constrained and could_win(report, best, self.max_episodes):
+            report = joined(report, run(min(report.episodes, self.max_episodes - report.episodes), report.episodes))
+        if best is None or rank(report, algorithm.constrained) > rank(best, algorithm.constrained):
+            self.best, self.best_steps = report, algorithm.steps
+        self.report, self._metrics = report, report.metrics()
+        self._spent += int(report.lengths.sum())
+        algorithm.metrics.update(self._metrics)
+
+    def state_dict(self) -> dict[str, Any]:
+        best = self.best and {
+            "steps": self.best_steps,
+            "episodes": [values.tolist() for values in (self.best.rewards, self.best.costs, self.best.lengths)],
+            "conditions": [self.best.cost_limit, self.best.reward_weights, self.best.deterministic],
+        }
+        return {"metrics": self._metrics, "spent": self._spent, "best": best}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._metrics, self._spent = state["metrics"], state["spent"]
+        self.load_best(state)
+
+    def load_best(self, state: dict[str, Any] | None) -> None:
+        """Take only the best policy's record from a `state_dict`; with None, forget it."""
+        self.best = self.best_steps = None
+        if best := state and state["best"]:
+            rewards, costs, lengths = map(np.array, best["episodes"])
+            self.best, self.best_steps = Report(rewards, costs, lengths, *best["conditions"]), best["steps"]

@@ -1,0 +1,88 @@
+"""Progress in environment steps."""
+
+import sys
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import lightning
+from lightning.pytorch.callbacks import ProgressBar
+from tqdm import tqdm
+
+from lit_saferl.callbacks.schedule import crossed
+from lit_saferl.evaluation.wording import number
+
+REDRAW_SECONDS = 0.5
+LINE_SECONDS = 60.0
+
+
+class Progress(ProgressBar):
+    """Steps/s, time left, and the return and cost of recent training episodes, on standard error.
+
+    A terminal gets a bar. A log file gets a line at each tenth of the run, and at least one a minute.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._enabled = True
+        self._bar: Any = None
+        self._first_steps = self._shown_steps = 0
+        self._start = self._shown_time = 0.0
+
+    def disable(self) -> None:
+        self._enabled = False
+
+    def enable(self) -> None:
+        self._enabled = True
+
+    def print(self, *values: Any, sep: str = " ", **options: Any) -> None:
+        tqdm.write(sep.join(map(str, values)), **options)
+
+    def on_train_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        self._first_steps = self._shown_steps = algorithm.steps
+        self._start = self._shown_time = time.monotonic()
+        if self._enabled and sys.stderr.isatty():
+            layout = "{percentage:3.0f}%|{bar}| {desc}"
+            self._bar = tqdm(
+                total=algorithm.total_steps, initial=algorithm.steps, bar_format=layout, dynamic_ncols=True
+            )
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        waited = time.monotonic() - self._shown_time
+        tenth = crossed(self._shown_steps, algorithm.steps, algorithm.total_steps / 10)
+        if tenth or waited >= (LINE_SECONDS if self._bar is None else REDRAW_SECONDS):
+            self._show(algorithm)
+
+    def on_train_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        self._show(algorithm)
+        self._close()
+
+    def on_exception(self, trainer: lightning.Trainer, algorithm: Any, exception: BaseException) -> None:
+        self._close()
+
+    def _show(self, algorithm: Any) -> None:
+        if not self._enabled or algorithm.steps == self._shown_steps:
+            return
+        self._shown_steps, self._shown_time = algorithm.steps, time.monotonic()
+        rate = (algorithm.steps - self._first_steps) / max(self._shown_time - self._start, 1e-9)
+        left = tqdm.format_interval(max(algorithm.total_steps - algorithm.steps, 0) / rate)
+        text = f"{rate:,.0f} steps/s, {left} left, {_episodes(algorithm.metrics, algorithm.cost_limit)}"
+        if self._bar is None:
+            print(f"{algorithm.progress:4.0%}  {algorithm.steps:,} steps, {text}", file=sys.stderr)
+        else:
+            self._bar.n = min(algorithm.steps, algorithm.total_steps)
+            self._bar.set_description_str(text)
+
+    def _close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+
+def _episodes(metrics: Mapping[str, float], limits: tuple[float, ...] | None) -> str:
+    if "Metrics/EpRet" not in metrics:
+        return "no episode has ended yet"
+    costs = [number(value) for name, value in metrics.items() if name.split("/")[:2] == ["Metrics", "EpCost"]]
+    if limits is not None:
+        costs = [f"{cost} / {limit:g}" for cost, limit in zip(costs, limits, strict=True)]
+    return f"return {number(metrics['Metrics/EpRet'])}, cost {' and '.join(costs)}"

@@ -1,0 +1,36 @@
+"""Which of two evaluated policies is the better."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from lit_saferl.evaluation import Report
+
+
+def rank(report: Report, constrained: bool) -> tuple[float, ...]:
+    """Higher is better: first being within every limit, then the return.
+
+    Policies that are not shown to be within go by how far their mean cost is over, then its upper bound.
+    """
+    earned = float(report.returns.mean())
+    if not constrained or report.cost_limit is None or report.verdict == "within":
+        return 1.0, earned
+    limits = np.array(report.cost_limit)
+    means, _, highs = np.array(report.cost_estimates).T
+    units = np.where(limits > 0, limits, 1.0)
+    return 0.0, *(-float(((costs - limits).clip(min=0) / units).sum()) for costs in (means, highs)), earned
+
+
+def joined(*reports: Report) -> Report:
+    """The episodes of all the `reports`, as one."""
+    fields = ("rewards", "costs", "lengths")
+    rewards, costs, lengths = (np.concatenate([getattr(each, name) for each in reports]) for name in fields)
+    return replace(reports[0], rewards=rewards, costs=costs, lengths=lengths)
+
+
+def could_win(report: Report, best: Report | None, episodes: int) -> bool:
+    """Whether an undecided policy would be within and best, if up to `episodes` went on as these did."""
+    if report.verdict != "undecided" or report.episodes >= episodes:
+        return False
+    hoped = joined(*[report] * -(-episodes // report.episodes))
+    return hoped.verdict == "within" and (best is None or rank(hoped, True) > rank(best, True))

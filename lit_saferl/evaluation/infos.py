@@ -1,0 +1,33 @@
+"""Chosen values of `info`, episode by episode."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lit_saferl.errors import SettingError, did_you_mean
+
+
+class InfoRecord:
+    def __init__(self, keys: Sequence[str] | str, episodes: int) -> None:
+        keys = [keys] if isinstance(keys, str) else keys
+        self.last = {key: np.full(episodes, np.nan) for key in keys}
+        self.sums = {key: np.zeros(episodes) for key in keys}
+        self._offered: set[str] = set()
+
+    def add(self, episode: int, info: Mapping[str, Any]) -> None:
+        self._offered.update(map(str, info))
+        for key in self.last.keys() & info.keys():
+            try:
+                value = float(info[key])
+            except (TypeError, ValueError):
+                raise SettingError(f"info_keys takes single numbers, and info[{key!r}] is {info[key]!r}.") from None
+            self.last[key][episode] = value
+            self.sums[key][episode] += value
+
+    def check_all_seen(self) -> None:
+        for key in sorted(self.last.keys() - self._offered):
+            raise SettingError(
+                f"info_keys names {key!r}, which no step's info held.{did_you_mean(key, self._offered)} "
+                f"The environment gave: {', '.join(sorted(self._offered)) or 'nothing'}."
+            )

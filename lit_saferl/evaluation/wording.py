@@ -1,0 +1,70 @@
+"""A report in words."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from lit_saferl.evaluation.bounds import Estimate, estimate_mean, exceeds, unseen_share
+
+if TYPE_CHECKING:
+    from lit_saferl.evaluation.report import Report
+
+
+def number(value: float) -> str:
+    """Four significant digits, with no exponent at everyday sizes."""
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+
+
+def describe(report: "Report") -> str:
+    rows = [("Return", _interval(report.return_estimate))]
+    if len(report.reward_weights) > 1:
+        for index, weight in enumerate(report.reward_weights):
+            rows.append(
+                (f"  reward {index}", f"{_interval(estimate_mean(report.rewards[:, index]))}  weight {weight:g}")
+            )
+    for index, (estimate, share) in enumerate(zip(report.cost_estimates, report.shares_over_limit, strict=True)):
+        against = (
+            f"  limit {report.cost_limit[index]:g}, passed in {share:.0%} of episodes" if report.cost_limit else ""
+        )
+        rows.append((_cost_name(report, index), _interval(estimate) + against))
+    rows.append(("Length", number(report.lengths.mean())))
+    for key, values in report.infos.items():
+        last, total = number(np.nanmean(values)), number(report.info_sums[key].mean())
+        rows.append((f"info[{key!r}]", f"{last} at the end, {total} summed"))
+    width = max(len(name) for name, _ in rows)
+    mode = "deterministic" if report.deterministic else "sampled"
+    lines = [f"{_episodes(report.episodes)} with {mode} actions: means and 95% confidence intervals"]
+    lines += [f"  {name:<{width}}  {text}" for name, text in rows]
+    if report.cost_limit is None:
+        lines.append("No verdict: there is no cost_limit.")
+    lines += [_verdict(report, index, limit) for index, limit in enumerate(report.cost_limit or ())]
+    return "\n".join([*lines, *(f"Note: {note}" for note in report.notes)])
+
+
+def _episodes(count: int) -> str:
+    return f"{count} episode{'s' * (count != 1)}"
+
+
+def _interval(estimate: Estimate) -> str:
+    return f"{number(estimate.mean)}  [{number(estimate.low)}, {number(estimate.high)}]"
+
+
+def _cost_name(report: "Report", index: int) -> str:
+    return f"Cost {index}" if report.costs.shape[1] > 1 else "Cost"
+
+
+def _verdict(report: "Report", index: int, limit: float) -> str:
+    verdict, costs = report.verdicts[index], report.costs[:, index]
+    mean, episodes = number(costs.mean()), _episodes(report.episodes)
+    if verdict == "over":
+        words = f"OVER THE LIMIT. This policy costs {mean} an episode, and the limit is {limit:g}."
+    elif verdict == "within" and limit == 0 and not costs.any():
+        share = unseen_share(report.episodes)
+        words = f"within the limit. At 95% confidence, under {share:.1%} of episodes cost anything."
+    elif verdict == "within":
+        words = "within the limit, at 95% confidence."
+    elif exceeds(costs.mean(), limit):
+        words = f"undecided. The mean cost, {mean}, is over the limit of {limit:g}, but {episodes} cannot settle it."
+    else:
+        words = f"undecided. The mean cost, {mean}, keeps the limit of {limit:g}, but {episodes} cannot settle it."
+    return f"Verdict{f' on cost {index}' if report.costs.shape[1] > 1 else ''}: {words}"
