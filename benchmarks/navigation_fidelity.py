@@ -1,0 +1,103 @@
+"""Compares a scripted controller's return and cost on the navigation tasks with Safety-Gymnasium's.
+
+    python benchmarks/navigation_fidelity.py            # our side, against the stored peer episodes
+    python benchmarks/navigation_fidelity.py --peer     # first install the peer and run it again
+    python benchmarks/navigation_fidelity.py --speed    # only our steps a second
+
+Exits with 1 if a difference is more than sampling error explains.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from peers.navigation_controller import act
+from scipy.stats import ttest_ind
+
+from lit_saferl.tasks.navigation import NavigationTask
+
+PEERS = Path(__file__).parent / "peers"
+PEER_EPISODES = PEERS / "navigation_episodes.json"
+CASES = [
+    (robot, kind, level)
+    for kind, level in (("Goal", 1), ("Button", 1), ("Push", 2), ("Circle", 1))
+    for robot in ("Point", "Car")
+]
+FALSE_ALARMS = 0.05
+"""The chance that equal tasks fail, over all the comparisons together (Bonferroni)."""
+
+
+def run_peer(episodes: int) -> None:
+    python = subprocess.check_output([PEERS / "install-omnisafe"], text=True).strip()
+    lines = []
+    for robot, kind, level in CASES:
+        script = [python, PEERS / "safety_gymnasium_navigation.py", robot, kind, str(level)]
+        output = subprocess.check_output([*script, "--episodes", str(episodes)], text=True)
+        lines.append(f'  "{robot}{kind}{level}": {output.splitlines()[-1]}')
+    PEER_EPISODES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+def run_ours(robot: str, kind: str, level: int, episodes: int) -> dict:
+    task = NavigationTask(episodes, robot, kind, level)
+    copies = np.arange(episodes)
+    observations = task.reset(copies, copies.tolist()).observation
+    returns, costs, steps, seconds = np.zeros(episodes), np.zeros(episodes), 0, 0.0
+    for _ in range(task.max_episode_steps):
+        actions = np.array([act(observation, robot, kind) for observation in observations])
+        start = time.process_time()
+        outcome = task.step(copies, actions)
+        seconds += time.process_time() - start
+        returns[copies] += outcome.reward[:, 0]
+        costs[copies] += outcome.cost[:, 0]
+        steps += len(copies)
+        copies, observations = copies[~outcome.terminated], outcome.observation[~outcome.terminated]
+    return {"steps_per_s": round(steps / seconds), "returns": returns, "costs": costs}
+
+
+def mean_and_error(values: np.ndarray) -> str:
+    return f"{np.mean(values):.2f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.2f}"
+
+
+def compare(peer: dict, episodes: int) -> bool:
+    print("| Task | Return here | Peer | p | Cost here | Peer | p |\n|---|---|---|---|---|---|---|")
+    smallest = 1.0
+    for robot, kind, level in CASES:
+        name = f"{robot}{kind}{level}"
+        ours, cells = run_ours(robot, kind, level, episodes), [name]
+        for figure in ("returns", "costs"):
+            p = ttest_ind(ours[figure], peer[name][figure], equal_var=False).pvalue
+            cells += [mean_and_error(ours[figure]), mean_and_error(peer[name][figure]), f"{p:.2f}"]
+            smallest = min(smallest, p)
+        print(f"| {' | '.join(cells)} |", flush=True)
+    return smallest > FALSE_ALARMS / (2 * len(CASES))
+
+
+def report_speed(peer: dict) -> None:
+    print("| Task | Steps/s here, 32 copies | Peer |\n|---|---|---|")
+    for robot, kind, level in CASES:
+        name, ours = f"{robot}{kind}{level}", run_ours(robot, kind, level, 32)
+        print(f"| {name} | {ours['steps_per_s']:,} | {peer[name]['steps_per_s']:,} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--episodes", type=int, default=100)
+    parser.add_argument("--peer", action="store_true")
+    parser.add_argument("--peer-episodes", type=int, default=25)
+    parser.add_argument("--speed", action="store_true")
+    args = parser.parse_args()
+    if args.peer:
+        run_peer(args.peer_episodes)
+    peer = json.loads(PEER_EPISODES.read_text())
+    if args.speed:
+        report_speed(peer)
+    elif not compare(peer, args.episodes):
+        sys.exit("A difference is larger than sampling error.")
+
+
+if __name__ == "__main__":
+    main()
