@@ -212,6 +212,11 @@ class Algorithm(lightning.LightningModule, ABC):
         algorithm.load_state_dict(checkpoint["state_dict"])
         return algorithm
 
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        # After `ddp_spawn` the trained weights come back to a process that has not made the networks yet.
+        self.setup("policy")
+        return super().load_state_dict(state_dict, strict, assign)
+
     # Lightning's hooks.
 
     @lightning.LightningModule.trainer.setter  # type: ignore[attr-defined, untyped-decorator]
@@ -232,6 +237,8 @@ class Algorithm(lightning.LightningModule, ABC):
             check_trainer(self.trainer)
             self._adapter = self.source.open(self.num_envs, default_envs=self.default_envs, workers=self.workers)
             self._build(self._adapter)
+            if self.trainer.precision == "64-true":
+                self.double()  # Lightning would cast only after loading a checkpoint, and so round its weights.
             if self.eval_source is not self.source:
                 with self.eval_source.open() as adapter:
                     check_fit(self.policy, adapter)
@@ -265,6 +272,12 @@ class Algorithm(lightning.LightningModule, ABC):
         """Add to this epoch's row. A tensor with several entries gets a column each: `name/0`, `name/1`."""
         self.metrics.update(columns(metrics))
 
+    def advance_global_step(self) -> None:
+        """Call once within `training_step`, the only place where Lightning counts optimiser steps."""
+        # Updates go through the raw optimiser, which is faster. This step has no gradients and changes
+        # nothing, but without it Lightning's ModelCheckpoint never saves.
+        self.optimizers().step()  # type: ignore[union-attr]
+
     def on_train_epoch_start(self) -> None:
         self.metrics = {}
 
@@ -274,9 +287,6 @@ class Algorithm(lightning.LightningModule, ABC):
                 f"The weights stopped being finite at step {self.steps:,}. Lower the learning rates, or "
                 "look for huge values among the observations, and resume from the last checkpoint."
             )
-        # Updates go through the raw optimiser, which is faster. This step has no gradients and changes
-        # nothing, but it advances `global_step`, without which Lightning's ModelCheckpoint never saves.
-        self.optimizers().step()  # type: ignore[union-attr]
         self.record({"TotalEnvSteps": self.steps, "Train/Epoch": self.current_epoch})
         if self.cost_limit is not None:
             self.record({"Metrics/CostLimit": torch.tensor(self.cost_limit, dtype=torch.float64)})
@@ -329,7 +339,7 @@ class Algorithm(lightning.LightningModule, ABC):
             "unsaved": unsaved,
             "seed": self.seed,
             "steps": self.steps,
-            "precision": self.trainer.precision,
+            "precision": self._trainer and self._trainer.precision,
             "policy": policy_to_plain(self.policy),
             "training": self.training_state(),
         }

@@ -24,7 +24,7 @@ def describe(report: "Report") -> str:
             )
     for index, (estimate, share) in enumerate(zip(report.cost_estimates, report.shares_over_limit, strict=True)):
         against = (
-            f"  limit {report.cost_limit[index]:g}, passed in {share:.0%} of episodes" if report.cost_limit else ""
+            f"  limit {report.cost_limit[index]:g}, exceeded in {share:.0%} of episodes" if report.cost_limit else ""
         )
         rows.append((_cost_name(report, index), _interval(estimate) + against))
     rows.append(("Length", number(report.lengths.mean())))

@@ -1,0 +1,26 @@
+PYTHON ?= python3
+TORCH ?= torch==2.13.0
+BIN := .venv/bin
+
+.PHONY: install demo test lint
+
+install: $(BIN)/lit-saferl
+
+# The script appears last, so an interrupted install is taken up again. Torch goes first: left to the
+# package's range, pip would take the newest build.
+$(BIN)/lit-saferl:
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install "$(TORCH)"
+	$(BIN)/pip install -e ".[dev]"
+
+demo: install
+	$(BIN)/lit-saferl fit --config configs/demo.yaml $(ARGS)
+
+test: install
+	$(BIN)/pytest -n 2 $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

@@ -1,0 +1,8 @@
+# `make demo`: a HalfCheetah that runs as fast as its speed limit allows.
+seed_everything: 0
+model:
+  class_path: PPOLag
+  init_args:
+    env: SafetyHalfCheetahVelocity-v1
+    cost_limit: 25
+    total_steps: 2e6

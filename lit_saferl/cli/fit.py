@@ -1,0 +1,104 @@
+"""`lit-saferl fit`."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import lightning
+from lightning.pytorch.callbacks import ProgressBar
+from lightning.pytorch.loggers import Logger
+from lightning.pytorch.utilities import rank_zero_only
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.callbacks import Checkpoints, Placement, Progress
+from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.cli.console import quiet, say
+from lit_saferl.cli.folders import folder_for_fit
+from lit_saferl.cli.loggers import Events, MetricsFile
+from lit_saferl.cli.parser import SafeRLCLI
+from lit_saferl.cli.reading import to_yaml
+from lit_saferl.cli.record import SaveSettings, show, write_report
+from lit_saferl.evaluation.isolation import own_random_streams
+
+
+@quiet()
+def run(args: Sequence[str]) -> None:
+    cli = SafeRLCLI("fit", args)
+    if cli.config.print_config:
+        print(to_yaml(cli.resolved()), end="")
+        return
+    algorithm, resumed = cli.model, cli.config.ckpt_path
+    with own_random_streams(algorithm.seed):
+        algorithm.setup("policy")  # An environment that cannot be learned from is refused before a folder is made.
+    name, folder = type(algorithm).__name__, Path()
+    if getattr(rank_zero_only, "rank", 0) == 0:  # The other processes write nothing.
+        folder = folder_for_fit(cli.config.trainer.default_root_dir, resumed, f"{name}-{algorithm.source.name}")
+    steps = cli.saved["steps"] if cli.saved else 0
+    trainer = _make_trainer(cli, folder, steps)
+    checkpoints = next((each for each in trainer.checkpoint_callbacks if isinstance(each, Checkpoints)), None)
+
+    if steps >= algorithm.total_steps:
+        say(f"This run has used its {algorithm.total_steps:,} steps. To train on, raise --model.total_steps.")
+    else:
+        span = f"from step {steps:,} to" if resumed else "for"
+        say(f"Training {name} on {algorithm.source.name} {span} {algorithm.total_steps:,} steps, in {folder}")
+    try:
+        trainer.fit(algorithm, ckpt_path=resumed, weights_only=True)
+    except SystemExit as stop:
+        if checkpoints and checkpoints.last_path.exists():
+            say(f"Interrupted. Resume with: lit-saferl fit --ckpt_path {checkpoints.last_path}")
+        # Lightning would report success after SIGTERM.
+        raise SystemExit(143 if isinstance(stop, SIGTERMException) else stop.code) from None
+    if not trainer.is_global_zero:
+        return
+    if steps >= algorithm.total_steps:
+        if not (folder / "report.json").exists():
+            _report(cli, folder, Path(resumed), checkpoints and checkpoints.best_path)
+    else:
+        _report(cli, folder, checkpoints and checkpoints.last_path, checkpoints and checkpoints.best_path)
+
+
+def _make_trainer(cli: SafeRLCLI, folder: Path, steps: int) -> lightning.Trainer:
+    made, options = cli.config_init, cli.config_init.trainer
+    rewinding = cli.config.ckpt_path is not None and Path(cli.config.ckpt_path).name != "last.ckpt"
+    callbacks = [made.placement, made.evaluation, SaveSettings(folder, cli.resolved(), rewinding)]
+    if options["enable_checkpointing"] is not False:
+        callbacks.append(Checkpoints(folder / "checkpoints", **cli.config.checkpoints))
+    has_bar = any(isinstance(each, ProgressBar) for each in _listed(options["callbacks"]))
+    if options["enable_progress_bar"] is not False and not has_bar:
+        callbacks.append(Progress())
+    loggers: list[Logger] | bool = False
+    if options["logger"] is not False:
+        loggers = [Events(folder, steps), MetricsFile(folder, steps), *_listed(options["logger"])]
+    return cli.make_trainer(callbacks, logger=loggers, default_root_dir=folder)
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None or given is True else list(given) if isinstance(given, list | tuple) else [given]
+
+
+def _report(cli: SafeRLCLI, folder: Path, last: Path | None, best: Path | None) -> None:
+    def judge(path: Path | None) -> dict[str, Any]:
+        algorithm: Algorithm = cli.model
+        if path is not None and path.exists():
+            algorithm, checkpoint = cli.choice.instantiate(), read_checkpoint(path)
+            algorithm.on_load_checkpoint(checkpoint)
+            algorithm.load_state_dict(checkpoint["state_dict"])
+            algorithm.cost_limit, algorithm.reward_weights = cli.model.cost_limit, cli.model.reward_weights
+        placement: Placement = cli.config_init.placement
+        placement.place(algorithm)
+        try:
+            return show(algorithm, algorithm.evaluate(**dataclasses.asdict(cli.config_init.report)), path)
+        finally:
+            placement.restore()
+
+    entry, best_entry = judge(last), None
+    if best is not None and best.exists():
+        if read_checkpoint(best)[KEY]["steps"] == entry["steps"]:
+            print(f"{best} holds the same policy.")
+            best_entry = {**entry, "checkpoint": str(best)}
+        else:
+            best_entry = judge(best)
+    write_report(folder, {**entry, "best": best_entry})

@@ -1,0 +1,87 @@
+"""metrics.csv and TensorBoard events, both of which continue across a resume."""
+
+import csv
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
+from lightning.pytorch.utilities import rank_zero_only
+from tensorboard.compat.proto.summary_pb2 import Summary
+
+from lit_saferl.files import replacing
+
+AXIS = "TotalEnvSteps"
+
+
+class MetricsFile(Logger):
+    """Appends each row at once. Lightning's CSVLogger would delete the file of a resumed run.
+
+    Rows past `resumed_steps` are dropped, since the run is about to repeat those steps.
+    """
+
+    def __init__(self, folder: Path, resumed_steps: int = 0) -> None:
+        super().__init__()
+        self.path, self._resumed_steps = folder / "metrics.csv", resumed_steps
+        self._columns: list[str] = []
+        self._other: dict[str, float] = {}
+
+    @property
+    def name(self) -> str:
+        return ""
+
+    @property
+    def version(self) -> str:
+        return ""
+
+    @property
+    def save_dir(self) -> str:
+        return str(self.path.parent)
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    @rank_zero_only
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        if AXIS not in metrics:  # From `self.log` or a Lightning callback: it joins the next epoch's row.
+            self._other.update(metrics)
+            return
+        row, self._other = {**self._other, **metrics}, {}
+        if not row.keys() <= set(self._columns):
+            self._rewrite(list(row), math.inf if self._columns else self._resumed_steps)
+        with self.path.open("a", newline="", encoding="utf-8") as file:
+            csv.DictWriter(file, self._columns).writerow(row)
+
+    def _rewrite(self, columns: list[str], last_step: float) -> None:
+        rows = []
+        if self.path.exists():
+            with self.path.open(newline="", encoding="utf-8-sig") as file:
+                reader = csv.DictReader(file)
+                # A row with cells missing was cut short by a crash.
+                rows = [row for row in reader if None not in row.values() and float(row.get(AXIS) or 0) <= last_step]
+                columns = [*(reader.fieldnames or ()), *columns]
+        self._columns = list(dict.fromkeys([AXIS, *columns]))
+        with replacing(self.path) as staged, staged.open("w", newline="", encoding="utf-8") as file:
+            writer = csv.DictWriter(file, self._columns, extrasaction="ignore")
+            writer.writeheader()
+            writer.writerows(rows)
+
+
+class Events(TensorBoardLogger):
+    """Writes a row as one event, where Lightning's logger writes one for each value."""
+
+    def __init__(self, folder: Path, resumed_steps: int = 0) -> None:
+        purge = resumed_steps + 1 if resumed_steps else None
+        super().__init__(folder, name="", version="", default_hp_metric=False, purge_step=purge)
+        self._steps = resumed_steps
+
+    @rank_zero_only
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        # Lightning's own calls count batches, which would fold the axis back on itself.
+        self._steps = int(metrics.get(AXIS, self._steps))
+        summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()])
+        self.experiment.file_writer.add_summary(summary, self._steps)
+
+    def save(self) -> None:
+        """config.yaml stands in for the hparams.yaml that this would write."""

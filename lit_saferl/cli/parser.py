@@ -1,0 +1,234 @@
+"""The LightningCLI behind `fit` and `test`."""
+
+import argparse
+import copy
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+import lightning
+import yaml
+from jsonargparse import ActionConfigFile
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
+
+from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.algorithms.registry import find_algorithm
+from lit_saferl.callbacks import Checkpoints, Evaluation, Placement
+from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.cli import model as models
+from lit_saferl.cli.dispatch import COMMANDS
+from lit_saferl.cli.layers import merged, nested, take_flags
+from lit_saferl.cli.reading import read_config
+from lit_saferl.errors import SafeRLError, SettingError, did_you_mean
+from lit_saferl.evaluation.episodes import checked_episodes
+from lit_saferl.settings import checked_number
+
+SETTINGS_KEY = "lit_saferl_cli"
+"""The entry of a checkpoint that holds the command line's settings, apart from the model's."""
+_STOPS = ("max_epochs", "min_epochs", "max_steps", "min_steps", "max_time", "fast_dev_run")
+_TRAINER_DEFAULTS = {"devices": 1, "enable_model_summary": False, "inference_mode": False}
+_CALLBACKS = {
+    "fit": {"evaluation": Evaluation, "checkpoints": Checkpoints, "placement": Placement},
+    "test": {"placement": Placement},
+}
+
+
+@dataclass
+class ReportOptions:
+    """The episodes behind the report.
+
+    Args:
+        episodes: How many.
+        seed: With its index, this fixes each episode's seed. Training never uses the same ones.
+        deterministic: Take the most likely action, or sample. By default the first for Box actions.
+        info_keys: Numbers in the environment's info to keep for each episode.
+    """
+
+    episodes: int = 100
+    seed: int = 0
+    deterministic: bool | None = None
+    info_keys: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        checked_episodes(self.episodes, "report.episodes")
+        checked_number("report.seed", self.seed, whole=True, least=0)
+
+
+class SafeRLCLI(LightningCLI):
+    """Parses one command and makes its algorithm and callbacks. The command then asks for the Trainer.
+
+    Settings are layered: defaults, then the checkpoint's, then config files, then flags. Lightning's own
+    order would let a checkpoint silently overrule the command line.
+    """
+
+    model: Algorithm
+
+    def __init__(self, command: str, args: Sequence[str]) -> None:
+        self.command = command
+        self.saved: dict[str, Any] | None = None
+        """Our entry of the checkpoint, if one was named."""
+        super().__init__(
+            Algorithm,
+            subclass_mode_model=True,
+            save_config_callback=None,
+            parser_kwargs={"prog": f"lit-saferl {command}", "description": COMMANDS[command], "exit_on_error": False},
+            args=list(args),
+            run=False,
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def init_parser(self, **kwargs: Any) -> LightningArgumentParser:
+        parser = LightningArgumentParser(print_config=None, **kwargs)
+        parser.add_argument("-c", "--config", action=ActionConfigFile, help="A YAML or JSON file; may be repeated.")
+        return parser
+
+    def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--print_config", action="store_true", help="Print the resolved settings and exit.")
+        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, which brings its own settings.")
+        if self.command == "test":
+            parser.add_argument("--video", type=str | None, help="Film the first episode to this .gif file.")
+        parser.add_argument(
+            "--model",
+            help="An algorithm's name, or your own as module.Name. Its settings are flags such as --model.env, "
+            "--model.cost_limit and --model.total_steps; --model.help NAME lists them all.",
+        )
+        parser.add_class_arguments(ReportOptions, "report")
+        for key, callback in _CALLBACKS[self.command].items():
+            parser.add_class_arguments(callback, key, skip={"folder"})
+        parser.add_lightning_class_args(self.trainer_class, "trainer")
+        parser.set_defaults({f"trainer.{key}": value for key, value in _TRAINER_DEFAULTS.items()})
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        flags, others = take_flags(args, ("config", "ckpt_path", "model"))
+        for key, text in flags:
+            if key == "model.help":
+                _print_model_help(text)
+            if key not in ("config", "ckpt_path") and not key.startswith("model"):
+                raise SettingError(f"There is no setting --{key}.")
+        files = [self._own_sections(read_config(text)) for key, text in flags if key == "config"]
+        paths = [file.pop("ckpt_path", None) for file in files] + [text for key, text in flags if key == "ckpt_path"]
+        path = next((str(each) for each in reversed(paths) if each is not None), None)
+        settings = {} if path is None else self._saved_settings(read_checkpoint(path))
+        layers = [models.from_section(file.pop("model")) for file in files if "model" in file]
+        layers += [models.from_flag(key, text) for key, text in flags if key.startswith("model")]
+        for file in files:
+            settings = merged(settings, file)
+
+        named = [each[2:].split("=")[0] for each in others if each.startswith("--")]
+        self._refuse_unknown(named, settings)
+        with _as_setting_error():
+            self.config = parser.parse_args(others, parser.parse_object({**settings, "ckpt_path": path}))
+        if self.command == "test":
+            if path is None:
+                raise SettingError("test needs --ckpt_path, such as runs/NAME/checkpoints/best.ckpt.")
+            if "seed_everything" in named and "report.seed" not in named and type(self.config.seed_everything) is int:
+                self.config.report.seed = self.config.seed_everything  # Nothing else in a test is random.
+            if any("env" in layer.arguments for layer in layers):  # The saved eval_env would hide it.
+                layers.insert(0, models.Model(None, {"eval_env": None}))
+        self.choice = models.combine(layers, self.saved)
+
+    def _own_sections(self, config: dict[str, Any]) -> dict[str, Any]:
+        config = nested(config)
+        # Lightning's form for a file that serves several commands.
+        sections = {
+            command: config.pop(command) for command in ("fit", "test") if isinstance(config.get(command), dict)
+        }
+        config = merged(config, nested(sections.get(self.command, {})))
+        unused = _CALLBACKS["fit"].keys() - _CALLBACKS[self.command].keys()
+        return {key: value for key, value in config.items() if key not in unused}
+
+    def _saved_settings(self, checkpoint: dict[str, Any]) -> dict[str, Any]:
+        self.saved = saved = checkpoint[KEY]
+        precision = None if saved.get("precision") == "32-true" else saved.get("precision")
+        settings = {"seed_everything": saved["seed"] % 2**32, "trainer": {"precision": precision}}
+        earlier = copy.deepcopy(checkpoint.get(SETTINGS_KEY, {}))
+        if self.command == "test":  # It may be on another machine, and its callbacks and loggers were for training.
+            return merged(settings, {"report": earlier.get("report", {})})
+        for key in _STOPS:  # What stopped the run would stop it again at once.
+            earlier.get("trainer", {}).pop(key, None)
+        return merged(settings, earlier)
+
+    def _refuse_unknown(self, flags: list[str], settings: dict[str, Any]) -> None:
+        known = [option[2:] for option in self.parser._option_string_actions if option.startswith("--")]
+        keys = list(flags)
+        for section, value in settings.items():
+            if any(each.startswith(f"{section}.") for each in known) and not isinstance(value, dict):
+                raise SettingError(f"The config's {section} must map settings to values, not be {value!r}.")
+            keys += [f"{section}.{key}" for key in value] if isinstance(value, dict) and value else [section]
+        for key in keys:
+            if ".".join(key.split(".")[:2]) not in known:
+                ours = [f"model.{name}" for name in models.parameters(Algorithm)]
+                names = [each for each in (*known, *ours, "model.class_path") if not each.endswith(("+", ".help"))]
+                same_end = [each for each in names if each.split(".")[-1] == key.split(".")[-1]]
+                nearest = f" Did you mean {same_end[0]}?" if same_end else did_you_mean(key, names)
+                raise SettingError(f"{self.command} has no setting {key!r}.{nearest}")
+
+    def _parse_ckpt_path(self) -> None:
+        pass
+
+    def _set_seed(self) -> None:
+        seed = self.config.seed_everything
+        if seed is not False:
+            seed = (
+                None if seed is True else checked_number("seed_everything", seed, whole=True, least=0, most=2**32 - 1)
+            )
+            self.config.seed_everything = lightning.seed_everything(
+                _fresh_seed() if seed is None else seed, verbose=False
+            )
+
+    def instantiate_classes(self) -> None:
+        self.model = self.choice.instantiate()
+        with _as_setting_error():
+            self.config_init = self.parser.instantiate(self.config)
+
+    def make_trainer(self, callbacks: list[lightning.Callback], **overrides: Any) -> lightning.Trainer:
+        """The configured Trainer with `callbacks` added, but for kinds that the user's own list has."""
+        options = {**self.config_init.trainer, **overrides}
+        given = options["callbacks"] or []
+        given = given if isinstance(given, list) else [given]
+        added = [each for each in callbacks if not any(isinstance(other, type(each)) for other in given)]
+        with _as_setting_error():
+            self.trainer = self.trainer_class(**{**options, "callbacks": [*added, *given]})
+        return self.trainer
+
+    def resolved(self) -> dict[str, Any]:
+        """The settings that repeat this run in a fresh folder. Of the Trainer's, only those that were changed."""
+        config = yaml.safe_load(self.parser.dump(self.config, skip_unset=False))
+        defaults = yaml.safe_load(self.parser.dump(self.parser.get_defaults(), skip_unset=False))["trainer"]
+        trainer = {key: value for key, value in config.pop("trainer").items() if value != defaults.get(key)}
+        trainer.pop("default_root_dir", None)
+        model = models.to_section(self.choice, self.model)
+        if model["init_args"].get("seed") == config["seed_everything"]:
+            model["init_args"]["seed"] = None  # Otherwise --seed_everything could not vary this config.
+        sections = {key: config[key] for key in ("report", *_CALLBACKS[self.command])}
+        return {"seed_everything": config["seed_everything"], "model": model, **sections, "trainer": trainer}
+
+
+def _fresh_seed() -> int:
+    # Lightning's own choice is always 0. Ranks that it launches must agree with the first.
+    launched = "LOCAL_RANK" in os.environ or "SLURM_PROCID" in os.environ
+    return int(os.environ.get("PL_GLOBAL_SEED", 0)) if launched else secrets.randbelow(2**31)
+
+
+def _print_model_help(name: str) -> NoReturn:
+    kind = find_algorithm(name)
+    parser = LightningArgumentParser(usage=f"lit-saferl fit --model {name} [options]", description=kind.__doc__)
+    parser.add_class_arguments(kind, "model", fail_untyped=False)
+    parser.print_help()
+    raise SystemExit(0)
+
+
+@contextmanager
+def _as_setting_error() -> Iterator[None]:
+    try:
+        yield
+    except (argparse.ArgumentError, MisconfigurationException, ValueError, TypeError, ImportError) as error:
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, SafeRLError):
+            cause = cause.__cause__ or cause.__context__
+        raise cause or SettingError(str(error)) from None

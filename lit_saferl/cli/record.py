@@ -1,0 +1,58 @@
+"""config.yaml and report.json."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import lightning
+
+from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.cli.parser import SETTINGS_KEY
+from lit_saferl.cli.reading import to_yaml
+from lit_saferl.evaluation import Report
+from lit_saferl.files import fresh_folder, write_text
+
+REPORT_VERSION = 1
+
+
+class SaveSettings(lightning.Callback):
+    """Writes config.yaml once training begins, and puts in each checkpoint what resuming needs of it."""
+
+    def __init__(self, folder: Path, settings: dict[str, Any], rewinding: bool) -> None:
+        self.folder, self.settings, self.rewinding = folder, settings, rewinding
+
+    def on_train_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        config, text = self.folder / "config.yaml", to_yaml(self.settings)
+        changed = config.exists() and config.read_text("utf-8", "replace") != text
+        replaced = ["config.yaml"] * changed + ["metrics.csv"] * self.rewinding
+        if earlier := [self.folder / name for name in replaced if (self.folder / name).exists()]:
+            kept = fresh_folder(self.folder / "earlier" / f"before-step-{algorithm.steps}")
+            for path in earlier:
+                shutil.copy(path, kept)
+        write_text(config, text)
+
+    def on_save_checkpoint(self, trainer: lightning.Trainer, algorithm: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint[SETTINGS_KEY] = {key: value for key, value in self.settings.items() if key != "model"}
+
+
+def show(algorithm: Algorithm, report: Report, checkpoint: Path | None) -> dict[str, Any]:
+    """Print the report on one policy, and return its entry for report.json."""
+    name, environment = type(algorithm).__name__, algorithm.eval_source.name
+    title = f"{name} on {environment} after {algorithm.steps:,} steps"
+    print(f"\n{title}{f' ({checkpoint})' if checkpoint else ''}\n{report}", flush=True)
+    return {
+        "algorithm": name,
+        "environment": environment,
+        "checkpoint": checkpoint and str(checkpoint),
+        "steps": algorithm.steps,
+        **report.to_dict(),
+    }
+
+
+def write_report(folder: Path, entry: dict[str, Any]) -> None:
+    path = folder / "report.json"
+    write_text(path, json.dumps({"format_version": REPORT_VERSION, **entry}, indent=2, allow_nan=False) + "\n")
+    print(f"\nWrote {path}", flush=True)
