@@ -60,7 +60,7 @@ def _checked(name: str, value: Any, kind: Any, bounds: Mapping[str, Any]) -> Any
     choices = arguments if origin is Literal else (True, False) if kind is bool else None
     if choices is not None and value not in choices:
         raise SettingError(f"{name} must be one of {', '.join(map(str, choices))}, not {value!r}.")
-    return value
+    return value if choices is None else choices[choices.index(value)]  # The builtin, for a NumPy string or bool.
 
 
 @dataclasses.dataclass(frozen=True)

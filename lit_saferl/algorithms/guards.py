@@ -13,8 +13,6 @@ def check_trainer(trainer: lightning.Trainer) -> None:
             f"precision {trainer.precision} is not supported: probability ratios and small steps do not "
             f"survive half-precision weights or loss scaling. Use one of {', '.join(PRECISIONS)}."
         )
-    if trainer.gradient_clip_val:
-        raise SettingError("The Trainer's gradient_clip_val has no effect. Set optimization.max_grad_norm.")
 
 
 class CloseOnException(lightning.Callback):

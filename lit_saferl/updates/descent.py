@@ -55,6 +55,15 @@ class Descent:
         for name in names:
             self.vectors[name].grad = None
 
+    def release(self) -> None:
+        """Give each parameter its own memory again, after the last step.
+
+        Matrix products round differently on unaligned views, so the policy would differ from its saved copy.
+        """
+        for parameters in self.parameters.values():
+            for parameter in parameters:
+                parameter.data = parameter.data.clone()
+
 
 def flatten(tensors: Sequence[Tensor]) -> Tensor:
     return torch.cat([tensor.reshape(-1) for tensor in tensors])

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl import processes
+from lit_saferl.algorithms.arguments import to_plain
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.batches import Offer, Rollout, map_tensors
 from lit_saferl.catalog import names_where
@@ -83,7 +84,13 @@ class OnPolicy(Algorithm):
         self.networks = {"actor": actor, "critic": critic, "cost_critic": cost_critic}
         self.memory, self.exploration, self.rollout = memory, exploration, rollout
         self.advantage, self.optimization, self.target = advantage, optimization, target
-        self.encoder = None if encoder is None else EncoderFactory(encoder, encoder_kwargs)
+        plain, unsaved = to_plain({"encoder_kwargs": encoder_kwargs})
+        if unsaved:
+            raise SettingError(
+                "encoder_kwargs must fit in a checkpoint: numbers, strings, and lists and dicts of them. "
+                "Make other objects inside the encoder."
+            )
+        self.encoder = None if encoder is None else EncoderFactory(encoder, plain["encoder_kwargs"])
         self.normalize_observations, self.warm_start = normalize_observations, warm_start
         self.span = memory.sequence_length if memory.cell else 1
         self.seconds = 0.0
@@ -159,8 +166,10 @@ class OnPolicy(Algorithm):
     def train_dataloader(self) -> RolloutDataset:
         assert self._adapter is not None
         self._dataset = RolloutDataset(self._adapter, self.policy, self.episodes, self.rollout, self.seed, self._plan)
-        if self._paused is not None and len(self._paused["first"]) == self._adapter.num_envs:
-            self._dataset.load_state_dict(self._paused)
+        paused, adapter = self._paused, self._adapter
+        # The run may resume on other environments than it was saved with, which then begin afresh.
+        if paused is not None and len(paused["first"]) == adapter.num_envs and adapter.state_dict() is not None:
+            self._dataset.load_state_dict(paused)
         return self._dataset
 
     @property
@@ -209,6 +218,7 @@ class OnPolicy(Algorithm):
             else None,
         )
         statistics = self.update(learner, self._offer(rollout))
+        self.advance_global_step()
         # Only now, so that the update saw the very features that the policy acted on.
         self.policy.normalizer.update(rollout.observation.flatten(0, 1))
         self.steps = int(self.episodes.total[-1])
@@ -267,6 +277,7 @@ class OnPolicy(Algorithm):
         self.record({"Time/FPS": float(self.episodes.newest[-1]) / (collecting + update)})
 
     def on_train_end(self) -> None:
+        self.descent.release()
         if not self.episodes.any_ended:
             warnings.warn(self.notes()[0], stacklevel=1)
 

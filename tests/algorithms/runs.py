@@ -1,0 +1,75 @@
+"""Short runs of tiny algorithms."""
+
+import lightning
+import torch
+
+import lit_saferl
+
+TINY = {"hidden": (8,), "activation": "tanh", "init": "orthogonal", "lr": 0.01, "weight_decay": 0.0}
+GRU = {"cell": "gru", "size": 4, "sequence_length": 4}
+LSTM = {**GRU, "cell": "lstm"}
+
+
+def make(name, env, **settings):
+    """By default three rollouts, each of 8 decisions in 4 environments."""
+    small = {
+        "cost_limit": 1.0,
+        "total_steps": 96,
+        "num_envs": 4,
+        "seed": 0,
+        "actor": TINY,
+        "critic": TINY,
+        "cost_critic": TINY,
+        "rollout": {"size": 32, "stagger": True},
+        "optimization": {"passes": 2, "batch_size": 16, "target_kl": None, "decay": True},
+    }
+    kind = getattr(lit_saferl, name) if isinstance(name, str) else name
+    return kind(env, **{**small, **settings})
+
+
+def quiet_trainer(*callbacks, **options):
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    return lightning.Trainer(
+        accelerator="cpu", enable_model_summary=False, callbacks=list(callbacks), **{**quiet, **options}
+    )
+
+
+class Recorder(lightning.Callback):
+    """Keeps each epoch's rollout and row of metrics."""
+
+    def __init__(self):
+        self.rollouts, self.rows = [], []
+
+    def on_train_batch_start(self, trainer, algorithm, batch, batch_idx):
+        self.rollouts.append(batch)
+
+    def on_train_epoch_end(self, trainer, algorithm):
+        self.rows.append(dict(algorithm.metrics))
+
+
+def fit(algorithm, *callbacks, save=None, resume=None, **options):
+    recorder = Recorder()
+    trainer = quiet_trainer(recorder, *callbacks, **options)
+    trainer.fit(algorithm, ckpt_path=resume)
+    if save:
+        trainer.save_checkpoint(save)
+    return recorder
+
+
+def weights(module):
+    return torch.cat([parameter.detach().flatten() for parameter in module.parameters()])
+
+
+def play(policy, env, steps=12):
+    """The actions that `predict` takes, from fixed seeds."""
+    observation, info = env.reset(seed=1)
+    policy.reset(seed=2)
+    actions = []
+    for _ in range(steps):
+        action = policy.predict(observation, info)
+        actions.append(torch.as_tensor(action).tolist())
+        observation, _, terminated, truncated, info = env.step(action)
+        if terminated or truncated:
+            observation, info = env.reset()
+            policy.reset()
+    return actions

@@ -1,0 +1,54 @@
+import dataclasses
+from typing import Literal
+
+import numpy as np
+import pytest
+
+from lit_saferl.errors import SettingError
+from lit_saferl.settings import Settings, setting
+
+
+@dataclasses.dataclass(frozen=True)
+class Oven(Settings):
+    heat: float = setting(0.5, above=0, most=1)
+    trays: int = setting(1, least=1)
+    widths: tuple[int, ...] = setting((2, 3), least=1)
+    timer: float | None = setting(None, least=0)
+    mode: Literal["fan", "grill"] | None = "fan"
+    lamp: bool = True
+
+
+def test_values_become_builtins_of_the_declared_type():
+    oven = Oven(np.float32(1), 1e3, np.array([4, 5]), 0, np.str_("grill"), np.False_)
+    values = dataclasses.astuple(oven)
+    assert values == (1.0, 1000, (4, 5), 0.0, "grill", False)
+    assert [type(value) for value in values] == [float, int, tuple, float, str, bool]
+    assert type(oven.widths[0]) is int
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"heat": 0}, "Oven.heat must be a finite number above 0 and at most 1, not 0."),
+        ({"heat": 1.01}, "at most 1"),
+        ({"heat": float("nan")}, "finite"),
+        ({"heat": "0.5"}, "not '0.5'"),
+        ({"heat": None}, "not None"),
+        ({"timer": float("inf")}, "finite"),
+        ({"trays": 1.5}, "whole number at least 1"),
+        ({"trays": True}, "not True"),
+        ({"widths": [3, 0]}, "Oven.widths .* not 0"),
+        ({"mode": "steam"}, "one of fan, grill"),
+        ({"lamp": "yes"}, "one of True, False"),
+        ({"tray": 2}, "Did you mean trays"),
+    ],
+)
+def test_a_bad_value_is_named_with_what_is_allowed(change, message):
+    with pytest.raises(SettingError, match=message):
+        Oven().updated(change)
+
+
+def test_updating_keeps_the_other_fields_and_the_original():
+    oven = Oven(heat=0.25)
+    assert oven.updated({"mode": None}) == Oven(heat=0.25, mode=None)
+    assert oven.mode == "fan"
