@@ -29,6 +29,8 @@ class Budget(HostState):
     def spend(self, state: Tensor, cost: Tensor, length: Tensor) -> Tensor:
         """The `state` (envs, 2) after a decision of `cost` (envs, 1) and `length` (envs,) raw steps."""
         left = (state[:, 0] - cost[:, 0] / self.unit) / self.gamma**length
+        # Spending the budget exactly is within the limit, whichever way the shares happened to round.
+        left = torch.where((state[:, 0] > 0) & (left > -1e-4), left.relu(), left)
         return torch.stack([left.clamp(-1, 10), state[:, 1] + length], -1)
 
     def features(self, state: Tensor) -> Tensor:

@@ -1,0 +1,99 @@
+import pytest
+import torch
+from torch import tensor
+
+from lit_saferl.constraints.barrier import Barrier, BarrierWeight
+from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
+from lit_saferl.constraints.pid import PID, PIDMultiplier
+from lit_saferl.constraints.switch import ObjectiveSwitch, Switch
+from lit_saferl.constraints.target import Target
+from lit_saferl.errors import SettingError
+from tests.constraints.signals import follow, signal
+
+
+def lagrange(**settings):
+    return LagrangeMultiplier(Lagrange(**{"lr": 0.1, "damping": 0, "initial": 0, "max": None, **settings}))
+
+
+def test_the_margin_follows_the_spread_within_its_bounds():
+    target = Target(margin=0.5, min_margin=0.1, max_margin=0.3)
+    assert target.below(tensor([10.0, 10, 20, 0]), tensor([0.0, 4, 100, 5])).tolist() == pytest.approx([9, 8, 14, 0])
+    with pytest.raises(SettingError, match="min_margin"):
+        Target(min_margin=0.5, max_margin=0.3)
+
+
+def test_the_error_is_relative_bounded_and_zero_without_a_unit():
+    assert signal([15.0, 1000, -50, 0], [10.0, 10, 10, 0]).error.tolist() == [0.5, 3, -3, 0]
+
+
+def test_the_relative_rule_integrates_and_damps_each_constraint_apart():
+    costs = [[20.0, 1.0], [15.0, 3.0], [5.0, 2.0]]  # Errors of 1, 0.5, −0.5 and of −0.5, 0.5, 0.
+    found = follow(lagrange(rule="relative", damping=0.2), costs, [10.0, 2.0])
+    assert found == pytest.approx([0.1 + 0.2, 0, 0.15 + 0.1, 0.05 + 0.1, 0.1 - 0.1, 0.05])
+
+
+def test_the_sgd_rule_is_projected_ascent_in_cost_units():
+    assert follow(lagrange(rule="sgd", initial=0.5), [60.0, 4.0]) == pytest.approx([5.5, 4.9])
+    assert follow(lagrange(rule="sgd", initial=0.5), [0.0, 12.0]) == pytest.approx([0, 0.2])
+
+
+def test_the_adam_rule_matches_torch():
+    costs, expected = [30.0, 12.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 90.0, 70.0], []
+    multiplier = torch.tensor(0.001, dtype=torch.float64, requires_grad=True)
+    adam = torch.optim.Adam([multiplier], lr=0.035)
+    for cost in costs:
+        adam.zero_grad()
+        (-multiplier * (cost - 10)).backward()
+        adam.step()
+        expected.append(multiplier.data.clamp_(min=0).item())
+    assert 0 in expected
+    assert follow(lagrange(rule="adam", lr=0.035, initial=0.001), costs) == pytest.approx(expected)
+
+
+def test_the_cap_stops_the_integral_winding_up():
+    constraint = lagrange(rule="relative", lr=1, max=2)
+    assert follow(constraint, [40.0, 40.0]) == [2, 2]
+    assert constraint.saturated
+    constraint.update(signal(5.0))
+    assert constraint.multipliers.tolist() == [1.5]
+    assert not constraint.saturated
+
+
+def pid(**settings):
+    plain = {"kp": 0, "ki": 0, "kd": 0, "p_smoothing": 0, "d_smoothing": 0, "delay": 1, "initial": 0, "max": None}
+    return PIDMultiplier(PID(**{**plain, "relative": False, **settings}))
+
+
+def test_the_papers_pid_is_reached_by_settings():
+    constraint = pid(kp=0.1, ki=0.01, kd=0.2, p_smoothing=0.75, d_smoothing=0.5, delay=2, initial=0.5)
+    # Errors 8, 4, −8, −8. P: 2, 2.5, −0.125, −2.09375. I: 0.58, 0.62, 0.54, 0.46.
+    # Smoothed costs 9, 11.5, 6.75, 4.375, so the rises over two updates are 9, 11.5, 0, 0.
+    expected = [0.2 + 0.58 + 1.8, 0.25 + 0.62 + 2.3, -0.0125 + 0.54, -0.209375 + 0.46]
+    assert follow(constraint, [18.0, 14.0, 2.0, 2.0]) == pytest.approx(expected)
+
+
+def test_the_pid_integral_and_output_stay_within_bounds():
+    assert follow(pid(ki=1, max=3), [0.0, 11.0, 50.0, 9.0]) == [0, 1, 3, 2]
+    assert follow(pid(kp=1, max=3), [0.0, 50.0]) == [0, 3]
+
+
+def test_the_relative_pid_controls_each_cost_as_a_share_of_its_target():
+    found = follow(pid(kp=1, ki=0.1, kd=2, relative=True), [[10.0, 300.0], [15.0, 200.0]], [10.0, 100.0])
+    assert found[2:] == pytest.approx([0.5 + 0.05 + 2 * 0.5, 1 + 0.3 + 0])
+
+
+def test_the_barrier_weight_is_kappa_over_slack_and_greatest_without_any():
+    costs = [0.0, 8.0, 9.99, 10.0, 12.0]
+    assert follow(BarrierWeight(Barrier(kappa=0.1, max=4, relative=True)), costs) == pytest.approx([0.1, 0.5, 4, 4, 4])
+    paper = BarrierWeight(Barrier(kappa=0.1, max=4, relative=False))
+    assert follow(paper, costs) == pytest.approx([0.01, 0.05, 4, 4, 4])
+
+
+@pytest.mark.parametrize(
+    ("costs", "multipliers", "reward_weight"),
+    [([10.5, 1.0], [0, 0], 1), ([12.0, 1.0], [1, 0], 0), ([15.0, 2.0], [0, 1], 0)],
+)
+def test_the_switch_works_on_reward_or_on_the_relatively_worst_cost(costs, multipliers, reward_weight):
+    switch = ObjectiveSwitch(Switch(tolerance=0.1))
+    assert follow(switch, [[99.0, 99.0], costs], [10.0, 1.0])[2:] == multipliers
+    assert switch.offer(None).reward_weight == reward_weight

@@ -1,0 +1,63 @@
+import pytest
+import torch
+from torch import tensor
+
+from lit_saferl.constraints.target import Target
+from lit_saferl.data.episodes import Episodes
+
+LIMIT = tensor([10.0], dtype=torch.float64)
+
+
+def started(staggered, window=10):
+    episodes = Episodes(1, 1, window)
+    episodes.restart(tensor(staggered))
+    return episodes
+
+
+def record(episodes, costs, ended):
+    """Each environment's steps as a list. A step's reward is ten times its cost."""
+    cost, ended = tensor(costs, dtype=torch.float32).T[..., None], tensor(ended, dtype=torch.bool).T
+    return episodes.record(10 * cost, cost, torch.ones_like(ended, dtype=torch.int64), ended)[..., 0].T.tolist()
+
+
+def test_episodes_carry_over_rollouts():
+    episodes = started([False, False])
+    assert record(episodes, [[1, 2], [5, 6]], [[0, 0], [0, 0]]) == [[0, 1], [0, 5]]
+    assert episodes.signal(LIMIT, Target()) is None
+    assert record(episodes, [[3, 4], [7, 8]], [[1, 0], [0, 1]]) == [[3, 0], [11, 18]]
+    assert episodes.recent.episodes.tolist() == [[60, 6, 3], [260, 26, 4]]
+    assert record(episodes, [[1], [1]], [[0], [0]]) == [[4], [0]]
+
+
+def test_only_the_first_episode_of_a_staggered_environment_is_left_out():
+    episodes = started([False, True, True])
+    record(episodes, [[1, 1], [2, 3], [4, 4]], [[0, 1], [1, 1], [0, 0]])
+    record(episodes, [[1, 1], [5, 5], [4, 7]], [[0, 0], [1, 0], [1, 1]])
+    assert episodes.recent.episodes[:, 1].tolist() == [2, 3, 5, 7]
+
+
+def test_metrics_are_means_over_the_window():
+    episodes = started([False], window=2)
+    record(episodes, [[100, 1]], [[1, 1]])
+    assert episodes.recent.compute().tolist() == [505, 50.5, 1]
+    record(episodes, [[2, 3]], [[0, 1]])
+    metrics = episodes.metrics(episodes.recent.compute(), [1.0])
+    assert [metrics[f"Metrics/Ep{name}"].item() for name in ("Ret", "Cost", "Len")] == [30, 3, 1.5]
+
+
+@pytest.mark.parametrize(("estimate", "cost"), [("episodes", 4), ("rollout", 10)])
+def test_episode_cost_is_estimated_from_finished_episodes_or_the_newest_steps(estimate, cost):
+    episodes = started([False])
+    record(episodes, [[1, 1, 3, 3]], [[0, 1, 0, 1]])
+    record(episodes, [[5]], [[0]])
+    signal = episodes.signal(LIMIT, Target(margin=0.5, min_margin=0, max_margin=1, estimate=estimate))
+    assert (signal.estimate.item(), signal.target.item()) == (cost, 10 - 0.5 * 2)
+
+
+@pytest.mark.parametrize("cost", [0.001, 1000])
+def test_any_cost_is_an_error_under_a_limit_of_zero(cost):
+    episodes = started([False])
+    record(episodes, [[0, 0]], [[0, 1]])
+    assert episodes.signal(0 * LIMIT, Target()).error.item() == 0
+    record(episodes, [[cost, 0]], [[0, 1]])
+    assert episodes.signal(0 * LIMIT, Target()).error.item() == 3
