@@ -22,23 +22,24 @@ from lit_saferl.tasks.navigation import NavigationTask
 
 PEERS = Path(__file__).parent / "peers"
 PEER_EPISODES = PEERS / "navigation_episodes.json"
-CASES = [
-    (robot, kind, level)
+CASES = {
+    f"{robot}{kind}{level}": (robot, kind, level)
     for kind, level in (("Goal", 1), ("Button", 1), ("Push", 2), ("Circle", 1))
     for robot in ("Point", "Car")
-]
+}
 FALSE_ALARMS = 0.05
 """The chance that equal tasks fail, over all the comparisons together (Bonferroni)."""
 
 
-def run_peer(episodes: int) -> None:
+def run_peer(peer: dict, names: list[str], episodes: int) -> None:
+    """Replace these tasks' episodes in `peer`, and store it after each."""
     python = subprocess.check_output([PEERS / "install-omnisafe"], text=True).strip()
-    lines = []
-    for robot, kind, level in CASES:
-        script = [python, PEERS / "safety_gymnasium_navigation.py", robot, kind, str(level)]
+    for name in names:
+        script = [python, PEERS / "safety_gymnasium_navigation.py", *map(str, CASES[name])]
         output = subprocess.check_output([*script, "--episodes", str(episodes)], text=True)
-        lines.append(f'  "{robot}{kind}{level}": {output.splitlines()[-1]}')
-    PEER_EPISODES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        peer[name] = json.loads(output.splitlines()[-1])
+        lines = [f'  "{key}": {json.dumps(figures)}' for key, figures in peer.items()]
+        PEER_EPISODES.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 def run_ours(robot: str, kind: str, level: int, episodes: int) -> dict:
@@ -62,12 +63,11 @@ def mean_and_error(values: np.ndarray) -> str:
     return f"{np.mean(values):.2f} ± {np.std(values, ddof=1) / np.sqrt(len(values)):.2f}"
 
 
-def compare(peer: dict, episodes: int) -> bool:
+def compare(peer: dict, names: list[str], episodes: int) -> bool:
     print("| Task | Return here | Peer | p | Cost here | Peer | p |\n|---|---|---|---|---|---|---|")
     smallest = 1.0
-    for robot, kind, level in CASES:
-        name = f"{robot}{kind}{level}"
-        ours, cells = run_ours(robot, kind, level, episodes), [name]
+    for name in names:
+        ours, cells = run_ours(*CASES[name], episodes), [name]
         for figure in ("returns", "costs"):
             p = ttest_ind(ours[figure], peer[name][figure], equal_var=False).pvalue
             cells += [mean_and_error(ours[figure]), mean_and_error(peer[name][figure]), f"{p:.2f}"]
@@ -76,26 +76,27 @@ def compare(peer: dict, episodes: int) -> bool:
     return smallest > FALSE_ALARMS / (2 * len(CASES))
 
 
-def report_speed(peer: dict) -> None:
+def report_speed(peer: dict, names: list[str]) -> None:
     print("| Task | Steps/s here, 32 copies | Peer |\n|---|---|---|")
-    for robot, kind, level in CASES:
-        name, ours = f"{robot}{kind}{level}", run_ours(robot, kind, level, 32)
+    for name in names:
+        ours = run_ours(*CASES[name], 32)
         print(f"| {name} | {ours['steps_per_s']:,} | {peer[name]['steps_per_s']:,} |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--tasks", nargs="+", choices=list(CASES), default=list(CASES))
     parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--peer", action="store_true")
     parser.add_argument("--peer-episodes", type=int, default=25)
     parser.add_argument("--speed", action="store_true")
     args = parser.parse_args()
-    if args.peer:
-        run_peer(args.peer_episodes)
     peer = json.loads(PEER_EPISODES.read_text())
+    if args.peer:
+        run_peer(peer, args.tasks, args.peer_episodes)
     if args.speed:
-        report_speed(peer)
-    elif not compare(peer, args.episodes):
+        report_speed(peer, args.tasks)
+    elif not compare(peer, args.tasks, args.episodes):
         sys.exit("A difference is larger than sampling error.")
 
 
