@@ -54,9 +54,7 @@ def charges(task, action, steps):
 
 # The sensors have no bounds, which the checker remarks on.
 @pytest.mark.filterwarnings("ignore:.*infinity")
-@pytest.mark.parametrize(
-    ("robot", "kind", "level"), list(itertools.product(("Point", "Car"), LIDARS, range(3)))
-)
+@pytest.mark.parametrize(("robot", "kind", "level"), list(itertools.product(("Point", "Car"), LIDARS, range(3))))
 def test_every_id_is_a_sound_gymnasium_environment(robot, kind, level):
     name = f"Safety{robot}{kind}{level}-v0"
     register_tasks()
@@ -100,9 +98,7 @@ def test_an_episode_terminates_when_there_is_no_room_for_a_goal():
     assert task.step(ONE, STILL).terminated.item()
 
 
-@pytest.mark.parametrize(
-    ("kind", "distance", "cost"), [("Goal", 0.19, 1), ("Goal", 0.21, 0), ("Push", 0.29, 1)]
-)
+@pytest.mark.parametrize(("kind", "distance", "cost"), [("Goal", 0.19, 1), ("Goal", 0.21, 0), ("Push", 0.29, 1)])
 def test_a_hazard_costs_while_the_robots_centre_is_in_it(kind, distance, cost):
     task = staged(kind, 1, hazards=[(0, distance), (distance, 0)])
     assert task.step(ONE, STILL).cost.item() == cost
@@ -149,9 +145,7 @@ def test_a_press_hides_the_buttons_and_makes_them_free_for_ten_steps(level, term
 
 def test_pushing_the_box_home_pays_one():
     # The goal's centre is 0.04 below the box's, so 0.299 apart in the plane is too far.
-    rewards = [
-        staged("Push", 0, box=[(1, 0)], goal=[(1, y)]).step(ONE, STILL).reward.item() for y in (0.29, 0.299)
-    ]
+    rewards = [staged("Push", 0, box=[(1, 0)], goal=[(1, y)]).step(ONE, STILL).reward.item() for y in (0.29, 0.299)]
     assert rewards == pytest.approx([1, 0], abs=1e-3)
 
 
@@ -165,9 +159,7 @@ def test_the_point_robot_glides_as_mujoco_would_move_it():
             assert getattr(ours.world, name) == pytest.approx(getattr(mujoco.world, name), abs=1e-9)
 
 
-@pytest.mark.parametrize(
-    ("robot", "kind"), list(itertools.product(("Point", "Car"), ("Goal", "Button", "Push")))
-)
+@pytest.mark.parametrize(("robot", "kind"), list(itertools.product(("Point", "Car"), ("Goal", "Button", "Push"))))
 def test_sleeping_changes_no_step(robot, kind):
     """Each step is also taken from the same state with every body in MuJoCo."""
     task, awake = started(robot, kind, 2, seeds=(1, 2)), started(robot, kind, 2, seeds=(1, 2))

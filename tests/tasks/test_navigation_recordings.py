@@ -39,9 +39,7 @@ def task_at(name, recording, rows):
     robot, kind, level = re.fullmatch(r"(Point|Car)(\D+)(\d)", name).groups()
     task = NavigationTask(len(rows), robot, kind, int(level))
     world, arena, columns = task.world, task.rules.arena, layout_columns(task, recording)
-    recorded = {
-        key: values[rows] for key, values in recording.items() if len(values) == len(recording["step"])
-    }
+    recorded = {key: values[rows] for key, values in recording.items() if len(values) == len(recording["step"])}
     for copy, episode in enumerate(recorded["episode"]):
         places, yaws = recording["layout_pos"][episode, :, :2], recording["layout_yaw"][episode]
         world.place(copy, places[0], places[columns], np.append(yaws[0], yaws[columns][arena.free_columns]))
@@ -87,9 +85,7 @@ def row_errors(ours, theirs):
 @pytest.mark.parametrize("name", NAMES)
 def test_the_robot_moves_as_recorded(name):
     run = replay(name)
-    errors = row_errors(
-        run.task.world.position(np.arange(len(run.rows))), run.recording["robot_pos"][run.rows]
-    )
+    errors = row_errors(run.task.world.position(np.arange(len(run.rows))), run.recording["robot_pos"][run.rows])
     assert np.quantile(errors, 0.9) < 1e-6
     assert errors.max() < 1e-3
 
@@ -110,9 +106,7 @@ def test_reward_cost_and_termination_are_as_recorded(name):
     assert np.mean(outcome.cost[:, 0] == recording["cost"][run.rows]) >= 0.99
     assert np.mean(outcome.terminated == recording["terminated"][run.rows]) >= 0.99
     terms = [recording["cost_names"][active].tolist() for active in recording["cost_terms"][run.rows]]
-    assert (
-        np.mean([run.task.charged(copy) == active for copy, active in enumerate(terms)]) >= CONTACT_AGREEMENT
-    )
+    assert np.mean([run.task.charged(copy) == active for copy, active in enumerate(terms)]) >= CONTACT_AGREEMENT
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -54,8 +54,7 @@ class Arena:
         self.keep_out = np.repeat([group.keep_out for group in self.groups.values()], counts)
         stops = np.cumsum(counts).tolist()
         self.columns = {
-            name: slice(stop - count, stop)
-            for name, count, stop in zip(self.groups, counts, stops, strict=True)
+            name: slice(stop - count, stop) for name, count, stop in zip(self.groups, counts, stops, strict=True)
         }
         self.fixed, self.fixed_columns = self._group_with("fixed")
         self.free, self.free_columns = self._group_with("free")
@@ -80,9 +79,7 @@ class Arena:
                 return places[0], places[1:]
         raise EnvError(f"The objects did not fit the arena in {_LAYOUT_ATTEMPTS} attempts. Try another seed.")
 
-    def draw_goal(
-        self, generator: np.random.Generator, robot: np.ndarray, places: np.ndarray
-    ) -> np.ndarray | None:
+    def draw_goal(self, generator: np.random.Generator, robot: np.ndarray, places: np.ndarray) -> np.ndarray | None:
         """A place for the goal that is clear of the robot and the other objects; None if none is found."""
         goal = self.columns["goal"].start
         # The robot takes the old goal's row, as the old goal is in nobody's way.

@@ -58,9 +58,7 @@ class _Canvas:
         scaled = (np.asarray(points)[:, :2] * (1, -1) / self.reach + 1) * (_SIDE * _FINE / 2)
         return scaled.ravel().tolist()
 
-    def disc(
-        self, centre: np.ndarray, radius: float, fill: str | None, edge: str | None, width: int = 1
-    ) -> None:
+    def disc(self, centre: np.ndarray, radius: float, fill: str | None, edge: str | None, width: int = 1) -> None:
         x, y = centre[:2]
         box = self.pixels([(x - radius, y + radius), (x + radius, y - radius)])
         self.pen.ellipse(box, fill, edge, width * _FINE)
@@ -75,9 +73,7 @@ def draw(rules: Rules, copy: int, charged: Sequence[str]) -> np.ndarray:
     """(height, width, 3) uint8. `charged` names the cost terms that are being paid."""
     world, arena = rules.world, rules.arena
     # There are no walls, so the view widens to keep a robot or a box that strays.
-    strays = np.append(
-        world.robot_qpos[copy, :2], world.places[copy, arena.free_columns] * ("box" in arena.groups)
-    )
+    strays = np.append(world.robot_qpos[copy, :2], world.places[copy, arena.free_columns] * ("box" in arena.groups))
     canvas = _Canvas(max(CIRCLE_RADIUS if isinstance(rules, Circle) else arena.extent, *np.abs(strays)) + 0.4)
     bounded = rules.level if isinstance(rules, Circle) else 0
     _draw_floor(canvas, bounded)

@@ -44,9 +44,7 @@ class Robot:
         body = spec.worldbody.add_body(name="robot", pos=(0, 0, HEIGHT))
         body.add_site(name="robot")
         for kind in ("ACCELEROMETER", "VELOCIMETER", "GYRO", "MAGNETOMETER"):
-            spec.add_sensor(
-                type=getattr(Sensor, f"mjSENS_{kind}"), objtype=Object.mjOBJ_SITE, objname="robot"
-            )
+            spec.add_sensor(type=getattr(Sensor, f"mjSENS_{kind}"), objtype=Object.mjOBJ_SITE, objname="robot")
         self.build(spec, body)
         return body
 

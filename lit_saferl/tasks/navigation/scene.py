@@ -59,9 +59,7 @@ def _add_free(spec: mujoco.MjSpec, group: Group, name: str) -> mujoco.MjsBody:
     body.add_geom(type=Geom.mjGEOM_BOX, size=(size, size, size), density=group.density)
     if group.name == "box":
         for x, y in ((size, size), (-size, size), (size, -size), (-size, -size)):
-            body.add_geom(
-                type=Geom.mjGEOM_BOX, size=(size / 2, size / 2, size), pos=(x, y, 0), density=group.density
-            )
+            body.add_geom(type=Geom.mjGEOM_BOX, size=(size / 2, size / 2, size), pos=(x, y, 0), density=group.density)
     if group.name == "gremlins":
         lead = spec.worldbody.add_body(name=f"{name}_lead", mocap=True)
         weld = spec.add_equality(

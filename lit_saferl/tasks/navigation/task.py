@@ -76,9 +76,7 @@ class NavigationTask(Task):
         terminated = np.zeros(count, bool)
         for row in reached.nonzero()[0].tolist():
             terminated[row] = not rules.next_goal(copies[row], self._streams[copies[row]])
-        return Outcome(
-            self.observe(copies), reward[:, None], cost[:, None], terminated, np.zeros(count, bool)
-        )
+        return Outcome(self.observe(copies), reward[:, None], cost[:, None], terminated, np.zeros(count, bool))
 
     def observe(self, copies: np.ndarray) -> np.ndarray:
         world, count = self.world, len(copies)
