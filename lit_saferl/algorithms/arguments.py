@@ -66,11 +66,13 @@ def argument_names(algorithm: type) -> list[str]:
 def parameters(algorithm: type) -> dict[str, inspect.Parameter]:
     """What the constructor takes, by name, with all that it forwards to its bases."""
     found: dict[str, inspect.Parameter] = {}
-    for base in algorithm.__mro__:
-        if hasattr(init := vars(base).get("__init__"), "__wrapped__"):
-            for each in list(inspect.signature(init).parameters.values())[1:]:
-                if each.kind not in _VARIADIC:
-                    found.setdefault(each.name, each)
+    inits = [vars(base)["__init__"] for base in algorithm.__mro__ if hasattr(vars(base).get("__init__"), "__wrapped__")]
+    for init in inits:
+        for each in list(inspect.signature(init).parameters.values())[1:]:
+            # A subclass hands its base these parts itself.
+            part = init is not inits[0] and each.name in ("update", "constraint")
+            if each.kind not in _VARIADIC and not part:
+                found.setdefault(each.name, each)
     return found
 
 

@@ -189,7 +189,7 @@ class Algorithm(lightning.LightningModule, ABC):
         else:
             layout = {"num_envs": self.num_envs, "workers": self.workers if source.copyable else 0}
             report = run_on_source(policy, source, episodes, threads=self.simulator_threads, **{**layout, **options})
-        return dataclasses.replace(report, notes=tuple(self.notes()))
+        return dataclasses.replace(report, notes=(*self.notes(), *report.notes))
 
     @classmethod
     def load_from_checkpoint(cls, checkpoint_path: str | os.PathLike[str], **overrides: Any) -> Self:  # type: ignore[override]

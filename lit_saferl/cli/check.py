@@ -35,6 +35,7 @@ _OPTIONS = {
     "num_envs": "How many copies to step together (default: one for each episode, up to 10).",
     "seed": "Default 0.",
 }
+_SOURCE = ("env", "env_kwargs", "wrappers", "cost_fn", "max_episode_steps")
 
 
 class RandomActor:
@@ -56,7 +57,7 @@ class RandomActor:
 
 def run(args: Sequence[str]) -> None:
     options = _parse(args)
-    source = EnvSource(*map(options.get, ("env", "env_kwargs", "wrappers", "cost_fn", "max_episode_steps")))
+    source = EnvSource(**{name: options[name] for name in _SOURCE if name in options})
     episodes = checked_episodes(options.get("episodes", 10))
     with source.open(options.get("num_envs"), default_envs=min(episodes, 10)) as adapter:
         actor = RandomActor(adapter.action_codec)

@@ -29,12 +29,19 @@ def run(args: Sequence[str]) -> None:
     if cli.config.print_config:
         print(to_yaml(cli.resolved()), end="")
         return
-    algorithm, resumed = cli.model, cli.config.ckpt_path
+    algorithm = cli.model
     with own_random_streams(algorithm.seed):
         algorithm.setup("policy")  # An environment that cannot be learned from is refused before a folder is made.
-    name, folder = type(algorithm).__name__, Path()
-    if getattr(rank_zero_only, "rank", 0) == 0:  # The other processes write nothing.
-        folder = folder_for_fit(cli.config.trainer.default_root_dir, resumed, f"{name}-{algorithm.source.name}")
+    if getattr(rank_zero_only, "rank", 0) > 0:
+        _fit(cli, Path())  # Only the first process writes.
+        return
+    label = f"{type(algorithm).__name__}-{algorithm.source.name}"
+    with folder_for_fit(cli.config.trainer.default_root_dir, cli.config.ckpt_path, label) as folder:
+        _fit(cli, folder)
+
+
+def _fit(cli: SafeRLCLI, folder: Path) -> None:
+    algorithm, resumed, name = cli.model, cli.config.ckpt_path, type(cli.model).__name__
     steps = cli.saved["steps"] if cli.saved else 0
     trainer = _make_trainer(cli, folder, steps)
     checkpoints = next((each for each in trainer.checkpoint_callbacks if isinstance(each, Checkpoints)), None)
@@ -51,13 +58,9 @@ def run(args: Sequence[str]) -> None:
             say(f"Interrupted. Resume with: lit-saferl fit --ckpt_path {checkpoints.last_path}")
         # Lightning would report success after SIGTERM.
         raise SystemExit(143 if isinstance(stop, SIGTERMException) else stop.code) from None
-    if not trainer.is_global_zero:
-        return
-    if steps >= algorithm.total_steps:
-        if not (folder / "report.json").exists():
-            _report(cli, folder, Path(resumed), checkpoints and checkpoints.best_path)
-    else:
-        _report(cli, folder, checkpoints and checkpoints.last_path, checkpoints and checkpoints.best_path)
+    last, best = (checkpoints.last_path, checkpoints.best_path) if checkpoints else (None, None)
+    if trainer.is_global_zero:
+        _report(cli, folder, last, best)
 
 
 def _make_trainer(cli: SafeRLCLI, folder: Path, steps: int) -> lightning.Trainer:
@@ -82,9 +85,11 @@ def _listed(given: Any) -> list[Any]:
 def _report(cli: SafeRLCLI, folder: Path, last: Path | None, best: Path | None) -> None:
     def judge(path: Path | None) -> dict[str, Any]:
         algorithm: Algorithm = cli.model
-        if path is not None and path.exists():
+        path = path if path is not None and path.exists() else None
+        if path is not None:
             algorithm, checkpoint = cli.choice.instantiate(), read_checkpoint(path)
             algorithm.on_load_checkpoint(checkpoint)
+            algorithm.to(cli.model.dtype)
             algorithm.load_state_dict(checkpoint["state_dict"])
             algorithm.cost_limit, algorithm.reward_weights = cli.model.cost_limit, cli.model.reward_weights
         placement: Placement = cli.config_init.placement

@@ -1,6 +1,7 @@
 """Which folder a command writes to."""
 
 import re
+import shutil
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,11 +21,24 @@ def run_of(checkpoint: str | None) -> Path | None:
     return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
 
 
-def folder_for_fit(named: str | Path | None, checkpoint: str | None, label: str) -> Path:
+@contextmanager
+def folder_for_fit(named: str | Path | None, checkpoint: str | None, label: str) -> Iterator[Path]:
+    """The one named, else the checkpoint's, else a fresh one, which is removed if training never begins."""
     own = run_of(checkpoint)
-    if named is None:
-        return own or _fresh(label)
-    folder = Path(named).expanduser()
+    if named is not None:
+        yield _claimed(Path(named).expanduser(), own)
+    elif own is not None:
+        yield own
+    else:
+        folder = _fresh(label)
+        try:
+            yield folder
+        finally:
+            if all(path.name.startswith("events.out.") for path in folder.iterdir()):
+                shutil.rmtree(folder)
+
+
+def _claimed(folder: Path, own: Path | None) -> Path:
     if _holds_run(folder) and (own is None or own.resolve() != folder.resolve()):
         last = folder / "checkpoints" / "last.ckpt"
         raise SettingError(

@@ -3,7 +3,14 @@
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from lit_saferl.errors import SettingError
+from lit_saferl.cli.reading import MAX_DEPTH
+from lit_saferl.errors import SettingError, did_you_mean
+
+
+def nearest_setting(key: str, known: Sequence[str]) -> str:
+    """As `did_you_mean`, but the right name in the wrong section comes first."""
+    same_end = [each for each in known if each.split(".")[-1] == key.split(".")[-1]]
+    return f" Did you mean {' or '.join(same_end)}?" if same_end else did_you_mean(key, known)
 
 
 def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
@@ -26,6 +33,8 @@ def nested(settings: Mapping[Any, Any]) -> dict[str, Any]:
     result: dict[str, Any] = {}
     for key, value in settings.items():
         first, *rest = str(key).split(".")
+        if len(rest) > MAX_DEPTH:
+            raise SettingError(f"The setting {str(key)[:60]}... is nested more than {MAX_DEPTH} deep.")
         for name in reversed(rest):
             value = {name: value}
         result = merged(result, {first: value}) if first in result else {**result, first: value}

@@ -15,9 +15,9 @@ from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.algorithms.registry import class_reference, find_algorithm
 from lit_saferl.catalog import ALGORITHMS
-from lit_saferl.cli.layers import merged, nested
+from lit_saferl.cli.layers import merged, nearest_setting, nested
 from lit_saferl.cli.reading import read_config, read_value
-from lit_saferl.errors import CheckpointError, SettingError, did_you_mean
+from lit_saferl.errors import CheckpointError, SettingError
 from lit_saferl.settings import Settings
 
 
@@ -37,19 +37,15 @@ class Model(NamedTuple):
         known = parameters(kind)
         for name in self.arguments.keys() - known.keys():
             raise SettingError(
-                f"{kind.__name__} has no setting {name!r}.{did_you_mean(name, _paths(known))} "
+                f"{kind.__name__} has no setting {name!r}.{nearest_setting(name, _paths(known))} "
                 f"lit-saferl fit --model.help {self.name} lists them."
             )
         arguments = {name: _typed(known[name], value, kind) for name, value in self.arguments.items()}
-        for name, parameter in inspect.signature(kind.__init__).parameters.items():
-            if name in known and parameter.default is parameter.empty and arguments.get(name) is None:
+        own = inspect.signature(kind.__init__).parameters
+        for name, parameter in known.items():
+            needed = name in own or (name == "env" and name in arguments)
+            if needed and parameter.default is parameter.empty and arguments.get(name) is None:
                 raise SettingError(f"{kind.__name__} needs --model.{name}.")
-        if arguments.get("env", "given") is None:
-            raise SettingError(f"{kind.__name__} needs --model.env.")
-        try:
-            inspect.signature(kind.__init__).bind(None, **arguments)
-        except TypeError as error:
-            raise SettingError(f"{kind.__name__} cannot take these settings: {error}.") from error
         return kind(**arguments)
 
 

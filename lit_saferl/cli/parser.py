@@ -15,15 +15,16 @@ from jsonargparse import ActionConfigFile
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.registry import find_algorithm
 from lit_saferl.callbacks import Checkpoints, Evaluation, Placement
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.cli import model as models
 from lit_saferl.cli.dispatch import COMMANDS
-from lit_saferl.cli.layers import merged, nested, take_flags
+from lit_saferl.cli.layers import merged, nearest_setting, nested, take_flags
 from lit_saferl.cli.reading import read_config
-from lit_saferl.errors import SafeRLError, SettingError, did_you_mean
+from lit_saferl.errors import SafeRLError, SettingError
 from lit_saferl.evaluation.episodes import checked_episodes
 from lit_saferl.settings import checked_number
 
@@ -31,7 +32,7 @@ SETTINGS_KEY = "lit_saferl_cli"
 """The entry of a checkpoint that holds the command line's settings, apart from the model's."""
 _STOPS = ("max_epochs", "min_epochs", "max_steps", "min_steps", "max_time", "fast_dev_run")
 _TRAINER_DEFAULTS = {"devices": 1, "enable_model_summary": False, "inference_mode": False}
-_CALLBACKS = {
+_CALLBACKS: dict[str, dict[str, type]] = {
     "fit": {"evaluation": Evaluation, "checkpoints": Checkpoints, "placement": Placement},
     "test": {"placement": Placement},
 }
@@ -162,11 +163,9 @@ class SafeRLCLI(LightningCLI):
             keys += [f"{section}.{key}" for key in value] if isinstance(value, dict) and value else [section]
         for key in keys:
             if ".".join(key.split(".")[:2]) not in known:
-                ours = [f"model.{name}" for name in models.parameters(Algorithm)]
+                ours = [f"model.{name}" for name in parameters(Algorithm)]
                 names = [each for each in (*known, *ours, "model.class_path") if not each.endswith(("+", ".help"))]
-                same_end = [each for each in names if each.split(".")[-1] == key.split(".")[-1]]
-                nearest = f" Did you mean {same_end[0]}?" if same_end else did_you_mean(key, names)
-                raise SettingError(f"{self.command} has no setting {key!r}.{nearest}")
+                raise SettingError(f"{self.command} has no setting {key!r}.{nearest_setting(key, names)}")
 
     def _parse_ckpt_path(self) -> None:
         pass

@@ -81,7 +81,8 @@ def read_value(text: str | bytes, origin: str) -> Any:
     except yaml.MarkedYAMLError as error:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
-        raise SettingError(f"Cannot read {origin}{place}: {cause}. It must be YAML, indented with spaces.") from error
+        cure = "It must be YAML, with ordinary spaces: no tabs, and no no-break spaces from a web page"
+        raise SettingError(f"Cannot read {origin}{place}: {cause}. {cure}.") from error
     except yaml.YAMLError as error:
         raise SettingError(f"Cannot read {origin}: {str(error).splitlines()[0]}. Save it as UTF-8 text.") from error
     except (ValueError, KeyError, AttributeError) as error:  # From a value that its explicit tag does not fit.

@@ -31,10 +31,11 @@ def unseen_share(episodes: int) -> float:
     return 1 - _TAIL ** (1 / episodes)
 
 
-def estimate_mean(values: np.ndarray) -> Estimate:
+def estimate_mean(values: np.ndarray, least_skewness: float = 0.0) -> Estimate:
     """Student's interval for `values` (episodes,), widened on the side of their longer tail.
 
     The widening is the first Edgeworth term of the t statistic, skewness × (2t² + 1) / 6√n.
+    The upper end assumes at least `least_skewness`.
     """
     count, mean = len(values), float(values.mean())
     if count < 2:
@@ -43,14 +44,17 @@ def estimate_mean(values: np.ndarray) -> Estimate:
         return Estimate(mean, mean, mean)
     t = float(stdtrit(count - 1, 1 - _TAIL))
     skewness = float((((values - mean) / values.std()) ** 3).mean())
-    widening = skewness * (2 * t**2 + 1) / (6 * math.sqrt(count))
-    error = spread / math.sqrt(count)
-    return Estimate(mean, mean - (t - min(widening, 0)) * error, mean + (t + max(widening, 0)) * error)
+    widening, error = (2 * t**2 + 1) / (6 * math.sqrt(count)), spread / math.sqrt(count)
+    below, above = t + widening * max(-skewness, 0), t + widening * max(skewness, least_skewness)
+    return Estimate(mean, mean - below * error, mean + above * error)
 
 
 def estimate_cost(costs: np.ndarray, limit: float | None) -> Estimate:
     """`estimate_mean`, with room above for costly episodes that a sample of mostly free ones may have missed."""
-    mean, low, high = estimate_mean(costs)
+    # A sample that missed the tail has too low a mean and too little skew at once. A positive quantity with this
+    # spread is about as skewed as a lognormal: three times its coefficient of variation.
+    positive = len(costs) > 1 and costs.min() >= 0 and costs.any()
+    mean, low, high = estimate_mean(costs, 3 * float(costs.std(ddof=1) / costs.mean()) if positive else 0.0)
     free = float((np.abs(costs) <= NEGLIGIBLE * (limit or 0)).mean())
     burst = max(float(costs.max()), BURST * (limit or 0))
     allowance = free * unseen_share(len(costs)) * burst

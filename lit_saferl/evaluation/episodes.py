@@ -55,11 +55,10 @@ def run_episodes(
             )
             for first in range(0, episodes, adapter.num_envs)
         ]
-    infos.check_all_seen()
     rewards, costs, lengths = np.split(np.concatenate(waves), [adapter.num_rewards, -1], axis=1)
     lengths = lengths[:, 0].astype(np.int64)
     weights = tuple(policy.reward_weights)
-    return Report(rewards, costs, lengths, limits, weights, deterministic, seed, infos.last, infos.sums)
+    return Report(rewards, costs, lengths, limits, weights, deterministic, seed, infos.last, infos.sums, infos.notes())
 
 
 def _run_wave(

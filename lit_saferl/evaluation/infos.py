@@ -25,9 +25,7 @@ class InfoRecord:
             self.last[key][episode] = value
             self.sums[key][episode] += value
 
-    def check_all_seen(self) -> None:
-        for key in sorted(self.last.keys() - self._offered):
-            raise SettingError(
-                f"info_keys names {key!r}, which no step's info held.{did_you_mean(key, self._offered)} "
-                f"The environment gave: {', '.join(sorted(self._offered)) or 'nothing'}."
-            )
+    def notes(self) -> tuple[str, ...]:
+        """An absent key is no error: some appear only when something happens, such as a crash."""
+        absent = sorted(self.last.keys() - self._offered)
+        return tuple(f"No step's info held {key!r}.{did_you_mean(key, self._offered)}" for key in absent)

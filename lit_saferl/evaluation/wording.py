@@ -29,8 +29,9 @@ def describe(report: "Report") -> str:
         rows.append((_cost_name(report, index), _interval(estimate) + against))
     rows.append(("Length", number(report.lengths.mean())))
     for key, values in report.infos.items():
-        last, total = number(np.nanmean(values)), number(report.info_sums[key].mean())
-        rows.append((f"info[{key!r}]", f"{last} at the end, {total} summed"))
+        if not np.isnan(values).all():
+            last, total = number(np.nanmean(values)), number(report.info_sums[key].mean())
+            rows.append((f"info[{key!r}]", f"{last} at the end, {total} summed"))
     width = max(len(name) for name, _ in rows)
     mode = "deterministic" if report.deterministic else "sampled"
     lines = [f"{_episodes(report.episodes)} with {mode} actions: means and 95% confidence intervals"]

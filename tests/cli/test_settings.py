@@ -1,0 +1,143 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lit_saferl import SettingError
+from lit_saferl.cli.reading import read_config, read_value, to_yaml
+
+FIT = "fit --config tiny.yaml"
+
+
+def resolved(run, line):
+    return yaml.safe_load(run(f"{line} --print_config").out)
+
+
+def test_flags_override_files_key_by_key(run):
+    Path("more.yaml").write_text("model.actor.hidden: [8]\nmodel: {env_kwargs: {cost_scale: 2}, total_steps: 5}")
+    flags = "--model.total_steps=2e6 --model.init_args.actor.lr 1e-4 --model.env_kwargs.reward_scale 3"
+    config = resolved(run, f"fit {flags} -c tiny.yaml --config more.yaml --model.rollout.size 1e3 --report.seed 4")
+    arguments = config["model"]["init_args"]
+    assert (arguments["total_steps"], arguments["rollout"]["size"]) == (2_000_000, 1000)
+    assert (arguments["actor"]["hidden"], arguments["actor"]["lr"]) == ([8], 1e-4)
+    assert arguments["env_kwargs"] == {"cost_scale": 2, "reward_scale": 3}
+    assert (config["report"]["episodes"], config["report"]["seed"]) == (4, 4)
+
+
+def test_one_config_serves_another_algorithm(run):
+    Path("all.yaml").write_text(run(f"{FIT} --print_config").out)
+    model = resolved(run, "fit --config all.yaml --model TRPO")["model"]
+    assert (model["class_path"], model["init_args"]["num_envs"]) == ("TRPO", 4)
+    assert not {"ppo", "lagrange"} & model["init_args"].keys()
+
+
+def test_wrappers_can_be_named_and_appended(run):
+    clip = "{class_path: gymnasium.wrappers.ClipReward, init_args: {max_reward: 1}}"
+    config = resolved(run, f"{FIT} --model.wrappers '[{clip}]' --model.wrappers+ gymnasium.wrappers.ClipAction")
+    assert config["model"]["init_args"]["wrappers"] == [yaml.safe_load(clip), "gymnasium.wrappers.ClipAction"]
+
+
+def test_the_demos_config_is_valid(run):
+    config = resolved(run, f"fit --config '{Path(__file__).parents[2] / 'configs/demo.yaml'}'")
+    assert config["model"]["init_args"]["total_steps"] == 2_000_000
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("fit --help", "--checkpoints.keep_every_steps"),
+        ("fit --model.help PPOLag", "--model.lagrange.lr"),
+        ("test -h", "--video"),
+        ("check --help", "--cost_fn"),
+    ],
+)
+def test_help(run, capsys, line, words):
+    with pytest.raises(SystemExit, match="0"):
+        run(line)
+    assert words in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "words"),
+    [
+        ("fitt", 2, "Did you mean fit?"),
+        ("fit", 2, "Name an algorithm"),
+        ("fit --model PPOLag", 2, "needs --model.env"),
+        ("fit --model OnPolicy --model.env Cruise-v0", 2, "no algorithm"),
+        (f"{FIT} --model PPOLagg", 2, "Did you mean PPOLag?"),
+        (f"{FIT} --model nowhere.Mine", 2, "Cannot import algorithm"),
+        (f"{FIT} --model.env Cruse-v0", 1, "Did you mean Cruise-v0?"),
+        (f"{FIT} --model.env CartPole-v1", 2, "needs cost_limit"),
+        (f"{FIT} --model.env CartPole-v1 --model.cost_limit 1", 1, "cost_fn"),
+        (f"{FIT} --model.cost_limt 1", 2, "Did you mean cost_limit?"),
+        (f"{FIT} --model.gamma 0.9", 2, "Did you mean advantage.gamma?"),
+        (f"{FIT} --model.ppo.clp 0.1", 2, "Did you mean clip?"),
+        (f"{FIT} --model.cost_limit -1", 2, "at least 0"),
+        (f"{FIT} --model.cost_limit", 2, "needs a value"),
+        (f"{FIT} --model.total_steps 1.5", 2, "whole number"),
+        (f"{FIT} --model.normalize_observations flase", 2, "true or false"),
+        (f"{FIT} --model.update 3", 2, "no setting 'update'"),
+        (f"{FIT} --model.warm_start none.ckpt", 1, "no file"),
+        (f"{FIT} --cost_limit 3", 2, "Did you mean model.cost_limit?"),
+        (f"{FIT} --trainer.max_epoch 3", 2, "Did you mean trainer.max_epochs?"),
+        (f"{FIT} --trainer.max_epochs many", 2, "max_epochs"),
+        (f"{FIT} --trainer.accelerator abacus", 2, "abacus"),
+        (f"{FIT} --trainer.precision bf16-true", 2, "not supported"),
+        (f"{FIT} --trainer.default_root_dir tiny.yaml/run", 2, "Cannot write"),
+        (f"{FIT} --evaluation.episodes 0", 2, "error: Evaluation.episodes must be"),
+        (f"{FIT} --report.episodes 0", 2, "error: report.episodes must be"),
+        (f"{FIT} --placement.acting_device abacus", 2, "not a device"),
+        (f"{FIT} --seed_everything -1", 2, "seed_everything must be"),
+        ("fit --config none.yaml", 2, "Cannot read the config"),
+        ("test", 2, "needs --ckpt_path"),
+        ("test --episodes 3", 2, "Did you mean report.episodes?"),
+        ("test --ckpt_path none.ckpt", 1, "no file"),
+        ("test --ckpt_path tiny.yaml", 1, "truncated, damaged"),
+        ("check", 2, "needs --env"),
+        ("check --env Cruise-v0 --episode 3", 2, "Did you mean --episodes?"),
+    ],
+)
+def test_a_mistake_gets_its_cause_and_leaves_nothing_behind(run, line, status, words):
+    assert words in run(line, status).err
+    assert not list(Path().glob("runs/*"))
+
+
+def test_numbers_are_read_as_people_mean_them():
+    values = read_value("[1e6, 1_000, 010, 1.e-3, -.5, 1:30, 2024-01-02, '1e6']", "text")
+    assert values == [1e6, 1000, 10, 0.001, -0.5, "1:30", "2024-01-02", "1e6"]
+    assert read_value(to_yaml([*values, "09", 1e-9]), "text") == [*values, "09", 1e-9]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_config_as_editors_save_it(tmp_path, encoding):
+    (tmp_path / "é.yaml").write_bytes("trainer:\r\n  default_root_dir: läufe\r\n".encode(encoding))
+    assert read_config(str(tmp_path / "é.yaml")) == {"trainer": {"default_root_dir": "läufe"}}
+
+
+ALIASES = "a0: &a0 [1, 1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(9))
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"", "no settings"),
+        (b"a: 1\nb: 2\na: 3", "line 3: a is given twice"),
+        (b"a:\n\tb: 1", "line 2"),
+        (b"a: l\xe4ufe", "UTF-8"),
+        (b"a: !!python/name:os.getcwd", "constructor"),
+        (b"a: !!int x", "Cannot read a value"),
+        (b"#" * 200_000, "larger than"),
+        (b"a: " + b"[" * 50_000, "nested more than"),
+        (b"a: &a [*a]", "nested more than"),
+        (ALIASES.encode(), "more than 20,000 values"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_bad_config_is_refused(tmp_path, content, words):
+    (tmp_path / "bad.yaml").write_bytes(content)
+    with pytest.raises(SettingError, match=words):
+        read_config(str(tmp_path / "bad.yaml"))
+
+
+def test_a_dotted_key_is_no_way_round_the_limit_on_depth(run):
+    assert "nested more than" in run(f"{FIT} --model.env_kwargs{'.a' * 5000} 1", 2).err
