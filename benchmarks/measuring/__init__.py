@@ -1,0 +1,1 @@
+"""The instruments behind speed.py and memory.py."""

@@ -1,0 +1,162 @@
+"""Times training on one core beside OmniSafe, bare physics and the same loop without Lightning. Needs Linux.
+
+    python benchmarks/speed.py                        # every case; the first time, it installs OmniSafe
+    python benchmarks/speed.py ppo-default --share 1  # a whole run, not its first tenth
+    python benchmarks/speed.py --no-peer -- --model.num_envs 64
+
+Arguments after `--` go to `lit-saferl fit`. Our figures include its logging, evaluation and checkpoints. Start-up is
+left out on both sides, and so is our final report. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from measuring import sitting
+
+PEERS = sitting.BENCHMARKS / "peers"
+LOOP_EPOCHS = 25
+MOST_OVERHEAD = 0.10
+QUIET_CORE = 0.9
+"""A run that had less than this share of its core was disturbed."""
+
+_NETWORK = "{hidden: [64, 64], activation: tanh, init: kaiming_uniform, lr: 0.0003, weight_decay: %s}"
+LARGE_BATCH = (
+    "--model.num_envs=16",
+    "--model.rollout.size=16000",
+    "--model.optimization={batch_size: 1000, passes: 5, target_kl: null, max_grad_norm: 40.0}",
+    f"--model.actor={_NETWORK % 0.0}",
+    f"--model.critic={_NETWORK % 0.001}",
+    f"--model.cost_critic={_NETWORK % 0.001}",
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    algorithm: str = "PPOLag"
+    env: str = sitting.CHEETAH
+    flags: tuple[str, ...] = ()
+    peer_target: float | None = None
+    """The least multiple of the rate of the peer's case with the same name."""
+    physics: bool = False
+    physics_target: float | None = None
+
+
+CASES = {
+    "ppo-default": Case("PPOLag, HalfCheetah", peer_target=50, physics=True, physics_target=0.35),
+    "ppo-large-batch": Case("PPOLag, HalfCheetah, the peer's settings", flags=LARGE_BATCH, peer_target=7),
+    "lightning": Case("PPOLag, HalfCheetah, a Trainer alone"),
+    "ppo-goal-default": Case("PPOLag, PointGoal1", env="SafetyPointGoal1-v0", peer_target=35, physics=True),
+    "cpo-default": Case("CPO, HalfCheetah", "CPO", peer_target=12),
+}
+
+
+def time_ours(name: str, share: float, extra: Sequence[str]) -> dict[str, Any]:
+    # Imported only once the process is pinned.
+    from measuring.overhead import compare_loops
+    from measuring.stopwatch import Stopwatch
+
+    case = CASES[name]
+    fit = [f"--model={case.algorithm}", f"--model.env={case.env}", f"--model.total_steps={sitting.DEMO_STEPS}"]
+    fit += ["--seed_everything=0", "--trainer.accelerator=cpu", "--report.episodes=1", *case.flags, *extra]
+    if name == "lightning":
+        return {"arguments": fit, **compare_loops(fit, LOOP_EPOCHS)}
+    return {"arguments": fit, **Stopwatch.watch(fit, share=share, physics=case.physics)}
+
+
+def install_peer() -> tuple[str, dict[str, str]]:
+    """The peer's interpreter, and the versions in it."""
+    python = subprocess.check_output([PEERS / "install-omnisafe"], text=True).strip()
+    script = "import sys, importlib.metadata as m; print(*map(m.version, sys.argv[1:]))"
+    names = ("omnisafe", "safety-gymnasium", "torch", "mujoco")
+    versions = subprocess.check_output([python, "-c", script, *names], text=True).split()
+    return python, dict(zip(names, versions, strict=True))
+
+
+def time_peer(python: str, name: str) -> float:
+    done = subprocess.run([python, PEERS / "omnisafe_speed.py", name], capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(f"{done.stderr}\nThe peer failed on {name}. --no-peer times our side alone.")
+    return json.loads(done.stdout)["steps_per_s"]
+
+
+def comparisons(name: str, runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A case's rows. A ratio is taken within each repeat, where both sides saw the same machine, then its median."""
+    case, rows = CASES[name], []
+    for key, against, target in (
+        ("peer_steps_per_s", f"OmniSafe `{name}`", case.peer_target),
+        ("physics_steps_per_s", "bare `mj_step`", case.physics_target),
+        ("plain_steps_per_s", "the loop without Lightning", 1 / (1 + MOST_OVERHEAD)),
+    ):
+        if runs[0].get(key) is None:
+            continue
+        ratio = statistics.median(run["steps_per_s"] / run[key] for run in runs)
+        holds = None if target is None else ratio >= target
+        if key == "plain_steps_per_s":
+            equal = all(run["equal_weights"] for run in runs)
+            result = f"{1 / ratio - 1:+.1%} time, {'equal' if equal else 'DIFFERENT'} weights"
+            wanted, holds = f"≤ {MOST_OVERHEAD:+.0%}", holds and equal
+        elif key == "physics_steps_per_s":
+            result, wanted = f"{ratio:.0%}", f"≥ {target:.0%}" if target else ""
+        else:
+            result, wanted = f"{ratio:.1f}×", f"≥ {target}×"
+        ours, theirs = (statistics.median(run[side] for run in runs) for side in ("steps_per_s", key))
+        row = {"case": case.title, "ours": ours, "against": against, "theirs": theirs}
+        rows.append({**row, "ratio": ratio, "result": result, "target": wanted, "holds": holds})
+    return rows or [{"case": case.title, "ours": statistics.median(run["steps_per_s"] for run in runs), "holds": None}]
+
+
+def table(rows: list[dict[str, Any]]) -> str:
+    lines = ["| Case | Steps/s | Against | Its steps/s | Ratio | Target | Holds |", "|---|--:|---|--:|--:|--:|---|"]
+    for row in rows:
+        other = "{against} | {theirs:,.0f} | {result} | {target}".format(**row) if "against" in row else " | | | "
+        holds = {True: "yes", False: "NO", None: ""}[row["holds"]]
+        lines.append(f"| {row['case']} | {row['ours']:,.0f} | {other} | {holds} |")
+    return "\n".join(lines)
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"by default all: {', '.join(CASES)}")
+    parser.add_argument("--repeats", type=int, default=1, help="go through the cases this often, and report medians")
+    parser.add_argument("--share", type=float, default=0.1, help="time a run until it evaluates past this share of it")
+    parser.add_argument("--no-peer", action="store_true", help="neither install nor run OmniSafe")
+    parser.add_argument("--core", type=int, help="by default the last")
+    parser.add_argument("--out", type=Path, default=sitting.RESULTS / "speed.json")
+    options, extra = sitting.parse(parser, args)
+    if unknown := [name for name in options.cases if name not in CASES]:
+        parser.error(f"there is no case {unknown[0]!r}; choose from {', '.join(CASES)}")
+    if options.repeats < 1 or not 0 < options.share <= 1:
+        parser.error("--repeats must be at least 1, and --share above 0 and at most 1")
+
+    names = list(dict.fromkeys(options.cases or CASES))
+    with_peer = [name for name in names if CASES[name].peer_target and not options.no_peer]
+    python, peer_versions = install_peer() if with_peer else ("", None)
+    sitting.pin(options.core)
+    results = {**sitting.conditions(), "peer_versions": peer_versions}
+    runs: dict[str, list[dict[str, Any]]] = {}
+    for name in names * options.repeats:
+        print(f"\nTiming {name}", file=sys.stderr)
+        run = time_ours(name, options.share, extra)
+        if name in with_peer:
+            print(f"\nTiming OmniSafe on {name}", file=sys.stderr)
+            run["peer_steps_per_s"] = time_peer(python, name)
+        runs.setdefault(name, []).append(run)
+        rows = [row for done in runs for row in comparisons(done, runs[done])]
+        sitting.save(options.out, {**results, "comparisons": rows, "runs": runs})
+
+    print(f"{table(rows)}\n\nOne core of {results['cpu']}, commit {results['commit']}.")
+    if busy := [name for name in runs if any(run.get("share_of_core", 1) < QUIET_CORE for run in runs[name])]:
+        print(f"Something else used the core during {', '.join(busy)}: time again on a quiet machine.")
+    return int(any(row["holds"] is False for row in rows))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,71 @@
+import importlib
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lit_saferl.tasks.registry import make_task
+
+TINY = [
+    *("--model.total_steps=640", "--model.num_envs=2", "--model.max_episode_steps=20", "--model.rollout.size=32"),
+    *("--model.optimization.batch_size=16", "--model.optimization.passes=1"),
+    *("--evaluation.episodes=2", "--evaluation.max_episodes=2", "--evaluation.every_steps=64", "--report.episodes=1"),
+]
+
+
+@pytest.fixture
+def benchmark(monkeypatch):
+    """Imports a module as the scripts do. The test process stays unpinned."""
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    monkeypatch.setenv("PL_GLOBAL_SEED", "0")  # Lightning sets it; this has it put back.
+    monkeypatch.setattr("measuring.sitting.pin", lambda core: None)
+    return importlib.import_module
+
+
+def test_every_case_runs_to_its_second_evaluation_and_the_plain_loop_learns_the_same(benchmark, tmp_path, capsys):
+    speed, out = benchmark("speed"), tmp_path / "speed.json"
+    speed.main(["--no-peer", f"--out={out}", "--", *TINY])
+    runs = {name: run for name, (run,) in json.loads(out.read_text())["runs"].items()}
+    assert list(runs) == list(speed.CASES)
+    loops = runs.pop("lightning")
+    assert (loops["steps"], loops["equal_weights"]) == (640 - 32, True)
+    assert [(run["steps"], run["evaluated_at"]) for run in runs.values()] == [(64, [32, 64])] * 4
+    assert capsys.readouterr().out.count("| bare `mj_step` |") == 2
+
+
+@pytest.mark.parametrize("name", ["SafetyHalfCheetahVelocity-v1", "SafetyPointGoal1-v0"])
+def test_bare_physics_follows_the_task(benchmark, name):
+    task, copies = make_task(name, 2), np.arange(2)
+    task.reset(copies, [0, 1])
+    actions = np.random.default_rng(0).uniform(-1, 1, (10, 2, *task.action_space.shape))
+    replay = benchmark("measuring.physics").Replay(task)
+    for action in actions:
+        task.step(copies, action)
+    replay.run(actions)
+    reached = task.world.robot_qpos[1] if "Goal" in name else task.physics.datas[1].qpos
+    assert replay.steps == 20
+    assert replay.data.qpos[: len(reached)] == pytest.approx(reached, abs=1e-4)
+
+
+def test_targets_are_judged_on_the_median_of_paired_ratios(benchmark):
+    speed = benchmark("speed")
+    rates = [(900, 10, 3000), (490, 10, 1000), (800, 20, 2000)]
+    runs = [dict(zip(("steps_per_s", "peer_steps_per_s", "physics_steps_per_s"), each, strict=True)) for each in rates]
+    assert speed.table(speed.comparisons("ppo-default", runs)).splitlines()[2:] == [
+        "| PPOLag, HalfCheetah | 800 | OmniSafe `ppo-default` | 10 | 49.0× | ≥ 50× | NO |",
+        "| PPOLag, HalfCheetah | 800 | bare `mj_step` | 2,000 | 40% | ≥ 35% | yes |",
+    ]
+
+
+@pytest.mark.parametrize(("plain", "equal", "holds"), [(109, True, True), (111, True, False), (100, False, False)])
+def test_lightning_must_be_cheap_and_change_nothing(benchmark, plain, equal, holds):
+    run = {"steps_per_s": 100, "plain_steps_per_s": plain, "equal_weights": equal}
+    assert benchmark("speed").comparisons("lightning", [run])[0]["holds"] is holds
+
+
+def test_memory_is_read_at_each_tenth(benchmark, tmp_path):
+    out = tmp_path / "memory.json"
+    benchmark("memory").main(["--env=Cruise-v0", "--shrink=4", f"--out={out}", "--", *TINY])
+    tenths = json.loads(out.read_text())["tenths"]
+    assert [(tenth["steps"], tenth["epochs"]) for tenth in tenths] == [(64 * n, 2 * n) for n in range(1, 11)]
