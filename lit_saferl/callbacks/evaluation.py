@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.callbacks.ranking import could_win, joined, rank
+from lit_saferl.callbacks.ranking import ENOUGH, could_win, joined, rank
 from lit_saferl.callbacks.schedule import checked_interval, crossed
 from lit_saferl.evaluation import Report
 from lit_saferl.evaluation.episodes import checked_episodes
@@ -16,6 +16,10 @@ from lit_saferl.seeding import derive_seed
 
 TIMES = 10
 MOST_SHARE = 0.25
+"""By default, evaluations are skipped while they have taken more than this share of training's steps."""
+EXTRA_SHARE = 0.04
+"""The share of the budget that candidates' further episodes may take, where episodes are long."""
+FEW_STEPS = 5000
 
 
 class Evaluation(lightning.Callback):
@@ -24,7 +28,7 @@ class Evaluation(lightning.Callback):
     Args:
         episodes: How many episodes an evaluation begins with.
         max_episodes: A policy that could become the best gets more, up to this many, until it is shown to be
-            within the limit.
+            within the limit. Where episodes are long, the default schedule rations these.
         every_steps: Environment steps between evaluations, besides those after the first and last epochs.
             By default a tenth of the budget, or more while evaluating has taken over a quarter as many
             steps as training.
@@ -33,7 +37,7 @@ class Evaluation(lightning.Callback):
 
     def __init__(
         self,
-        episodes: int = 10,
+        episodes: int = 5,
         max_episodes: int = 80,
         every_steps: int | float | None = None,
         deterministic: bool | None = None,
@@ -48,11 +52,12 @@ class Evaluation(lightning.Callback):
         self.best_steps: int | None = None
         """The step count at which the best policy was evaluated."""
         self._metrics: dict[str, float] = {}
-        self._seen = self._spent = 0
+        self._seen = self._spent = self._extra = 0
 
     def on_train_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         if algorithm.steps == 0:
-            self.report, self.best, self.best_steps, self._metrics, self._spent = None, None, None, {}, 0
+            self.report = None
+            self.load_state_dict({"metrics": {}, "spent": 0, "extra": 0, "best": None})
         self._seen = algorithm.steps
         # Lightning's monitors fail on a missing metric, and a resumed Trainer has forgotten them all.
         trainer.callback_metrics.update({name: torch.tensor(value) for name, value in self._metrics.items()})
@@ -70,6 +75,13 @@ class Evaluation(lightning.Callback):
             return crossed(before, steps, self.every_steps)
         return crossed(before, steps, algorithm.total_steps / TIMES) and self._spent <= MOST_SHARE * steps
 
+    def _can_afford_more(self, algorithm: Algorithm, report: Report) -> bool:
+        total, steps = algorithm.total_steps, algorithm.steps
+        cheap = self.max_episodes * report.lengths.mean() <= max(total / 100, FEW_STEPS)
+        # The ration is kept for the second half of the run: earlier policies are nearly always overtaken.
+        rationed = self._extra <= EXTRA_SHARE * (2 * steps - total)
+        return bool(self.every_steps is not None or steps >= total or cheap or rationed)
+
     def _evaluate(self, trainer: lightning.Trainer, algorithm: Algorithm) -> None:
         def run(episodes: int, done: int) -> Report:
             # Fresh seeds each time, none of which a final report uses.
@@ -80,13 +92,17 @@ class Evaluation(lightning.Callback):
         best = self.best and replace(
             self.best, cost_limit=algorithm.cost_limit, reward_weights=algorithm.reward_weights
         )
-        report = run(self.episodes, 0)
-        while algorithm.constrained and could_win(report, best, self.max_episodes):
-            report = joined(report, run(min(report.episodes, self.max_episodes - report.episodes), report.episodes))
-        if best is None or rank(report, algorithm.constrained) > rank(best, algorithm.constrained):
+        report = first = run(self.episodes, 0)
+        constrained, enough = algorithm.constrained, min(ENOUGH, self.max_episodes)
+        if constrained and self._can_afford_more(algorithm, first):
+            while could_win(report, best, self.max_episodes):
+                done = report.episodes
+                report = joined(report, run(min(max(done, enough - done), self.max_episodes - done), done))
+        if best is None or rank(report, constrained, enough) > rank(best, constrained, enough):
             self.best, self.best_steps = report, algorithm.steps
         self.report, self._metrics = report, report.metrics()
         self._spent += int(report.lengths.sum())
+        self._extra += int(report.lengths.sum() - first.lengths.sum())
         algorithm.metrics.update(self._metrics)
 
     def state_dict(self) -> dict[str, Any]:
@@ -95,10 +111,10 @@ class Evaluation(lightning.Callback):
             "episodes": [values.tolist() for values in (self.best.rewards, self.best.costs, self.best.lengths)],
             "conditions": [self.best.cost_limit, self.best.reward_weights, self.best.deterministic],
         }
-        return {"metrics": self._metrics, "spent": self._spent, "best": best}
+        return {"metrics": self._metrics, "spent": self._spent, "extra": self._extra, "best": best}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._metrics, self._spent = state["metrics"], state["spent"]
+        self._metrics, self._spent, self._extra = state["metrics"], state["spent"], state["extra"]
         self.load_best(state)
 
     def load_best(self, state: dict[str, Any] | None) -> None:

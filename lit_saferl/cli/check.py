@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -100,8 +101,8 @@ def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
     declared = f"at most {adapter.max_episode_steps:,} steps" if adapter.max_episode_steps else "no declared limit"
     lengths = report.lengths
     return {
-        "Observations": " ".join(str(adapter.observation_codec.space).split()),
-        "Actions": " ".join(str(adapter.action_codec.space).split()) + ", with masks" * adapter.masked,
+        "Observations": _brief(adapter.observation_codec.space),
+        "Actions": _brief(adapter.action_codec.space) + ", with masks" * adapter.masked,
         "Rewards": str(adapter.num_rewards),
         "Costs": f"{adapter.num_costs}, from {adapter.cost_source}",
         "Cost limit": ", ".join(map(number, report.cost_limit or ())) or "none: safe algorithms need cost_limit",
@@ -112,3 +113,8 @@ def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
         "Safe algorithms": ", ".join(safe),
         "Baselines": ", ".join(name for name, entry in ALGORITHMS.items() if entry.constraints == "none"),
     }
+
+
+def _brief(space: object) -> str:
+    with np.printoptions(threshold=8, edgeitems=2):
+        return " ".join(str(space).split())

@@ -9,9 +9,10 @@ import lightning
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
-from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.algorithms.guards import check_trainer
 from lit_saferl.callbacks import Checkpoints, Placement, Progress
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.cli.console import quiet, say
@@ -20,6 +21,7 @@ from lit_saferl.cli.loggers import Events, MetricsFile
 from lit_saferl.cli.parser import SafeRLCLI
 from lit_saferl.cli.reading import to_yaml
 from lit_saferl.cli.record import SaveSettings, show, write_report
+from lit_saferl.errors import SettingError
 from lit_saferl.evaluation.isolation import own_random_streams
 
 
@@ -44,6 +46,7 @@ def _fit(cli: SafeRLCLI, folder: Path) -> None:
     algorithm, resumed, name = cli.model, cli.config.ckpt_path, type(cli.model).__name__
     steps = cli.saved["steps"] if cli.saved else 0
     trainer = _make_trainer(cli, folder, steps)
+    check_trainer(trainer)
     checkpoints = next((each for each in trainer.checkpoint_callbacks if isinstance(each, Checkpoints)), None)
 
     if steps >= algorithm.total_steps:
@@ -53,6 +56,8 @@ def _fit(cli: SafeRLCLI, folder: Path) -> None:
         say(f"Training {name} on {algorithm.source.name} {span} {algorithm.total_steps:,} steps, in {folder}")
     try:
         trainer.fit(algorithm, ckpt_path=resumed, weights_only=True)
+    except MisconfigurationException as error:
+        raise SettingError(str(error)) from error
     except SystemExit as stop:
         if checkpoints and checkpoints.last_path.exists():
             say(f"Interrupted. Resume with: lit-saferl fit --ckpt_path {checkpoints.last_path}")

@@ -1,4 +1,6 @@
 import os
+from collections import Counter
+from types import SimpleNamespace
 
 import lightning
 import numpy as np
@@ -70,6 +72,7 @@ def test_being_within_beats_return_and_a_smaller_violation_beats_a_larger():
         report(900, [30] * 20),
         report(800, [12] * 20),
         report(700, [0, 18] * 10),  # Its mean is within, but not its bound.
+        report(600, [9] * 5),  # So few episodes may agree by luck.
         report(1, [9] * 20),
         report(2, [9.5] * 20),
     ]
@@ -83,7 +86,8 @@ def test_only_a_policy_that_could_win_gets_more_episodes():
     assert could_win(report(6, [0] * 10), best, 80)
     assert not could_win(report(4, [0] * 10), best, 80)
     assert not could_win(report(6, [0, 19.9] * 5), best, 80)
-    assert not could_win(report(6, [9] * 10), best, 80)
+    assert could_win(report(6, [9] * 5), best, 80)
+    assert not could_win(report(6, [9] * 20), best, 80)
     assert not could_win(report(6, [0] * 10), best, 10)
 
 
@@ -94,12 +98,12 @@ def test_best_is_the_highest_return_within_the_limit_even_across_a_resume(tmp_pa
     first = learner()
     calls = scripted(first, SCRIPT)
     fit(first, Evaluation(every_steps=200), Checkpoints(tmp_path), max_epochs=3)
-    assert [call[:2] for call in calls] == [(200, 10), (400, 10), (400, 10), (600, 10)]
+    assert [call[:2] for call in calls] == [(200, 5), (400, 5), (400, 15), (600, 5)]
     assert len({call[2] for call in calls}) == 4
     second = learner()
     calls = scripted(second, SCRIPT)
     fit(second, Evaluation(every_steps=200), Checkpoints(tmp_path), ckpt_path=tmp_path / "last.ckpt")
-    assert [call[:2] for call in calls] == [(800, 10), (1000, 10)]
+    assert [call[:2] for call in calls] == [(800, 5), (1000, 5)]
     assert (steps_of(tmp_path / "best.ckpt"), steps_of(tmp_path / "last.ckpt")) == (400, 1000)
 
 
@@ -116,6 +120,26 @@ def test_by_default_the_first_epoch_and_each_tenth_are_evaluated():
     fit(algorithm, Evaluation(), rows)
     evaluated = [row["TotalEnvSteps"] for row in rows.rows if "Metrics/TestEpRet" in row]
     assert evaluated == [200, *range(400, 4001, 400)]
+
+
+def test_long_episodes_are_rationed():
+    def evaluate(episodes, **options):
+        # The worst case: every policy beats the last, and takes 40 episodes to be shown within.
+        spent[algorithm.steps] += 1000 * episodes
+        costs = np.zeros((episodes, 1))
+        costs[9:10] = 60
+        return Report(np.full(costs.shape, float(algorithm.steps)), costs, np.full(episodes, 1000), (25.0,))
+
+    spent, evaluation = Counter(), Evaluation()
+    trainer = SimpleNamespace(strategy=SimpleNamespace(broadcast=lambda value: value))
+    algorithm = SimpleNamespace(
+        total_steps=2_000_000, seed=0, constrained=True, cost_limit=(25.0,), reward_weights=(1.0,), metrics={}
+    )
+    algorithm.evaluate = evaluate
+    for algorithm.steps in range(4000, 2_000_001, 4000):
+        evaluation.on_train_epoch_end(trainer, algorithm)
+    assert [steps for steps in spent if spent[steps] > 5000] == [1_000_000, 1_600_000, 2_000_000]
+    assert (len(spent), spent.total(), evaluation.best_steps) == (11, 160_000, 2_000_000)
 
 
 @pytest.mark.parametrize("env", ["Cruise-v0", Careless])

@@ -130,7 +130,10 @@ def test_a_finished_run_trains_on_only_with_a_larger_budget(run):
     assert (weights("a"), rows("a")) == finished
     run("fit --ckpt_path a/checkpoints/last.ckpt --model.total_steps 1.4e3")
     assert steps("a") == [200, 400, 600, 800, 1000, 1200, 1400]
-    assert [event.step for event in EventAccumulator("a").Reload().Scalars("Train/Epoch")] == steps("a")
+    # TensorBoard orders files by name, which fails for several made by one process within a second.
+    files = sorted(Path("a").glob("events.*"), key=lambda path: int(path.suffix[1:]))
+    Path("all.tfevents").write_bytes(b"".join(path.read_bytes() for path in files))
+    assert [event.step for event in EventAccumulator("all.tfevents").Reload().Scalars("Train/Epoch")] == steps("a")
     assert report("a")["steps"] == 1400
 
 
