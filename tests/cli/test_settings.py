@@ -82,7 +82,7 @@ def test_help(run, capsys, line, words):
         (f"{FIT} --trainer.max_epoch 3", 2, "Did you mean trainer.max_epochs?"),
         (f"{FIT} --trainer.max_epochs many", 2, "max_epochs"),
         (f"{FIT} --trainer.accelerator abacus", 2, "abacus"),
-        (f"{FIT} --trainer.gradient_clip_val 1", 2, "max_grad_norm"),
+        (f"{FIT} --trainer.gradient_clip_val 1", 2, "gradient_clip_val"),
         (f"{FIT} --trainer.accumulate_grad_batches 2", 2, "accumulate_grad_batches"),
         (f"{FIT} --trainer.precision bf16-true", 2, "not supported"),
         (f"{FIT} --trainer.default_root_dir tiny.yaml/run", 2, "Cannot write"),
