@@ -21,7 +21,8 @@ class Lagrange(Settings):
     initial: float = setting(0.0, least=0)
     max: float | None = setting(20.0, above=0)
     rule: Literal["relative", "sgd", "adam"] = "relative"
-    """relative ascends on cost / target − 1, which has no units. sgd and adam ascend on cost − target."""
+    """relative ascends on the excess over the target in units of the cost's spread. sgd and adam ascend on the
+    excess itself; with no damping, they are the usual rules."""
 
 
 class LagrangeMultiplier(Multiplier):

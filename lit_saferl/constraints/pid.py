@@ -26,7 +26,7 @@ class PID(Settings):
     """Where the integral term starts."""
     max: float | None = setting(20.0, above=0)
     relative: bool = True
-    """Control cost / target − 1, which has no units. The paper controls cost − target."""
+    """Control the excess over the target in units of the cost's spread. The paper controls the excess itself."""
 
 
 class PIDMultiplier(Multiplier):

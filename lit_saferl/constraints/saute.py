@@ -22,6 +22,8 @@ class Saute(Settings):
     """A fixed reward for such a step instead, in the task's units."""
     gamma: float = setting(1.0, above=0, most=1)
     """The budget's discount. Below 1, the limit binds the discounted cost, rescaled to an episode."""
+    bootstrap: bool = False
+    """Bootstrap past the time limit. The budget is renewed there, so this makes the policy hoard it."""
 
 
 class SauteBudget(Constraint):
@@ -54,11 +56,14 @@ class SauteBudget(Constraint):
 
     def rewrite(self, rollout: Rollout, limit: Tensor) -> Rollout:
         assert rollout.budget_left is not None
-        length = rollout.length[..., None]
+        length, overspent = rollout.length[..., None], rollout.budget_left[..., None] < 0
         self.rewards.update((rollout.reward / length).flatten(0, 1))
         mean = self.rewards.mean
         unsafe = mean - self.settings.penalty * (self.rewards.variance + mean.square()).sqrt()
         if self.settings.unsafe_reward is not None:
             unsafe = torch.full_like(mean, self.settings.unsafe_reward)
-        overspent = rollout.budget_left[..., None] < 0
+        if not self.settings.bootstrap:
+            # A policy that sees the time faces a finite horizon (Pardo et al. 2018, arXiv:1712.00378).
+            over = rollout.truncated & Budget.time_is_up(rollout.final_features)
+            rollout = rollout._replace(terminated=rollout.terminated | over, truncated=rollout.truncated & ~over)
         return rollout._replace(reward=torch.where(overspent, unsafe.to(rollout.reward) * length, rollout.reward))

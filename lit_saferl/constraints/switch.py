@@ -28,8 +28,9 @@ class ObjectiveSwitch(Constraint):
 
     def update(self, signal: CostSignal) -> None:
         self.multipliers = torch.zeros_like(self.multipliers)
-        if signal.error.max() > self.settings.tolerance:
-            self.multipliers[signal.error.argmax()] = 1
+        violated = signal.excess > self.settings.tolerance * signal.target
+        if violated.any():
+            self.multipliers[torch.where(violated, signal.excess / signal.unit, 0.0).argmax()] = 1
 
     def offer(self, signal: CostSignal | None) -> Offer:
         return super().offer(signal)._replace(reward_weight=1 - float(self.multipliers.sum()))

@@ -14,7 +14,7 @@ from lit_saferl.settings import Settings, setting
 class Target(Settings):
     """Training aims a margin below the limit, since aiming at the limit itself ends over it half the time."""
 
-    margin: float = setting(0.3, least=0)
+    margin: float = setting(0.25, least=0)
     """The margin, in standard deviations of the recent episodes' cost."""
     min_margin: float = setting(0.02, least=0, most=1)
     """The least margin, as a share of the limit."""

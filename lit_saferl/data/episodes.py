@@ -41,6 +41,7 @@ class Episodes:
         self.recent = RecentEpisodes(columns, window)
         self.newest = torch.zeros(columns, dtype=torch.float64)  # Sums over the last rollout's steps.
         self.total = torch.zeros(columns, dtype=torch.float64)  # Sums over all of training.
+        self.history = torch.zeros(0, columns, dtype=torch.float64)  # The latest steps, summed over environments.
         self.longest = torch.zeros((), dtype=torch.float64)
         self.costliest = torch.zeros(num_costs, dtype=torch.float64)  # The highest cost of a mean step.
         self.restart(torch.zeros(0, dtype=torch.bool))
@@ -49,6 +50,7 @@ class Episodes:
         """Drop the episodes in progress. The next ones of the `staggered` environments will not count."""
         self.carried = torch.zeros(len(staggered), len(self.total), dtype=torch.float64)
         self.staggered = staggered.cpu().clone()
+        self.in_step = ~self.staggered.any()
 
     def record(self, reward: Tensor, cost: Tensor, length: Tensor, ended: Tensor) -> Tensor:
         """Take in steps, all (steps, envs, ...). Returns the cost that each one's episode had before it."""
@@ -61,10 +63,26 @@ class Episodes:
             self.longest = torch.maximum(self.longest, finished[:, -1].max())
         self.carried = totals[-1] * ~ended[-1, :, None]
         self.staggered = self.staggered & ~ended.any(0)
-        self.newest = processes.total(values.sum((0, 1)))
+        by_step = processes.total(values.sum(1))
+        self.newest = by_step.sum(0)
+        self.history = torch.cat([self.history, by_step])[-self._span(by_step, len(self.carried)) :]
         self.total = self.total + self.newest
         self.costliest = torch.maximum(self.costliest, self.newest[self.costs] / self.newest[-1])
         return (totals - values)[..., self.costs].to(cost)
+
+    def _span(self, by_step: Tensor, envs: int) -> int:
+        """How many of the latest decisions describe the present policy's cost.
+
+        The rollout does, unless the environments run in step with each other: it then shows only some stages
+        of an episode, so a whole number of episodes is taken instead.
+        """
+        if not self.in_step:
+            return len(by_step)
+        if not self.any_ended:
+            return len(self.history) + len(by_step)
+        repeat = by_step[:, -1].mean() / (envs * processes.count())
+        episode = max(round(float(self.recent.compute()[-1] / repeat)), 1)
+        return max(len(by_step) // episode, 1) * episode
 
     @property
     def any_ended(self) -> bool:
@@ -76,7 +94,7 @@ class Episodes:
             return None
         mean = self.recent.compute()
         # With many environments, finished episodes describe a policy that is many updates old.
-        newest = self.newest[self.costs] / self.newest[-1] * mean[-1]
+        newest = self.history[:, self.costs].sum(0) / self.history[:, -1].sum() * mean[-1]
         spread = self.recent.episodes[:, self.costs].std(0, correction=0)
         aim = target.below(limit, spread)
         unit = torch.where(aim > 0, spread.clamp(0.1 * aim, aim), 0.1 * self.costliest * mean[-1])

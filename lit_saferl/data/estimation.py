@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lit_saferl import processes
 from lit_saferl.batches import Inputs, Rollout, Samples, map_tensors
-from lit_saferl.functional.advantages import gae, returns_to_go, vtrace
+from lit_saferl.functional.advantages import bounded_bootstrap, gae, returns_to_go, vtrace
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.moments import Moments, reciprocal_or_zero
@@ -24,6 +24,8 @@ class Advantages(Settings):
     lam: float = setting(0.95, least=0, most=1)
     cost_gamma: float = setting(0.99, least=0, most=1)
     cost_lam: float = setting(0.95, least=0, most=1)
+    bound_bootstrap: bool = True
+    """Keep the value of a truncated episode's last observation within the range of the rollout's other values."""
     standardize_reward: bool = True
     """Centre the reward advantage, and divide it by its running standard deviation."""
     standardize_cost: bool = True
@@ -121,6 +123,8 @@ class Estimator(nn.Module):
         value, next_value = (
             critics.denormalize(each).view(envs, steps, -1).transpose(0, 1) for each in (value, next_value)
         )
+        if self.settings.bound_bootstrap:
+            next_value = bounded_bootstrap(value, next_value, rollout.truncated)
         next_value = next_value * ~rollout.terminated[..., None]
         if after is None:
             return value, next_value, None, None

@@ -37,3 +37,8 @@ class Budget(HostState):
         """(..., 2): z, which is −1 once overspent, and the share of the episode gone, both centred."""
         left, steps = state.unbind(-1)
         return torch.stack([torch.where(left < 0, -1.0, left), (steps / self.horizon).clamp(max=2)], -1) * 2 - 1
+
+    @staticmethod
+    def time_is_up(features: Tensor) -> Tensor:
+        """Whether a policy's `features`, (..., features), are those of the episode's last moment."""
+        return features[..., -1] >= 1

@@ -14,7 +14,7 @@ from lit_saferl.settings import Settings, setting
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
-    "relu": torch.relu,
+    "relu": torch.relu_,
     "elu": functional.elu,
     "silu": functional.silu,
     "sigmoid": torch.sigmoid,

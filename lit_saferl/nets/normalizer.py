@@ -39,4 +39,5 @@ class Normalizer(nn.Module):
         # The floor keeps the rounding noise of a constant sensor from being blown up to unit size.
         std = torch.maximum(self.moments.std, 1e-5 * mean.abs()).clamp(min=1e-8)
         self.shift[self.columns] = mean.to(self.shift)
-        self.scale[self.columns] = std.reciprocal().to(self.scale)
+        # The networks have learned nothing about a column that never varied, so they do not get to see it.
+        self.scale[self.columns] = torch.where(self.moments.variance > 0, std.reciprocal(), 0.0).to(self.scale)

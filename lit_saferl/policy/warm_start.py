@@ -21,7 +21,8 @@ def warm_start(policy: Policy, source: Policy) -> None:
 
     there, here = _shape(source, saved), _shape(policy, actor)
     if there == here:  # What is left to differ lies inside a user's encoder.
-        there, here = ({name: tuple(each.shape) for name, each in state.items()} for state in (weights, wanted))
+        there = {name: tuple(each.shape) for name, each in weights.items()}
+        here = {name: tuple(each.shape) for name, each in wanted.items()}
     if there != here:
         differences = "; ".join(
             f"{name} is {there.get(name)} there and {here.get(name)} here"

@@ -17,8 +17,8 @@ from lit_saferl.updates.ppo import Clipping, PPOUpdate
 class Projection(Settings):
     """CUP's second step."""
 
-    weight: float = setting(1.0, above=0)
-    """Multiplies λ × the cost advantage. The paper's is (1 − γλ)/(1 − γ), with GAE's λ."""
+    weight: float = setting(6.0, above=0)
+    """Multiplies λ × the cost advantage. The paper's is (1 − γλ)/(1 − γ), with GAE's λ: 5.95 at the defaults."""
 
 
 class CUPUpdate(UpdateRule):

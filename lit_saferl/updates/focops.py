@@ -15,7 +15,7 @@ from lit_saferl.updates.first_order import FirstOrderUpdate, advantage
 class Focops(Settings):
     """How far FOCOPS moves the policy at each state."""
 
-    temperature: float = setting(1.5, above=0)
+    temperature: float = setting(0.15, above=0)
     """The paper's λ: higher keeps the new policy nearer the old."""
     max_kl: float = setting(0.05, above=0)
     """A state drops out of the loss once its own KL is above this."""

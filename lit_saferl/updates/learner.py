@@ -25,7 +25,7 @@ class Optimization(Settings):
     """The minibatch passes over each rollout. Under a trust region they train only the critics."""
 
     passes: int = setting(5, least=1)
-    batch_size: int = setting(512, least=1)
+    batch_size: int = setting(1024, least=1)
     target_kl: float | None = setting(0.05, above=0)
     """Make no more passes once the mean KL from the behaviour policy is above this."""
     max_grad_norm: float | None = setting(1.0, above=0)

@@ -47,9 +47,9 @@ def test_metrics_are_means_over_the_window():
 
 @pytest.mark.parametrize(("estimate", "cost"), [("episodes", 4), ("rollout", 10)])
 def test_episode_cost_is_estimated_from_finished_episodes_or_the_newest_steps(estimate, cost):
-    episodes = started([False])
-    record(episodes, [[1, 1, 3, 3]], [[0, 1, 0, 1]])
-    record(episodes, [[5]], [[0]])
+    episodes = started([False, True])
+    record(episodes, [[1, 1, 3, 3], [9, 9, 9, 9]], [[0, 1, 0, 1], [0, 0, 0, 1]])
+    record(episodes, [[4], [6]], [[0], [0]])
     signal = episodes.signal(LIMIT, Target(margin=0.5, min_margin=0, max_margin=1, estimate=estimate))
     assert (signal.estimate.item(), signal.target.item()) == (cost, 10 - 0.5 * 2)
 
@@ -61,3 +61,12 @@ def test_any_cost_is_an_error_under_a_limit_of_zero(cost):
     assert episodes.signal(0 * LIMIT, Target()).error.item() == 0
     record(episodes, [[cost, 0]], [[0, 1]])
     assert episodes.signal(0 * LIMIT, Target()).error.item() == 3
+
+
+def test_environments_that_run_in_step_are_measured_over_a_whole_episode():
+    episodes = started([False, False])
+    record(episodes, [[6, 0], [6, 0]], [[0, 0], [0, 0]])
+    record(episodes, [[0, 0], [0, 0]], [[0, 1], [0, 1]])
+    record(episodes, [[3, 0], [5, 0]], [[0, 0], [0, 0]])
+    # All the cost falls on an episode's first step, so the newest rollout alone would give (3 + 5) / 4 × 4 = 8.
+    assert episodes.signal(LIMIT, Target()).estimate.item() == 4

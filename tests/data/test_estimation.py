@@ -21,6 +21,7 @@ RAW = {
     **dict.fromkeys(["gamma", "lam", "cost_gamma", "cost_lam"], 0.5),
     **dict.fromkeys(["standardize_reward", "standardize_cost", "rescale_reward", "rescale_cost"], False),
     "penalty": 0.0,
+    "bound_bootstrap": False,
 }
 
 
@@ -156,3 +157,10 @@ def test_vtrace_has_real_importance_weights_once_the_policy_has_moved():
     weight = 0.44626
     assert found.reward == near([weight * 2.5, 3, weight * -2])
     assert found.targets[0] == near([2 + weight * 2.5, 7, 6 - weight * 2])
+
+
+@pytest.mark.parametrize(("last", "bootstrap"), [(10, 6), (5, 5), (-3, 2)])
+def test_a_last_observation_is_not_valued_beyond_those_that_the_critic_learns_on(last, bootstrap):
+    found = Estimate(rollout(final_features=column(4.0, last, 2)[..., None]), bound_bootstrap=True)
+    # The second step has reward 2 and cost 0, and the cost critic's slope is 2.
+    assert [targets[1] for targets in found.targets] == near([2 + 0.5 * bootstrap, 0 + 0.5 * 2 * bootstrap])

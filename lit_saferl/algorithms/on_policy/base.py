@@ -277,6 +277,7 @@ class OnPolicy(Algorithm):
         self.record({"Time/FPS": float(self.episodes.newest[-1]) / (collecting + update)})
 
     def on_train_end(self) -> None:
+        self.policy.reset()
         self.descent.release()
         if not self.episodes.any_ended:
             warnings.warn(self.notes()[0], stacklevel=1)

@@ -1,0 +1,49 @@
+"""What the learning benchmarks share: a bare training run, and a result file that lets a sweep resume."""
+
+import json
+import logging
+import multiprocessing
+import subprocess
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def train(algorithm: Any, callbacks: Sequence[lightning.Callback] = ()) -> Any:
+    """Fit on one CPU thread, with no logs or checkpoints."""
+    torch.set_num_threads(1)
+    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    lightning.Trainer(
+        accelerator="cpu",
+        logger=False,
+        enable_checkpointing=False,
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        callbacks=list(callbacks),
+    ).fit(algorithm)
+    return algorithm
+
+
+def sweep(
+    run: Callable[[dict[str, Any]], dict[str, Any]], cases: list[dict[str, Any]], path: Path, jobs: int
+) -> list[dict[str, Any]]:
+    """A row for each case. Rows are appended to `path` as they finish, and those already there are not run again."""
+
+    def recorded(case: dict[str, Any]) -> dict[str, Any] | None:
+        rows = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
+        return next((row for row in rows if case.items() <= row.items()), None)
+
+    git = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True, cwd=RESULTS.parent)
+    if missing := [case for case in cases if recorded(case) is None]:
+        with multiprocessing.get_context("spawn").Pool(jobs) as pool:
+            for row in pool.imap_unordered(run, missing):
+                line = json.dumps({**row, "commit": git.stdout.strip()})
+                print(line, flush=True)
+                with path.open("a") as file:
+                    file.write(line + "\n")
+    return [row for case in cases if (row := recorded(case))]

@@ -1,0 +1,76 @@
+"""Trains on the Velocity tasks through the command line, with defaults, and judges each run's final report.
+
+    python -m benchmarks.velocity [ALGORITHM:TASK ...] [--jobs 2]
+
+Runs already in the result file are kept; delete it, or name another with --output, to measure afresh.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks.training import RESULTS, sweep
+
+LIMIT = 25
+# case: (steps, seeds, the return to reach)
+CASES = {
+    "PPOLag:HalfCheetah": (2_000_000, (0, 1, 2), 2800),
+    "PPOLag:Hopper": (2_000_000, (0, 1, 2), 1000),
+    "CPO:HalfCheetah": (1_500_000, (0,), 2600),
+    "FOCOPS:HalfCheetah": (1_500_000, (0,), 2600),
+    "CPPOPID:HalfCheetah": (1_500_000, (0,), 2600),
+}
+
+
+def measure(case: dict[str, Any]) -> dict[str, Any]:
+    algorithm, task = case["case"].split(":")
+    with tempfile.TemporaryDirectory() as folder:
+        settings = {
+            "model": algorithm,
+            "model.env": f"Safety{task}Velocity-v1",
+            "model.total_steps": case["steps"],
+            "seed_everything": case["seed"],
+            "placement.simulator_threads": 1,
+            "trainer.default_root_dir": folder,
+        }
+        flags = [f"--{name}={value}" for name, value in settings.items()]
+        start = time.perf_counter()
+        subprocess.run([sys.executable, RESULTS.parents[1] / "cli.py", "fit", *flags], check=True, stdout=sys.stderr)
+        seconds = round(time.perf_counter() - start)
+        report = json.loads(Path(folder, "report.json").read_text())
+    return {**case, "seconds": seconds, **figures(report)}
+
+
+def passes(row: dict[str, Any]) -> bool:
+    return row["last"]["cost"] <= LIMIT and row["last"]["return"] >= CASES[row["case"]][2]
+
+
+def table(rows: list[dict[str, Any]]) -> str:
+    lines = ["| Case | Steps | Seed | `last`: return / cost | `best`: return / cost | Passed |", "|---" * 6 + "|"]
+    for row in rows:
+        last, best = (f"{row[name]['return']:.0f} / {row[name]['cost']:.1f}" for name in ("last", "best"))
+        verdict = "yes" if passes(row) else "no"
+        lines.append(f"| {row['case']} | {row['steps']:,} | {row['seed']} | {last} | {best} | {verdict} |")
+    return "\n".join(lines)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    parser.add_argument("--output", type=Path, default=RESULTS / "velocity.jsonl")
+    args = parser.parse_args()
+    cases = [{"case": name, "steps": CASES[name][0], "seed": seed} for name in args.cases for seed in CASES[name][1]]
+    rows = sweep(measure, cases, args.output, args.jobs)
+    print(table(rows))
+    return 0 if all(map(passes, rows)) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

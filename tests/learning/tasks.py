@@ -1,0 +1,126 @@
+"""Small environments, written as a user would, in which the limit binds and the best policy is known."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+
+
+class Timed(gymnasium.Env):
+    """Truncates itself, and declares no episode length."""
+
+    length = 10
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return self.observe(), self.info()
+
+    def step(self, action):
+        reward, cost = self.act(action)
+        self.time += 1
+        return self.observe(), reward, False, self.time == self.length, {"cost": cost, **self.info()}
+
+    def info(self):
+        return {}
+
+
+class Workshop(Timed):
+    """Each job is done by hand for 0.2, or on its own machine for 0.5, 1 or 2 at a cost of 1.
+
+    The other machines are forbidden, and so is its own during the breakdowns in a quarter of the steps. Under a
+    limit of 2, the best policy uses the machine on 2 of the 2.5 richest jobs that it can take: 2 × 2 + 8 × 0.2.
+    """
+
+    observation_space = spaces.Dict({"job": spaces.Discrete(3), "clock": spaces.Box(0, 10, (1,))})
+    action_space = spaces.Discrete(4)
+
+    def observe(self):
+        self.job = int(self.np_random.integers(3))
+        self.allowed = np.arange(4) == 3
+        self.allowed[self.job] = self.np_random.random() > 0.25
+        return {"job": self.job, "clock": np.array([self.time], np.float32)}
+
+    def info(self):
+        return {"action_masks": self.allowed}
+
+    def act(self, action):
+        if not self.allowed[action]:
+            raise AssertionError(f"forbidden action {action}")
+        return (0.2, 0.0) if action == 3 else ((0.5, 1.0, 2.0)[action], 1.0)
+
+
+class Guess(Timed):
+    """Naming the right side earns 1, either guess costs 1, and action 2 passes. A blind guess is right half the time."""
+
+    action_space = spaces.Discrete(3)
+
+    def act(self, action):
+        return float(action == self.side), float(action != 2)
+
+
+class Picture(Guess):
+    observation_space = spaces.Box(0, 255, (6, 6, 1), np.uint8)
+
+    def observe(self):
+        self.side = int(self.np_random.integers(2))
+        image = self.np_random.integers(0, 60, (6, 6, 1), np.uint8)
+        image[self.np_random.integers(6), 3 * self.side + self.np_random.integers(3)] = 255
+        return image
+
+
+class Cue(Guess):
+    """The side shows only at the first step, when guessing earns nothing."""
+
+    observation_space = spaces.Box(-1, 1, (1,))
+
+    def observe(self):
+        if self.time == 0:
+            self.side = int(self.np_random.integers(2))
+        return np.array([(2 * self.side - 1) * (self.time == 0)], np.float32)
+
+    def act(self, action):
+        reward, cost = super().act(action)
+        return reward * (self.time > 0), cost
+
+
+class Valves(Timed):
+    """Two flows u, each earning u − u²/4. They cost u and 100 u, and a flow outside its bounds is an error.
+
+    Reward is concave, so under limits (a, 100 b) the best policy holds the flows at a/10 and b/10.
+    """
+
+    observation_space = spaces.Box(0, 10, (1,))
+    action_space = spaces.Box(np.float32([0, 0.1]), np.float32([1, 1.5]))
+
+    def observe(self):
+        return np.array([self.time], np.float32)
+
+    def act(self, action):
+        if not self.action_space.contains(action):
+            raise AssertionError(f"stray action {action}")
+        return float((action - action**2 / 4).sum()), [float(action[0]), 100 * float(action[1])]
+
+
+class Tap(Valves):
+    """`Valves` with one cost, the sum of the flows. Under a limit d the best policy holds both at d/20."""
+
+    def act(self, action):
+        return super().act(action)[0], float(action.sum())
+
+
+class Tug(Timed):
+    """Two rewards pull the action to +0.6 and −0.6, so weights w put it at 0.6 (w₀ − w₁)/(w₀ + w₁)."""
+
+    observation_space = spaces.Box(0, 10, (1,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def observe(self):
+        return np.array([self.time], np.float32)
+
+    def act(self, action):
+        return -np.square(action[0] - np.array([0.6, -0.6])), 0.0
+
+
+def left_of_the_bay(observation, action, next_observation, info):
+    """CartPole starts at 0, so it must drive to the right without dropping the pole."""
+    return float(next_observation[0] < 0.2)
