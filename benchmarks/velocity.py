@@ -44,7 +44,12 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
         subprocess.run([sys.executable, RESULTS.parents[1] / "cli.py", "fit", *flags], check=True, stdout=sys.stderr)
         seconds = round(time.perf_counter() - start)
         report = json.loads(Path(folder, "report.json").read_text())
-    return {**case, "seconds": seconds, **figures(report)}
+    return {**case, "seconds": seconds, "last": figures(report), "best": figures(report["best"])}
+
+
+def figures(report: dict[str, Any]) -> dict[str, Any]:
+    means = {"return": report["return"], "cost": report["costs"][0], "length": report["length"]}
+    return {**{name: round(each["mean"], 2) for name, each in means.items()}, "verdict": report["verdict"]}
 
 
 def passes(row: dict[str, Any]) -> bool:
