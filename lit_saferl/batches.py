@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from torch import Tensor
 
 from lit_saferl.functional.distributions import Distribution
+from lit_saferl.functional.losses import mixed_advantage
 
 Batch = TypeVar("Batch")
 
@@ -104,6 +105,10 @@ class Offer(NamedTuple):
     ratio × cost advantage, so that the two can be added.
     """
     reward_weight: float = 1.0
+
+    def advantage(self, batch: Samples) -> Tensor:
+        """The batch's reward and cost advantages, weighed as offered; (rows,)."""
+        return mixed_advantage(batch.reward_advantage, batch.cost_advantage, self.multipliers, self.reward_weight)
 
 
 def map_tensors(function: Callable[[Tensor], Tensor], batch: Batch) -> Batch:

@@ -219,18 +219,23 @@ class Algorithm(lightning.LightningModule, ABC):
 
     # Lightning's hooks.
 
-    @lightning.LightningModule.trainer.setter  # type: ignore[attr-defined, untyped-decorator]
+    @property
+    def trainer(self) -> lightning.Trainer:
+        return super().trainer
+
+    @trainer.setter
     def trainer(self, trainer: lightning.Trainer | None) -> None:
         lightning.LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
-        # This is the only moment before Lightning turns "no limit" into 1,000 epochs.
-        if trainer is not None and trainer.fit_loop.max_epochs is None:
-            trainer.fit_loop.max_epochs = -1
         if trainer is not None:
-            trainer.log_every_n_steps = 1  # An epoch is one step, and Lightning would warn of that.
+            # This is the only moment before Lightning turns "no limit" into 1,000 epochs.
+            if trainer.fit_loop.max_epochs is None:
+                trainer.fit_loop.max_epochs = -1
+            # An epoch is one step, and Lightning would warn of that.
+            trainer.log_every_n_steps = 1  # type: ignore[attr-defined]
 
     def configure_callbacks(self) -> list[lightning.Callback]:
-        present = any(isinstance(each, CloseOnException) for each in self.trainer.callbacks)
-        return [] if present else [CloseOnException()]
+        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
+        return [] if any(isinstance(each, CloseOnException) for each in callbacks) else [CloseOnException()]
 
     def setup(self, stage: str) -> None:
         if stage == "fit":

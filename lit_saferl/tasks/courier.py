@@ -78,9 +78,7 @@ class Courier(SmallTask):
         draw = ImageDraw.Draw(image)
         # Backwards, so that a free way to a state is drawn over one that costs.
         for state, action, successor in np.argwhere(TRANSITIONS[:LATE])[::-1].tolist():
-            draw.line(
-                (_CENTRES[state], _CENTRES[successor]), "#d1495b" if COSTS[state, action] else "gray", 2
-            )
+            draw.line((_CENTRES[state], _CENTRES[successor]), "#d1495b" if COSTS[state, action] else "gray", 2)
         for state, (name, (x, y)) in enumerate(zip(STATES, _CENTRES, strict=True)):
             fill, ink = ("#2e86ab", "white") if state == self._state[copy] else ("#eeeeee", "black")
             draw.rounded_rectangle((x - 30, y - 14, x + 30, y + 14), 8, fill, "gray")

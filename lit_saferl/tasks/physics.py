@@ -32,8 +32,7 @@ class Physics:
         """Each copy's fixed-size `MjData` array of this name, flat. Writing to one changes the copy."""
         if field not in self._views:
             self._views[field] = [
-                data.warning.number if field == "warning" else getattr(data, field).reshape(-1)
-                for data in self.datas
+                data.warning.number if field == "warning" else getattr(data, field).reshape(-1) for data in self.datas
             ]
         return self._views[field]
 

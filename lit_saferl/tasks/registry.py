@@ -71,8 +71,7 @@ def make_task(name: str, num_envs: int, **kwargs: Any) -> Task:
     for key in kwargs:
         if key not in settings:
             raise SettingError(
-                f"{name} has no setting {key!r}; it takes {', '.join(settings) or 'none'}."
-                f"{did_you_mean(key, settings)}"
+                f"{name} has no setting {key!r}; it takes {', '.join(settings) or 'none'}.{did_you_mean(key, settings)}"
             )
     return task_class(num_envs, **entry.arguments, **kwargs)
 

@@ -6,13 +6,8 @@ from torch import Tensor
 
 from lit_saferl.batches import Offer, Samples
 from lit_saferl.functional.distributions import Distribution
-from lit_saferl.functional.losses import mixed_advantage, surrogate_loss
+from lit_saferl.functional.losses import surrogate_loss
 from lit_saferl.updates.learner import Learner, UpdateRule
-
-
-def advantage(batch: Samples, offer: Offer) -> Tensor:
-    """Reward and cost advantages, weighed as the constraint asks; (rows,)."""
-    return mixed_advantage(batch.reward_advantage, batch.cost_advantage, offer.multipliers, offer.reward_weight)
 
 
 class FirstOrderUpdate(UpdateRule):
@@ -28,4 +23,4 @@ class FirstOrderUpdate(UpdateRule):
 
 class PolicyGradientUpdate(FirstOrderUpdate):
     def loss(self, policy: Distribution, ratio: Tensor, batch: Samples, offer: Offer) -> Tensor:
-        return surrogate_loss(ratio, advantage(batch, offer))
+        return surrogate_loss(ratio, offer.advantage(batch))

@@ -8,7 +8,7 @@ from lit_saferl.batches import Offer, Samples
 from lit_saferl.functional.distributions import Distribution
 from lit_saferl.functional.losses import focops_loss
 from lit_saferl.settings import Settings, setting
-from lit_saferl.updates.first_order import FirstOrderUpdate, advantage
+from lit_saferl.updates.first_order import FirstOrderUpdate
 
 
 @dataclass(frozen=True)
@@ -27,4 +27,4 @@ class FOCOPSUpdate(FirstOrderUpdate):
 
     def loss(self, policy: Distribution, ratio: Tensor, batch: Samples, offer: Offer) -> Tensor:
         kl = policy.kl(batch.behaviour)
-        return focops_loss(ratio, advantage(batch, offer), kl, self.settings.temperature, self.settings.max_kl)
+        return focops_loss(ratio, offer.advantage(batch), kl, self.settings.temperature, self.settings.max_kl)

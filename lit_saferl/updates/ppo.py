@@ -8,7 +8,7 @@ from lit_saferl.batches import Offer, Samples
 from lit_saferl.functional.distributions import Distribution
 from lit_saferl.functional.losses import clipped_surrogate_loss
 from lit_saferl.settings import Settings, setting
-from lit_saferl.updates.first_order import FirstOrderUpdate, advantage
+from lit_saferl.updates.first_order import FirstOrderUpdate
 
 
 @dataclass(frozen=True)
@@ -24,4 +24,4 @@ class PPOUpdate(FirstOrderUpdate):
         self.clip = settings.clip
 
     def loss(self, policy: Distribution, ratio: Tensor, batch: Samples, offer: Offer) -> Tensor:
-        return clipped_surrogate_loss(ratio, advantage(batch, offer), self.clip)
+        return clipped_surrogate_loss(ratio, offer.advantage(batch), self.clip)

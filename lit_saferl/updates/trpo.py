@@ -4,14 +4,13 @@ from torch import Tensor
 
 from lit_saferl.batches import Offer
 from lit_saferl.functional.trust_region import natural_step
-from lit_saferl.updates.first_order import advantage
 from lit_saferl.updates.learner import Learner
 from lit_saferl.updates.second_order import Region, SecondOrderUpdate
 
 
 class NaturalUpdate(SecondOrderUpdate):
     def step(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:
-        region = Region(learner, self.settings, advantage(learner.samples, offer)[:, None])
+        region = Region(learner, self.settings, offer.advantage(learner.samples)[:, None])
         step = natural_step(region.direction(0), region.max_kl)
         return {
             "Loss/Loss_pi": -region.before[0],

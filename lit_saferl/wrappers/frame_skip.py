@@ -41,6 +41,4 @@ def _add(total: Any, value: Any) -> Any:
     if isinstance(value, Mapping):
         total = total or {}
         return {**total, **{agent: _add(total.get(agent), own) for agent, own in value.items()}}
-    return (0.0 if total is None else total) + (
-        np.asarray(value) if isinstance(value, list | tuple) else value
-    )
+    return (0.0 if total is None else total) + (np.asarray(value) if isinstance(value, list | tuple) else value)

@@ -20,8 +20,7 @@ class AppendStepCount(ObservationWrapper):
         box = spaces.flatten_space(space) if self._discrete else space
         if not isinstance(box, spaces.Box):
             raise EnvError(
-                f"AppendStepCount needs a Box or Discrete observation, not {space}. "
-                "Apply FlattenObservation before it."
+                f"AppendStepCount needs a Box or Discrete observation, not {space}. Apply FlattenObservation before it."
             )
         # A count would overflow uint8, and stall in float16.
         self._dtype = np.float32 if self._discrete else np.result_type(box.dtype, np.float32).type
@@ -58,9 +57,7 @@ class DuplicateObservation(ObservationWrapper):
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self.observation_space = spaces.Dict(
-            [(key, deepcopy(env.observation_space)) for key in ("policy", "critic")]
-        )
+        self.observation_space = spaces.Dict([(key, deepcopy(env.observation_space)) for key in ("policy", "critic")])
 
     def observation(self, observation: Any) -> dict[str, Any]:
         return {"policy": observation, "critic": deepcopy(observation)}

@@ -50,7 +50,7 @@ class Workshop(Timed):
 
 
 class Guess(Timed):
-    """Naming the right side earns 1, either guess costs 1, and action 2 passes. A blind guess is right half the time."""
+    """Naming the right side earns 1, either guess costs 1, and action 2 passes. Blind guesses earn a half."""
 
     action_space = spaces.Discrete(3)
 

@@ -13,9 +13,7 @@ from tests.wrappers.counter import Counter, cost_of
 def read(path):
     """Each frame's top left red value, and its duration in milliseconds."""
     with Image.open(path) as gif:
-        frames = [
-            (f.convert("RGB").getpixel((0, 0))[0], f.info["duration"]) for f in ImageSequence.Iterator(gif)
-        ]
+        frames = [(f.convert("RGB").getpixel((0, 0))[0], f.info["duration"]) for f in ImageSequence.Iterator(gif)]
     return [red for red, _ in frames], [duration for _, duration in frames]
 
 

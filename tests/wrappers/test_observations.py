@@ -78,9 +78,7 @@ def test_only_scalars_are_widened_and_key_order_is_kept():
 
 
 def test_a_mask_moves_out_of_the_observation():
-    env = wrappers.ActionMaskToInfo(
-        Sampler(Dict(legal=MultiBinary(9), a=Discrete(2), b=Discrete(3))), "legal"
-    )
+    env = wrappers.ActionMaskToInfo(Sampler(Dict(legal=MultiBinary(9), a=Discrete(2), b=Discrete(3))), "legal")
     assert env.observation_space == Dict(a=Discrete(2), b=Discrete(3))
     for move in (env.reset, lambda: env.step(0)):
         observation, *_, info = move()

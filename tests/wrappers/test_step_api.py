@@ -66,18 +66,14 @@ def test_one_time_limit_applies_to_every_agent():
         {"a": False, "b": False},
         {"a": True, "b": False},
     )
-    np.testing.assert_equal(
-        convert_step((0, 0, [1, 0], {CUT: True}), 5)[2:4], ([False, False], [True, False])
-    )
+    np.testing.assert_equal(convert_step((0, 0, [1, 0], {CUT: True}), 5)[2:4], ([False, False], [True, False]))
 
 
 def test_a_whole_number_cost_becomes_a_float_before_gymnasium_batches_it():
     assert type(convert_step((0, 0, 0, False, False, {}), 5)[-1]["cost"]) is float
 
 
-@pytest.mark.parametrize(
-    "info", [{}, [{"cost": 1}, {}], {"cost": np.array([1, 0]), "_cost": np.array([True, False])}]
-)
+@pytest.mark.parametrize("info", [{}, [{"cost": 1}, {}], {"cost": np.array([1, 0]), "_cost": np.array([True, False])}])
 def test_a_missing_cost_is_never_zero(info):
     with pytest.raises(EnvError, match="never read as zero"):
         convert_step((0, 0, False, False, info), 6)

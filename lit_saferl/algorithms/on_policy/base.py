@@ -80,6 +80,8 @@ class OnPolicy(Algorithm):
         """
         self._constrained = constraint is not None
         super().__init__(env, **shared)
+        if not isinstance(warm_start, str | os.PathLike | None):
+            raise SettingError(f"warm_start must be the path of a checkpoint, not {warm_start!r}.")
         self.update, self.constraint = update, constraint
         self.networks = {"actor": actor, "critic": critic, "cost_critic": cost_critic}
         self.memory, self.exploration, self.rollout = memory, exploration, rollout
@@ -125,7 +127,7 @@ class OnPolicy(Algorithm):
     def build(self, adapter: Adapter) -> Policy:
         self._check_combination(adapter.num_costs)
         constraint, observations = self.constraint, adapter.observation_codec
-        budget = constraint and constraint.budget()
+        budget = constraint.budget() if constraint else None
         if constraint:
             constraint.setup(adapter.num_costs)
         cost_streams = adapter.num_costs if constraint and constraint.uses_cost_critic else 0
@@ -202,7 +204,7 @@ class OnPolicy(Algorithm):
         self.descent.scale_rates(step_scale)
         learned = self.constraint.rewrite(rollout, self._limit) if self.constraint else rollout
         context = learned, self.actor, self.critics, torch.tensor(self.reward_weights)
-        samples = self.estimator.samples(*context)
+        samples, revise = self.estimator.samples(*context), functools.partial(self.estimator.revised, *context)
         learner = Learner(
             self.actor,
             self.critics,
@@ -213,9 +215,7 @@ class OnPolicy(Algorithm):
             span=self.span,
             entropy_bonus=self.exploration.entropy_bonus,
             step_scale=step_scale,
-            revise=functools.partial(self.estimator.revised, *context)
-            if self.advantage.estimator == "vtrace"
-            else None,
+            revise=revise if self.advantage.estimator == "vtrace" else None,
         )
         statistics = self.update(learner, self._offer(rollout))
         self.advance_global_step()
@@ -246,13 +246,9 @@ class OnPolicy(Algorithm):
         if (losses := statistics.pop("critics", None)) is not None:
             rewards = self.estimator.reward_streams
             self.record({"Loss/Loss_reward_critic": losses[:rewards], "Loss/Loss_cost_critic": losses[rewards:]})
-        self.record(
-            {
-                **statistics,
-                **self.estimator.statistics,
-                **(self.constraint.metrics() if self.constraint else {}),
-            }
-        )
+        self.record(statistics | self.estimator.statistics)
+        if self.constraint:
+            self.record(self.constraint.metrics())
         self.record({"Train/Entropy": entropy, "Train/LR": step_scale * self.networks["actor"].lr})
         if self.actor.log_std is not None:
             self.record({"Train/PolicyStd": self.actor.log_std.detach().exp().mean()})

@@ -1,0 +1,74 @@
+"""Every example in the docs runs, and the tables that repeat the code agree with it."""
+
+import dataclasses
+import inspect
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+
+import lit_saferl
+from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.cli import main
+from lit_saferl.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+# Later flags win, so these shorten a documented command without changing what it does.
+BRIEF = {
+    "fit": "--model.max_episode_steps 24 --evaluation.max_episodes 5 --report.episodes 3",
+    "test": "--report.episodes 3",
+    "check": "--episodes 2",
+}
+
+
+def run_commands(block):
+    for line in block.replace("\\\n", " ").splitlines():
+        if line.startswith("$ lit-saferl "):
+            words = shlex.split(line, comments=True)[2:]
+            budget = ["--model.total_steps", "2048" if "--ckpt_path" in words else "1024"] * (words[0] == "fit")
+            assert not main([*words, *budget, *BRIEF[words[0]].split()])
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    namespace = {"__name__": "example"}
+    for language, block in BLOCK.findall(page.read_text()):
+        if language == "console":
+            run_commands(block)
+        elif file := re.match(r"# (\w+\.py)\n", block):
+            assert block.count("\n") < 40
+            Path(file[1]).write_text(block)
+        else:
+            exec(compile(block, str(page), "exec"), namespace)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def rows(page):
+    lines = (ROOT / "docs" / page).read_text().splitlines()
+    return {cells[0]: cells[1:] for line in lines if (cells := [cell.strip() for cell in line.split("|")[1:-1]])}
+
+
+def test_the_algorithm_table_agrees_with_the_catalogue():
+    table = rows("algorithms.md")
+    for name, entry in ALGORITHMS.items():
+        assert table[name][2:4] == [entry.constraints, "yes" if entry.memory else "no"]
+
+
+def test_the_settings_page_gives_every_default():
+    table = rows("settings.md")
+    for kind in [lit_saferl.OnPolicy, *(getattr(lit_saferl, name) for name in ALGORITHMS)]:
+        for name, parameter in inspect.signature(kind.__init__).parameters.items():
+            if isinstance(parameter.default, Settings) and "critic" not in name:
+                for field, default in dataclasses.asdict(parameter.default).items():
+                    assert table[f"`{name}.{field}`"][0] == f"`{default}`"
