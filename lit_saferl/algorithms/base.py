@@ -13,6 +13,7 @@ from torch import Tensor
 
 from lit_saferl import checkpoint as checkpoints
 from lit_saferl.algorithms.arguments import argument_names, recording, to_plain
+from lit_saferl.algorithms.compatibility import check_compatible
 from lit_saferl.algorithms.guards import CloseOnException, check_trainer
 from lit_saferl.algorithms.registry import class_reference, find_algorithm
 from lit_saferl.envs.adapter import Adapter
@@ -207,6 +208,11 @@ class Algorithm(lightning.LightningModule, ABC):
         kind: Any = cls
         if getattr(cls, "__abstractmethods__", None) or cls.__module__.startswith("lit_saferl."):
             kind = find_algorithm(saved["algorithm"])
+            if not issubclass(kind, cls):
+                raise CheckpointError(
+                    f"{checkpoint_path} is of {kind.__name__}, not {cls.__name__}. Load it through that class, "
+                    "or begin a new run from it with warm_start."
+                )
         algorithm: Self = kind(**{**saved["arguments"], **overrides})
         algorithm.on_load_checkpoint(checkpoint)
         algorithm.load_state_dict(checkpoint["state_dict"])
@@ -351,24 +357,7 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         saved = checkpoints.our_entry(checkpoint)
-        ours = policy_to_plain(self.policy)
-        for name in ("observation_space", "action_space"):
-            if saved["policy"][name] != ours[name]:
-                raise CheckpointError(
-                    f"The checkpoint was trained on another {name} than that of {self.source.name}. "
-                    "Give the environment that it was trained on."
-                )
-        shapes = [
-            {name: getattr(value, "shape", None) for name, value in state.items()}
-            for state in (checkpoint["state_dict"], self.state_dict())
-        ]
-        # A class in a script has another path once that script is imported.
-        nameless = saved["algorithm"] is None or saved["algorithm"].startswith("__main__.")
-        if shapes[0] != shapes[1] or not (nameless or saved["algorithm"] == class_reference(type(self))):
-            raise CheckpointError(
-                f"The checkpoint is of {saved['algorithm']}, and its networks or algorithm differ from these. "
-                "Keep the saved algorithm and network settings, or begin a new run from it with warm_start."
-            )
+        check_compatible(self, checkpoint)
         self.seed, self.steps = saved["seed"], saved["steps"]
         self.load_training_state(saved["training"])
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box
 
 import lit_saferl
 from lit_saferl.errors import CheckpointError
@@ -127,3 +128,30 @@ def test_resuming_on_other_spaces_is_refused(saved):
 def test_resuming_into_another_algorithm_or_network_points_to_warm_start(saved, name, actor):
     with pytest.raises(CheckpointError, match="warm_start"):
         fit(make(name, Noise, memory=GRU, actor=actor), resume=saved[1])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"actor": {**TINY, "activation": "relu"}}, "actor.activation is tanh in the checkpoint and relu here"),
+        ({"critic": {**TINY, "activation": "relu"}}, "critic.activation"),
+        ({"normalize_observations": False}, "normalize_observations"),
+        ({"saute": {"gamma": 0.5}}, "saute.gamma"),
+        ({"exploration": {"final_std": 0.1}}, "final_std is unset in the checkpoint and set here"),
+    ],
+)
+def test_a_setting_that_would_misread_the_saved_state_is_refused(saved, change, message):
+    with pytest.raises(CheckpointError, match=message):
+        lit_saferl.PPOSaute.load_from_checkpoint(saved[1], **change)
+
+
+def test_a_variant_with_wider_observation_bounds_takes_the_checkpoint(saved):
+    env = Noise()
+    env.observation_space = Box(-5, 5, (3,))
+    again = lit_saferl.PPOSaute.load_from_checkpoint(saved[1], env=env)
+    assert play(again.policy, Noise()) == play(saved[0].policy, Noise())
+
+
+def test_one_algorithm_does_not_load_as_another(saved):
+    with pytest.raises(CheckpointError, match="is of PPOSaute, not CPO"):
+        lit_saferl.CPO.load_from_checkpoint(saved[1])
