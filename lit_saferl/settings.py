@@ -37,7 +37,7 @@ def checked_number(
     ):
         return int(typing.cast(int, value)) if whole else number
     bounds = {"above": above, "at least": least, "at most": most}
-    allowed = " and".join(f" {word} {bound:g}" for word, bound in bounds.items() if bound is not None)
+    allowed = " and".join(f" {word} {bound:,}" for word, bound in bounds.items() if bound is not None)
     raise SettingError(f"{name} must be a {'whole' if whole else 'finite'} number{allowed}, not {value!r}.")
 
 
@@ -54,6 +54,8 @@ def _checked(name: str, value: Any, kind: Any, bounds: Mapping[str, Any]) -> Any
     if origin in (types.UnionType, typing.Union):  # Settings use unions only for `| None`.
         return None if value is None else _checked(name, value, arguments[0], bounds)
     if origin is tuple:
+        if isinstance(value, str):
+            raise SettingError(f"{name} must be a list of numbers, such as [64,64], not {value!r}.")
         return checked_numbers(name, value, whole=arguments[0] is int, **bounds)
     if kind in (int, float):
         return checked_number(name, value, whole=kind is int, **bounds)

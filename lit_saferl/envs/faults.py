@@ -1,5 +1,6 @@
 """What to tell a user whose environment returned something that cannot be learned from."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -61,6 +62,19 @@ def explaining_six_values() -> Iterator[None]:
         raise EnvError(
             f"A wrapper or vector environment failed on what seems a six-value step: {error}. Pass the id or "
             "class as env, with any wrappers in wrappers; or put lit_saferl.wrappers.StepAPI innermost."
+        ) from error
+
+
+@contextmanager
+def explaining_reset_arguments() -> Iterator[None]:
+    try:
+        yield
+    except TypeError as error:
+        if not re.search(r"reset\(\) got an unexpected keyword argument '(seed|options)'", str(error)):
+            raise
+        raise EnvError(
+            f"{error}. Define it as Gymnasium does, reset(self, *, seed=None, options=None), and begin it with "
+            "super().reset(seed=seed)."
         ) from error
 
 

@@ -5,6 +5,7 @@ import importlib
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -30,6 +31,11 @@ def find_env(name: str) -> Any:
     if task := task_name(name):
         return gymnasium.registry[_TASK_PREFIX + task]
     module, _, env_id = name.rpartition(":")
+    if (module or name).endswith(".py"):
+        raise SettingError(
+            f"env {name!r} names a file. Give an import path, such as {Path(module or name).stem}."
+            f"{env_id if module else 'MyEnv'}, with the file in the working folder or on PYTHONPATH."
+        )
     if module:
         try:
             importlib.import_module(module)
@@ -45,7 +51,7 @@ def find_env(name: str) -> Any:
     known = [*(each.removeprefix(_TASK_PREFIX) for each in gymnasium.registry), *registry.TASKS]
     raise EnvError(
         f"Unknown environment {name!r}.{did_you_mean(env_id.removeprefix(_TASK_PREFIX), known)} Give a "
-        "built-in task (lit-saferl list), a Gymnasium id, module:Id to import the module that registers it, "
+        "built-in task such as Cruise-v0, a Gymnasium id, module:Id to import the module that registers it, "
         "or the import path of a class, module.Name."
     )
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from numbers import Integral
 from typing import Any
 
 import gymnasium
@@ -19,9 +18,12 @@ from lit_saferl.envs.vector_adapter import VectorAdapter
 from lit_saferl.envs.workers import Workers
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.imports import import_path
+from lit_saferl.settings import checked_number
 from lit_saferl.tasks.registry import TASKS
 
 MAX_ENVS = 65_536
+MAX_WORKERS = 1024
+MAX_STEPS = 10**12
 
 
 class EnvSource:
@@ -46,8 +48,10 @@ class EnvSource:
         action_repeat: int = 1,
     ) -> None:
         if max_episode_steps is not None:
-            max_episode_steps = _whole_number("max_episode_steps", max_episode_steps, 1, 2**62)
-        self.action_repeat = _whole_number("action_repeat", action_repeat, 1, 2**62)
+            max_episode_steps = checked_number(
+                "max_episode_steps", max_episode_steps, whole=True, least=1, most=MAX_STEPS
+            )
+        self.action_repeat: int = checked_number("action_repeat", action_repeat, whole=True, least=1, most=MAX_STEPS)
         kwargs = {} if env_kwargs is None else env_kwargs
         if not isinstance(kwargs, Mapping) or not all(isinstance(key, str) for key in kwargs):
             raise SettingError(f"env_kwargs must map the constructor's names to values, but is {kwargs!r}.")
@@ -87,16 +91,16 @@ class EnvSource:
         Opening takes one step, to learn the sizes of reward and cost. Call `reset` before stepping.
         """
         if num_envs is not None:
-            num_envs = _whole_number("num_envs", num_envs, 1, MAX_ENVS)
+            num_envs = checked_number("num_envs", num_envs, whole=True, least=1, most=MAX_ENVS)
         count = num_envs or default_envs
-        workers = _whole_number("workers", workers, 0, 1024)
+        workers = checked_number("workers", workers, whole=True, least=0, most=MAX_WORKERS)
         if workers and not self.copyable:
             raise SettingError(
                 "workers make their own copies, which an instance or a vector environment cannot give. "
                 "Pass a class, factory or id as env, or set workers to 0."
             )
         with ExitStack() as resources:
-            with faults.explaining_six_values():
+            with faults.explaining_six_values(), faults.explaining_reset_arguments():
                 adapter = self._open(num_envs, count, workers, resources)
             adapter.resources.push(resources.pop_all())
         return adapter
@@ -178,15 +182,6 @@ class EnvSource:
 def _is_plain_sync(env: Any) -> bool:
     """Whether `env` only loops over its copies, so that they can be stepped directly, with no restriction."""
     return type(env) is gymnasium.vector.SyncVectorEnv and env.observation_mode == "same"
-
-
-def _whole_number(setting: str, value: Any, low: int, high: int) -> int:
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if isinstance(value, bool) or not whole or value < low:
-        raise SettingError(f"{setting} must be a whole number of at least {low}, not {value!r}.")
-    if value > high:
-        raise SettingError(f"{setting} must be at most {high:,}, not {value:,}.")
-    return int(value)
 
 
 def _name_of(env: Any) -> str:

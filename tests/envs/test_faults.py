@@ -157,3 +157,19 @@ def test_workers_are_separate_processes_that_close_their_environments(tmp_path):
     processes = [int(file.name.split()[0]) for file in tmp_path.iterdir()]
     assert sorted(processes.count(process) for process in set(processes)) == [2, 3]
     assert os.getpid() not in processes
+
+
+class Unseeded(Counter):
+    def reset(self):
+        return super().reset()
+
+
+class Optionless(Counter):
+    def reset(self, seed=None):
+        return super().reset(seed=seed)
+
+
+@pytest.mark.parametrize(("env", "argument"), [(Unseeded, "seed"), (Optionless, "options")])
+def test_a_reset_that_lacks_an_argument_is_shown_its_signature(env, argument):
+    with pytest.raises(EnvError, match=rf"'{argument}'.*reset\(self, \*, seed=None, options=None\)"):
+        EnvSource(env, max_episode_steps=5).open()
