@@ -1,7 +1,7 @@
 """Errors that a user can mend. Each message names the cause and the cure."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 
 class SafeRLError(Exception):
@@ -25,3 +25,9 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_lower_case = {candidate.lower(): candidate for candidate in known}
     nearest = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
     return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+
+
+def nearest_setting(key: str, known: Sequence[str]) -> str:
+    """As `did_you_mean`, but the right name in the wrong section comes first."""
+    same_end = [each for each in known if each.split(".")[-1] == key.split(".")[-1]]
+    return f" Did you mean {' or '.join(same_end)}?" if same_end else did_you_mean(key, known)

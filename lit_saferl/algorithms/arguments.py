@@ -59,8 +59,11 @@ def _as_settings(name: str, given: Any, default: Any) -> Any:
     raise SettingError(f"{name} must be a {type(default).__name__} or a dict of its fields, not {given!r}.")
 
 
-def argument_names(algorithm: type) -> list[str]:
-    return list(parameters(algorithm))
+def setting_names(algorithm: type) -> list[str]:
+    """Every argument, and every field of a part as `part.field`."""
+    known = parameters(algorithm)
+    parts = {name: each.default for name, each in known.items() if isinstance(each.default, Settings)}
+    return [*known, *(f"{name}.{field}" for name, part in parts.items() for field in vars(part))]
 
 
 def parameters(algorithm: type) -> dict[str, inspect.Parameter]:

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import os
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
@@ -12,13 +13,13 @@ import torch
 from torch import Tensor
 
 from lit_saferl import checkpoint as checkpoints
-from lit_saferl.algorithms.arguments import argument_names, recording, to_plain
+from lit_saferl.algorithms.arguments import recording, setting_names, to_plain
 from lit_saferl.algorithms.compatibility import check_compatible
 from lit_saferl.algorithms.guards import CloseOnException, check_trainer
 from lit_saferl.algorithms.registry import class_reference, find_algorithm
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
-from lit_saferl.errors import CheckpointError, SafeRLError, SettingError, did_you_mean
+from lit_saferl.errors import CheckpointError, SafeRLError, SettingError, nearest_setting
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.fit import check_fit
 from lit_saferl.evaluation.sources import run_on_source
@@ -82,12 +83,12 @@ class Algorithm(lightning.LightningModule, ABC):
         """
         super().__init__()
         for name in unknown:
-            nearest = did_you_mean(name, argument_names(type(self)))
+            nearest = nearest_setting(name, setting_names(type(self)))
             raise SettingError(f"{type(self).__name__} has no setting {name!r}.{nearest}")
         self.automatic_optimization = False
         self.source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps, action_repeat)
         self.eval_source = self.source
-        if eval_env is not None and eval_env is not env:
+        if eval_env is not None and (eval_env is not env or self.source.copyable):
             self.eval_source = EnvSource(eval_env, None, wrappers, cost_fn, max_episode_steps, action_repeat)
         self.num_envs, self.workers = num_envs, workers
         self.total_steps: int = checked_number("total_steps", total_steps, whole=True, least=1)
@@ -274,6 +275,12 @@ class Algorithm(lightning.LightningModule, ABC):
         for logger in self.loggers:
             logger.log_hyperparams(self.saved_arguments()[0])
         self.trainer.should_stop = self.steps >= self.total_steps
+        if self.trainer.should_stop:
+            warnings.warn(
+                f"Nothing is left to train: the run has used its {self.total_steps:,} steps. "
+                "Raise total_steps to train on, or make a new algorithm to start again.",
+                stacklevel=1,
+            )
 
     def on_train_start(self) -> None:
         assert self._adapter is not None
@@ -318,7 +325,8 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def test_step(self, batch: Any, batch_idx: int) -> None:
         self.report = self.evaluate(**self.test_options)
-        self.log_dict(self.report.metrics(), batch_size=1, logger=False)
+        # Lightning takes "step" as the loggers' axis.
+        self.log_dict({**self.report.metrics(), "step": float(self.steps)}, batch_size=1)
 
     def teardown(self, stage: str) -> None:
         if self._adapter is not None:

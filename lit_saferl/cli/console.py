@@ -17,6 +17,7 @@ _IRRELEVANT = (
     r".*isinstance\(treespec, LeafSpec\)",
     r"Checkpoint directory .* exists and is not empty",
     r"No episode ended during training",  # The report carries it.
+    r"Nothing is left to train",  # `fit` says it in its own terms.
 )
 
 

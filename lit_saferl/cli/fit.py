@@ -61,8 +61,9 @@ def _fit(cli: SafeRLCLI, folder: Path) -> None:
     except SystemExit as stop:
         if checkpoints and checkpoints.last_path.exists():
             say(f"Interrupted. Resume with: lit-saferl fit --ckpt_path {checkpoints.last_path}")
-        # Lightning would report success after SIGTERM.
-        raise SystemExit(143 if isinstance(stop, SIGTERMException) else stop.code) from None
+        # Lightning would report success after SIGTERM, and an error after Ctrl-C.
+        code = 130 if isinstance(stop.__context__, KeyboardInterrupt) else stop.code
+        raise SystemExit(143 if isinstance(stop, SIGTERMException) else code) from None
     last, best = (checkpoints.last_path, checkpoints.best_path) if checkpoints else (None, None)
     if trainer.is_global_zero:
         _report(cli, folder, last, best)

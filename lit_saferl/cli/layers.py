@@ -4,13 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lit_saferl.cli.reading import MAX_DEPTH
-from lit_saferl.errors import SettingError, did_you_mean
-
-
-def nearest_setting(key: str, known: Sequence[str]) -> str:
-    """As `did_you_mean`, but the right name in the wrong section comes first."""
-    same_end = [each for each in known if each.split(".")[-1] == key.split(".")[-1]]
-    return f" Did you mean {' or '.join(same_end)}?" if same_end else did_you_mean(key, known)
+from lit_saferl.errors import SettingError
 
 
 def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 
 import jsonargparse
 
-from lit_saferl.algorithms.arguments import parameters
+from lit_saferl.algorithms.arguments import parameters, setting_names
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.algorithms.registry import class_reference, find_algorithm
 from lit_saferl.catalog import ALGORITHMS
-from lit_saferl.cli.layers import merged, nearest_setting, nested
+from lit_saferl.cli.layers import merged, nested
 from lit_saferl.cli.reading import read_config, read_value
-from lit_saferl.errors import CheckpointError, SettingError
+from lit_saferl.errors import CheckpointError, SettingError, nearest_setting
 from lit_saferl.settings import Settings
 
 
@@ -37,7 +37,7 @@ class Model(NamedTuple):
         known = parameters(kind)
         for name in self.arguments.keys() - known.keys():
             raise SettingError(
-                f"{kind.__name__} has no setting {name!r}.{nearest_setting(name, _paths(known))} "
+                f"{kind.__name__} has no setting {name!r}.{nearest_setting(name, setting_names(kind))} "
                 f"lit-saferl fit --model.help {self.name} lists them."
             )
         arguments = {name: _typed(known[name], value, kind) for name, value in self.arguments.items()}
@@ -110,11 +110,6 @@ def _in_script(value: Any) -> bool:
     if isinstance(value, Mapping | list | tuple):
         return any(map(_in_script, value.values() if isinstance(value, Mapping) else value))
     return isinstance(value, str) and value.startswith("__main__.")
-
-
-def _paths(known: Mapping[str, inspect.Parameter]) -> list[str]:
-    parts = {name: each.default for name, each in known.items() if isinstance(each.default, Settings)}
-    return [*known, *(f"{name}.{field}" for name, part in parts.items() for field in vars(part))]
 
 
 def _typed(parameter: inspect.Parameter, value: Any, kind: type) -> Any:

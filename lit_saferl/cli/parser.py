@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+import jsonargparse
 import lightning
 import yaml
-from jsonargparse import ActionConfigFile
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
@@ -22,9 +22,9 @@ from lit_saferl.callbacks import Checkpoints, Evaluation, Placement
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.cli import model as models
 from lit_saferl.cli.dispatch import COMMANDS
-from lit_saferl.cli.layers import merged, nearest_setting, nested, take_flags
+from lit_saferl.cli.layers import merged, nested, take_flags
 from lit_saferl.cli.reading import read_config
-from lit_saferl.errors import SafeRLError, SettingError
+from lit_saferl.errors import SafeRLError, SettingError, nearest_setting
 from lit_saferl.evaluation.episodes import checked_episodes
 from lit_saferl.settings import checked_number
 
@@ -85,7 +85,9 @@ class SafeRLCLI(LightningCLI):
 
     def init_parser(self, **kwargs: Any) -> LightningArgumentParser:
         parser = LightningArgumentParser(print_config=None, **kwargs)
-        parser.add_argument("-c", "--config", action=ActionConfigFile, help="A YAML or JSON file; may be repeated.")
+        parser.add_argument(
+            "-c", "--config", action=jsonargparse.ActionConfigFile, help="A YAML or JSON file; may be repeated."
+        )
         return parser
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -115,6 +117,7 @@ class SafeRLCLI(LightningCLI):
         paths = [file.pop("ckpt_path", None) for file in files] + [text for key, text in flags if key == "ckpt_path"]
         path = next((str(each) for each in reversed(paths) if each is not None), None)
         settings = {} if path is None else self._saved_settings(read_checkpoint(path))
+        saved_seed = settings.get("seed_everything")
         layers = [models.from_section(file.pop("model")) for file in files if "model" in file]
         layers += [models.from_flag(key, text) for key, text in flags if key.startswith("model")]
         for file in files:
@@ -132,6 +135,18 @@ class SafeRLCLI(LightningCLI):
             if any("env" in layer.arguments for layer in layers):  # The saved eval_env would hide it.
                 layers.insert(0, models.Model(None, {"eval_env": None}))
         self.choice = models.combine(layers, self.saved)
+        if self.command == "fit" and self.saved is not None:
+            self._refuse_another_seed(self.saved["seed"], saved_seed)
+
+    def _refuse_another_seed(self, own: int, former: Any) -> None:
+        """The checkpoint restores the random streams, so another seed would silently change nothing."""
+        given = self.config.seed_everything
+        reseeded = type(given) is int and given not in (former, own)
+        if reseeded or self.choice.arguments.get("seed") not in (None, own):
+            raise SettingError(
+                f"A resumed run keeps its seed, {own}. Drop the new one, or begin a new run from this policy "
+                "with --model.warm_start in place of --ckpt_path."
+            )
 
     def _own_sections(self, config: dict[str, Any]) -> dict[str, Any]:
         config = nested(config)
@@ -216,8 +231,12 @@ def _fresh_seed() -> int:
 
 def _print_model_help(name: str) -> NoReturn:
     kind = find_algorithm(name)
+    jsonargparse.set_parsing_settings(docstring_parse_attribute_docstrings=True)
     parser = LightningArgumentParser(usage=f"lit-saferl fit --model {name} [options]", description=kind.__doc__)
     parser.add_class_arguments(kind, "model", fail_untyped=False)
+    for action in parser._actions:
+        if action.metavar == "CONFIG":  # A part cannot be given as a file.
+            action.help = argparse.SUPPRESS
     parser.print_help()
     raise SystemExit(0)
 

@@ -82,6 +82,8 @@ def read_value(text: str | bytes, origin: str) -> Any:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
         cure = "It must be YAML, with ordinary spaces: no tabs, and no no-break spaces from a web page"
+        if origin.startswith("--"):
+            place, cure = "", "Write a list with no spaces, as [64,64], or put the whole value in quotes"
         raise SettingError(f"Cannot read {origin}{place}: {cause}. {cure}.") from error
     except yaml.YAMLError as error:
         raise SettingError(f"Cannot read {origin}: {str(error).splitlines()[0]}. Save it as UTF-8 text.") from error

@@ -167,6 +167,7 @@ def test_a_multiplier_at_its_cap_is_noted():
     ("settings", "message"),
     [
         ({"cost_limt": 1}, "Did you mean cost_limit"),
+        ({"gamma": 0.9}, "Did you mean advantage.gamma"),
         ({"ppo": {"clp": 0.1}}, "Did you mean clip"),
         ({"ppo": 0.1}, "ppo must be a Clipping"),
         ({"cost_limit": -1}, "cost_limit must be"),
@@ -177,3 +178,24 @@ def test_a_multiplier_at_its_cap_is_noted():
 def test_a_bad_setting_is_refused_at_once(settings, message):
     with pytest.raises(SettingError, match=message):
         make("PPOLag", Noise, **settings)
+
+
+def test_fitting_a_finished_algorithm_says_that_nothing_is_left():
+    algorithm = make("PPOLag", Counter, total_steps=32)
+    fit(algorithm)
+    with pytest.warns(UserWarning, match="Nothing is left to train"):
+        assert fit(algorithm).rows == []
+
+
+def test_testing_returns_its_metrics_and_logs_them_at_the_step_count(tmp_path):
+    algorithm = make("PPOLag", Counter, total_steps=32)
+    fit(algorithm)
+    [metrics] = quiet_trainer(logger=CSVLogger(tmp_path, name="", version="")).test(algorithm, verbose=False)
+    assert (metrics["Metrics/TestEpRet"], metrics["Metrics/TestEpCost"]) == (1 + 2 + 3 + 4, 4)
+    [row] = csv.DictReader((tmp_path / "metrics.csv").read_text().splitlines())
+    assert (row["step"], float(row["Metrics/TestEpCost"])) == ("32", 4)
+
+
+def test_eval_env_gets_no_env_kwargs_even_when_it_is_the_same_class():
+    algorithm = make("PPOLag", Counter, env_kwargs={"length": 2}, eval_env=Counter)
+    assert algorithm.evaluate(1).lengths.tolist() == [4]

@@ -1,5 +1,6 @@
 import csv
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,12 @@ class MyPlant(gymnasium.Env):
         self.steps += 1
         reward = np.nan if self.broken and self.steps > 120 else self.reward
         return np.zeros(1, np.float32), reward, False, False, {"cost": self.cost}
+
+class Interrupted(MyPlant):
+    def step(self, action):
+        if self.steps == 120:
+            raise KeyboardInterrupt
+        return super().step(action)
 
 class MyAlgorithm(lit_saferl.PPOLag):
     def __init__(self, env, *, note: str = "", count: int = 1, **shared):
@@ -212,3 +219,30 @@ def test_check_describes_an_environment(run):
     assert ("PPOLag" in out, "PCPO" in out) == (True, False)
     assert "with masks" in run("check --env tests.evaluation.envs.Masked").out
     assert "PCPO" in run("check --model.env Cruise-v0").out
+
+
+def test_check_points_out_a_mask_under_gymnasiums_name(run):
+    Path("plant.py").write_text("def cost(*step): return 1.0")
+    line = "check --env Taxi --cost_fn plant.cost --max_episode_steps 5 --episodes 1"
+    assert "add the wrapper lit_saferl.wrappers.ActionMaskToInfo" in run(line).out
+    assert "is ignored" not in run(f"{line} --wrappers [lit_saferl.wrappers.ActionMaskToInfo]").out
+
+
+def test_ctrl_c_says_how_to_resume(run, capsys, request):
+    # Lightning ignores further interrupts while it shuts down.
+    handler = signal.getsignal(signal.SIGINT)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, handler))
+    Path("plant.py").write_text(PLANT)
+    with pytest.raises(SystemExit, match="130"):
+        run(f"{FIT} a --model.env plant.Interrupted --model.cost_limit 5 --model.max_episode_steps 10")
+    assert "Resume with: lit-saferl fit --ckpt_path a/checkpoints/last.ckpt" in capsys.readouterr().err
+    assert read_checkpoint("a/checkpoints/last.ckpt")["lit_saferl"]["steps"] == 400
+
+
+def test_a_resume_refuses_a_seed_that_it_would_ignore(run):
+    run(f"{FIT} a --trainer.max_epochs 1")
+    resume = "fit --ckpt_path a/checkpoints/last.ckpt --trainer.max_epochs 2"
+    for flag in "--seed_everything", "--model.seed":
+        assert "keeps its seed, 0" in run(f"{resume} {flag} 1", 2).err
+    run(f"{resume} --config tiny.yaml --model.seed 0")
+    assert steps("a") == [200, 400]

@@ -47,6 +47,7 @@ def test_the_demos_config_is_valid(run):
     [
         ("fit --help", "--checkpoints.keep_every_steps"),
         ("fit --model.help PPOLag", "--model.lagrange.lr"),
+        ("fit --model.help PPOLag", "The step for each update"),
         ("test -h", "--video"),
         ("check --help", "--cost_fn"),
     ],
@@ -76,6 +77,8 @@ def test_help(run, capsys, line, words):
         (f"{FIT} --model.cost_limit", 2, "needs a value"),
         (f"{FIT} --model.total_steps 1.5", 2, "whole number"),
         (f"{FIT} --model.normalize_observations flase", 2, "true or false"),
+        (f"{FIT} --model.actor.hidden [8, 8]", 2, "with no spaces"),
+        (f"{FIT} --model.actor.hidden 8,8", 2, "a list of numbers"),
         (f"{FIT} --model.update 3", 2, "no setting 'update'"),
         (f"{FIT} --model.warm_start none.ckpt", 1, "no file"),
         (f"{FIT} --cost_limit 3", 2, "Did you mean model.cost_limit?"),
