@@ -14,7 +14,7 @@ from torch import Tensor
 
 from lit_saferl import checkpoint as checkpoints
 from lit_saferl.algorithms.arguments import recording, setting_names, to_plain
-from lit_saferl.algorithms.compatibility import check_compatible
+from lit_saferl.algorithms.compatibility import check_compatible, same_environment
 from lit_saferl.algorithms.guards import CloseOnException, check_trainer
 from lit_saferl.algorithms.registry import class_reference, find_algorithm
 from lit_saferl.envs.adapter import Adapter
@@ -128,7 +128,8 @@ class Algorithm(lightning.LightningModule, ABC):
         """All that resuming needs besides modules and optimisers, as tensors and builtins."""
 
     @abstractmethod
-    def load_training_state(self, state: dict[str, Any]) -> None: ...
+    def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
+        """Without `same_environment`, the saved episodes in progress must be dropped."""
 
     @abstractmethod
     def release_environment(self) -> None:
@@ -367,7 +368,7 @@ class Algorithm(lightning.LightningModule, ABC):
         saved = checkpoints.our_entry(checkpoint)
         check_compatible(self, checkpoint)
         self.seed, self.steps = saved["seed"], saved["steps"]
-        self.load_training_state(saved["training"])
+        self.load_training_state(saved["training"], same_environment(self, checkpoint))
 
 
 def _check_count(name: str, values: Sequence[float] | None, count: int | None, quantity: str) -> None:

@@ -46,6 +46,13 @@ def check_compatible(algorithm: "Algorithm", checkpoint: Mapping[str, Any]) -> N
             )
 
 
+def same_environment(algorithm: "Algorithm", checkpoint: Mapping[str, Any]) -> bool:
+    """Whether the saved simulator state belongs to this environment. Another task's can have the same shapes."""
+    there, here = checkpoint[KEY]["arguments"], algorithm.saved_arguments()[0]
+    names = ("env", "env_kwargs", "max_episode_steps", "workers")
+    return all((there.get(name) or None) == (here.get(name) or None) for name in names)
+
+
 def _fixed(arguments: Mapping[str, Any]) -> dict[str, Any]:
     """The settings that change what the saved numbers mean, though no weight's shape shows it."""
     fields = {

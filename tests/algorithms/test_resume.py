@@ -101,3 +101,13 @@ def test_a_limit_changed_during_the_run_is_the_one_resumed(tmp_path):
     fit(algorithm, max_epochs=1, save=tmp_path / "run.ckpt")
     assert lit_saferl.Algorithm.load_from_checkpoint(tmp_path / "run.ckpt").cost_limit == (7.0,)
     assert lit_saferl.load(tmp_path / "run.ckpt").cost_limit == (7.0,)
+
+
+@pytest.mark.parametrize("change", [{"env": "SafetyPointGoal2-v0"}, {"max_episode_steps": 30}], ids=str)
+def test_a_run_that_moves_to_another_task_begins_new_episodes(change, tmp_path):
+    path = tmp_path / "run.ckpt"
+    settings = {"total_steps": 64, "max_episode_steps": 20, "rollout": {"size": 32, "stagger": False}}
+    fit(make("PPOLag", "SafetyPointGoal1-v0", **settings), max_epochs=1, save=path)
+    algorithm = lit_saferl.Algorithm.load_from_checkpoint(path, **change)
+    fit(algorithm, resume=path)
+    assert algorithm.episodes.carried[:, -1].tolist() == [8] * 4  # The old episodes would be 16 steps long.

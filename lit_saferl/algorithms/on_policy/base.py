@@ -305,11 +305,11 @@ class OnPolicy(Algorithm):
         }
         return {"seconds": self.seconds, "processes": processes.gather(own)}
 
-    def load_training_state(self, state: dict[str, Any]) -> None:
+    def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
         saved = state["processes"]
         same_layout = len(saved) == processes.count()
         own = saved[processes.rank() if same_layout else 0]
         self.seconds = state["seconds"]
         self.episodes.load_state_dict(own["episodes"])
-        self._paused = own["rollouts"] if same_layout else None
+        self._paused = own["rollouts"] if same_layout and same_environment else None
         self.estimator.critic_memory = own["critic_memory"]
