@@ -1,13 +1,10 @@
 """What the wrappers share."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import gymnasium
 import numpy as np
-
-from lit_saferl.errors import SettingError
 
 Env = gymnasium.Env[Any, Any]
 
@@ -47,8 +44,3 @@ def episode_over(step: Any) -> bool:
     if isinstance(first, Mapping):
         return all(first.get(agent) or second.get(agent) for agent in {*first, *second})
     return bool(np.logical_or(first, second).all())
-
-
-def require_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise SettingError(f"{name} must be a whole number, 1 or more, not {value!r}.")

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from lit_saferl.wrappers.base import Env, Wrapper, episode_over, require_count
+from lit_saferl.settings import checked_number
+from lit_saferl.wrappers.base import Env, Wrapper, episode_over
 from lit_saferl.wrappers.infos import read_cost, require_cost, with_entry
 
 
@@ -16,7 +17,7 @@ class FrameSkip(Wrapper):
     """
 
     def __init__(self, env: Env, skip: int = 4) -> None:
-        require_count("skip", skip)
+        skip = checked_number("skip", skip, whole=True, least=1)
         super().__init__(env, skip=skip)
         self.skip = skip
 

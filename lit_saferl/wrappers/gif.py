@@ -1,14 +1,13 @@
 """An animated GIF, written a frame at a time."""
 
-import math
-from numbers import Real
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from PIL import GifImagePlugin, Image
 
-from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.errors import EnvError
+from lit_saferl.settings import checked_number
 
 # GIF counts time in hundredths of a second, and viewers slow down a frame that lasts under two.
 _SHORTEST = 2
@@ -76,5 +75,4 @@ class GifWriter:
 
 
 def require_frame_rate(fps: float) -> None:
-    if not isinstance(fps, Real) or not 0.01 <= fps < math.inf:
-        raise SettingError(f"fps must be a finite number, 0.01 or more, not {fps!r}.")
+    checked_number("fps", fps, least=0.01)

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from lit_saferl.errors import EnvError, SettingError
-from lit_saferl.wrappers.base import Env, Wrapper, episode_over, require_count
+from lit_saferl.settings import checked_number
+from lit_saferl.wrappers.base import Env, Wrapper, episode_over
 from lit_saferl.wrappers.gif import GifWriter, require_frame_rate
 
 
@@ -29,8 +30,7 @@ class RecordGif(Wrapper):
             raise SettingError(f"RecordGif's path must end in .gif, not {str(path)!r}.")
         self.fps = (env.metadata.get("render_fps") or 30) if fps is None else fps
         require_frame_rate(self.fps)
-        require_count("every", every)
-        self.every = every
+        self.every = checked_number("every", every, whole=True, least=1)
         self._episodes = 0
         self._files = 0
         self._stepped = False
