@@ -195,8 +195,10 @@ class Algorithm(lightning.LightningModule, ABC):
         return dataclasses.replace(report, notes=(*self.notes(), *report.notes))
 
     @classmethod
-    def load_from_checkpoint(cls, checkpoint_path: str | os.PathLike[str], **overrides: Any) -> Self:  # type: ignore[override]
-        """The saved algorithm, with `overrides` for any constructor arguments.
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | os.PathLike[str], map_location: str | torch.device = "cpu", **overrides: Any
+    ) -> Self:
+        """The saved algorithm on the device `map_location`, with `overrides` for any constructor arguments.
 
         To continue its run, also pass the path to `Trainer.fit`, which restores the optimiser.
         """
@@ -218,7 +220,7 @@ class Algorithm(lightning.LightningModule, ABC):
         algorithm: Self = kind(**{**saved["arguments"], **overrides})
         algorithm.on_load_checkpoint(checkpoint)
         algorithm.load_state_dict(checkpoint["state_dict"])
-        return algorithm
+        return algorithm.to(map_location)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         # After `ddp_spawn` the trained weights come back to a process that has not made the networks yet.
@@ -250,6 +252,8 @@ class Algorithm(lightning.LightningModule, ABC):
             check_trainer(self.trainer)
             self._adapter = self.source.open(self.num_envs, default_envs=self.default_envs, workers=self.workers)
             self._build(self._adapter)
+            if remark := self._adapter.unread_mask():
+                warnings.warn(remark, stacklevel=1)
             if self.trainer.precision == "64-true":
                 self.double()  # Lightning would cast only after loading a checkpoint, and so round its weights.
             if self.eval_source is not self.source:
@@ -269,7 +273,7 @@ class Algorithm(lightning.LightningModule, ABC):
             torch.default_generator.manual_seed(derive_seed(self.seed, "networks"))
             self._policy = self.build(adapter)
         self._num_costs = adapter.num_costs
-        self._policy.cost_limit = self.cost_limit
+        self._policy.cost_limit, self._policy.max_episode_steps = self.cost_limit, adapter.max_episode_steps
         self._policy.reward_weights = self._reward_weights or (1.0,) * adapter.num_rewards
 
     def on_fit_start(self) -> None:

@@ -69,14 +69,14 @@ def run(args: Sequence[str]) -> None:
             policy, adapter, episodes, seed=options.get("seed", 0), deterministic=False, cost_limit=limit
         )
         rows = _findings(adapter, report, actor.decisions / (time.perf_counter() - start))
-        unread_mask = not adapter.masked and any("action_mask" in info for info in adapter.infos or ())
+        unread_mask = adapter.unread_mask()
     print(source.name)
     for name, text in rows.items():
         print(textwrap.fill(text, 110, initial_indent=f"  {name:<16}", subsequent_indent=" " * 18))
     if not report.costs.any():
         print("No random step cost anything. If some should have, check the cost's source.")
     if unread_mask:
-        print('info["action_mask"] is ignored. To honour it, add the wrapper lit_saferl.wrappers.ActionMaskToInfo.')
+        print(unread_mask)
 
 
 def _parse(args: Sequence[str]) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from lit_saferl.settings import Settings, setting
 
 
 @dataclass(frozen=True)
-class Switch(Settings):
+class Switching(Settings):
     """When to work on cost instead of reward."""
 
     tolerance: float = setting(0.0, least=0)
@@ -22,7 +22,7 @@ class Switch(Settings):
 class ObjectiveSwitch(Constraint):
     """Raises reward while every cost is within tolerance, and otherwise lowers the worst cost alone."""
 
-    def __init__(self, settings: Switch) -> None:
+    def __init__(self, settings: Switching) -> None:
         super().__init__()
         self.settings = settings
 

@@ -11,7 +11,7 @@ from lit_saferl.settings import Settings, setting
 
 
 @dataclass(frozen=True)
-class Target(Settings):
+class CostTarget(Settings):
     """Training aims a margin below the limit, since aiming at the limit itself ends over it half the time."""
 
     margin: float = setting(0.25, least=0)
@@ -26,7 +26,7 @@ class Target(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.min_margin > self.max_margin:
-            raise SettingError(f"Target.min_margin ({self.min_margin}) is above max_margin ({self.max_margin}).")
+            raise SettingError(f"CostTarget.min_margin ({self.min_margin}) is above max_margin ({self.max_margin}).")
 
     def below(self, limit: Tensor, spread: Tensor) -> Tensor:
         """The cost to aim at, given the standard deviation of episode cost; all are (constraints,)."""

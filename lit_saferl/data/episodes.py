@@ -8,7 +8,7 @@ import torchmetrics
 from torch import Tensor
 
 from lit_saferl import processes
-from lit_saferl.constraints.target import CostSignal, Target
+from lit_saferl.constraints.target import CostSignal, CostTarget
 from lit_saferl.functional.advantages import episode_totals
 
 
@@ -88,7 +88,7 @@ class Episodes:
     def any_ended(self) -> bool:
         return bool(self.longest > 0)
 
-    def signal(self, limit: Tensor, target: Target) -> CostSignal | None:
+    def signal(self, limit: Tensor, target: CostTarget) -> CostSignal | None:
         """Where the policy stands against `limit`, (constraints,); None until an episode has ended."""
         if not self.any_ended:
             return None

@@ -84,6 +84,12 @@ class Adapter(ABC):
     def threads(self, count: int) -> None:
         self._threads = count
 
+    def unread_mask(self) -> str | None:
+        """What to tell a user whose last step gave a mask under Gymnasium's own spelling."""
+        if self.masked or not any("action_mask" in info for info in self.infos or ()):
+            return None
+        return 'info["action_mask"] is ignored. To honour it, add the wrapper lit_saferl.wrappers.ActionMaskToInfo.'
+
     def state_dict(self) -> dict[str, Any] | None:
         """All that later steps depend on, as tensors and builtins; None if it cannot be saved."""
         return None

@@ -31,6 +31,7 @@ class SimulatorAdapter(Adapter):
         self._ones = np.ones(self.num_envs, np.int64)
         self._action_dtype = np.dtype(simulator.action_space.dtype)
         self._action_shape = (self.num_envs, *(simulator.action_space.shape or ()))
+        self._infos: Sequence[Mapping[str, Any]] | None = None
         self._probe()
 
     def _probe(self) -> None:
@@ -41,7 +42,7 @@ class SimulatorAdapter(Adapter):
         self.num_rewards, self.num_costs = outcome.reward.shape[1], outcome.cost.shape[1]
         self.cost_source = self.simulator.cost_source
         self._elapsed += 1
-        self._checked(outcome, self._all)
+        self._infos = self._checked(outcome, self._all).infos
 
     def reset(self, seed: int | Sequence[int], stagger: bool = False) -> None:
         start = self._start(self._all, self._seeds(seed))
@@ -50,7 +51,7 @@ class SimulatorAdapter(Adapter):
         self.observation = from_numpy(start.observation)
         self.mask = None if start.mask is None else from_numpy(start.mask)
         self.ended = False
-        self._infos: Sequence[Mapping[str, Any]] | None = None
+        self._infos = None
 
     def step(self, action: Tensor) -> Step:
         if action.requires_grad or not action.is_cpu:

@@ -58,7 +58,18 @@ def run_episodes(
     rewards, costs, lengths = np.split(np.concatenate(waves), [adapter.num_rewards, -1], axis=1)
     lengths = lengths[:, 0].astype(np.int64)
     weights = tuple(policy.reward_weights)
-    return Report(rewards, costs, lengths, limits, weights, deterministic, seed, infos.last, infos.sums, infos.notes())
+    notes = (*_length_notes(policy, adapter), *infos.notes())
+    return Report(rewards, costs, lengths, limits, weights, deterministic, seed, infos.last, infos.sums, notes)
+
+
+def _length_notes(policy: Policy, adapter: Adapter) -> list[str]:
+    trained, here = policy.max_episode_steps, adapter.max_episode_steps
+    if trained is None or here is None or trained == here:
+        return []
+    return [
+        f"The policy was trained on episodes of up to {trained:,} steps, and these run up to {here:,}. "
+        "The limit is for a whole episode, so set max_episode_steps to compare like with like."
+    ]
 
 
 def _run_wave(

@@ -50,6 +50,8 @@ class Policy(nn.Module):
         self.masked, self.action_repeat = masked, action_repeat
         self.cost_limit: tuple[float, ...] | None = None
         self.reward_weights: tuple[float, ...] = (1.0,)
+        self.max_episode_steps: int | None = None
+        """The time limit in training, where one was known."""
         self.reset(seed=derive_seed(torch.initial_seed(), "predict"))
 
     @property

@@ -34,6 +34,7 @@ def policy_to_plain(policy: Policy) -> dict[str, Any]:
         "action_repeat": policy.action_repeat,
         "cost_limit": policy.cost_limit,
         "reward_weights": policy.reward_weights,
+        "max_episode_steps": policy.max_episode_steps,
         "state": policy.state_dict(),
     }
 
@@ -63,6 +64,7 @@ def policy_from_plain(saved: dict[str, Any], encoder: Any = None) -> Policy:
         )
     policy.to(saved["state"]["normalizer.shift"].dtype).load_state_dict(saved["state"])
     policy.cost_limit, policy.reward_weights = saved["cost_limit"], saved["reward_weights"]
+    policy.max_episode_steps = saved["max_episode_steps"]
     policy.reset()
     return policy.eval()
 

@@ -14,7 +14,7 @@ from lit_saferl.updates.ppo import Clipping, PPOUpdate
 
 
 @dataclass(frozen=True)
-class Projection(Settings):
+class CostProjection(Settings):
     """CUP's second step."""
 
     weight: float = setting(6.0, above=0)
@@ -24,7 +24,7 @@ class Projection(Settings):
 class CUPUpdate(UpdateRule):
     """A PPO update on reward alone, then passes that trade nearness to its result against cost."""
 
-    def __init__(self, clipping: Clipping, projection: Projection) -> None:
+    def __init__(self, clipping: Clipping, projection: CostProjection) -> None:
         self.improve, self.weight = PPOUpdate(clipping), projection.weight
 
     def __call__(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:

@@ -13,7 +13,7 @@ from lit_saferl.updates.ppo import Clipping
 
 
 @dataclass(frozen=True)
-class Penalty(Settings):
+class ExactPenalty(Settings):
     """P3O's exact penalty."""
 
     kappa: float = setting(5.0, above=0)
@@ -21,7 +21,7 @@ class Penalty(Settings):
 
 
 class P3OUpdate(FirstOrderUpdate):
-    def __init__(self, clipping: Clipping, penalty: Penalty) -> None:
+    def __init__(self, clipping: Clipping, penalty: ExactPenalty) -> None:
         self.clip, self.kappa = clipping.clip, penalty.kappa
 
     def loss(self, policy: Distribution, ratio: Tensor, batch: Samples, offer: Offer) -> Tensor:

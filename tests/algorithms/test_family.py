@@ -115,3 +115,8 @@ def test_the_units_of_cost_and_reward_change_no_weight(name):
         return weights(algorithm)
 
     assert torch.equal(trained(1, 1), trained(128, 1 / 64))
+
+
+def test_the_package_exports_every_algorithm_in_the_catalogue():
+    assert {getattr(lit_saferl, name).__module__ for name in ALGORITHMS} == {e.module for e in ALGORITHMS.values()}
+    assert set(ALGORITHMS) <= set(lit_saferl.__all__)

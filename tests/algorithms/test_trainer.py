@@ -199,3 +199,9 @@ def test_testing_returns_its_metrics_and_logs_them_at_the_step_count(tmp_path):
 def test_eval_env_gets_no_env_kwargs_even_when_it_is_the_same_class():
     algorithm = make("PPOLag", Counter, env_kwargs={"length": 2}, eval_env=Counter)
     assert algorithm.evaluate(1).lengths.tolist() == [4]
+
+
+def test_a_mask_under_gymnasiums_spelling_is_pointed_out_before_training():
+    algorithm = lit_saferl.PPO("Taxi-v4", cost_fn=lambda *step: 0.0, num_envs=2, total_steps=8, max_episode_steps=2)
+    with pytest.warns(UserWarning, match="ActionMaskToInfo"):
+        lightning.Trainer(logger=False, enable_checkpointing=False).fit(algorithm)

@@ -5,8 +5,8 @@ from torch import tensor
 from lit_saferl.constraints.barrier import Barrier, BarrierWeight
 from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
 from lit_saferl.constraints.pid import PID, PIDMultiplier
-from lit_saferl.constraints.switch import ObjectiveSwitch, Switch
-from lit_saferl.constraints.target import Target
+from lit_saferl.constraints.switch import ObjectiveSwitch, Switching
+from lit_saferl.constraints.target import CostTarget
 from lit_saferl.errors import SettingError
 from tests.constraints.signals import follow, signal
 
@@ -16,10 +16,10 @@ def lagrange(**settings):
 
 
 def test_the_margin_follows_the_spread_within_its_bounds():
-    target = Target(margin=0.5, min_margin=0.1, max_margin=0.3)
+    target = CostTarget(margin=0.5, min_margin=0.1, max_margin=0.3)
     assert target.below(tensor([10.0, 10, 20, 0]), tensor([0.0, 4, 100, 5])).tolist() == pytest.approx([9, 8, 14, 0])
     with pytest.raises(SettingError, match="min_margin"):
-        Target(min_margin=0.5, max_margin=0.3)
+        CostTarget(min_margin=0.5, max_margin=0.3)
 
 
 def test_the_error_is_relative_bounded_and_zero_without_a_unit():
@@ -94,6 +94,6 @@ def test_the_barrier_weight_is_kappa_over_slack_and_greatest_without_any():
     [([10.5, 1.0], [0, 0], 1), ([12.0, 1.0], [1, 0], 0), ([15.0, 2.0], [0, 1], 0)],
 )
 def test_the_switch_works_on_reward_or_on_the_relatively_worst_cost(costs, multipliers, reward_weight):
-    switch = ObjectiveSwitch(Switch(tolerance=0.1))
+    switch = ObjectiveSwitch(Switching(tolerance=0.1))
     assert follow(switch, [[99.0, 99.0], costs], [10.0, 1.0])[2:] == multipliers
     assert switch.offer(None).reward_weight == reward_weight

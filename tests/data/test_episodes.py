@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import tensor
 
-from lit_saferl.constraints.target import Target
+from lit_saferl.constraints.target import CostTarget
 from lit_saferl.data.episodes import Episodes
 
 LIMIT = tensor([10.0], dtype=torch.float64)
@@ -23,7 +23,7 @@ def record(episodes, costs, ended):
 def test_episodes_carry_over_rollouts():
     episodes = started([False, False])
     assert record(episodes, [[1, 2], [5, 6]], [[0, 0], [0, 0]]) == [[0, 1], [0, 5]]
-    assert episodes.signal(LIMIT, Target()) is None
+    assert episodes.signal(LIMIT, CostTarget()) is None
     assert record(episodes, [[3, 4], [7, 8]], [[1, 0], [0, 1]]) == [[3, 0], [11, 18]]
     assert episodes.recent.episodes.tolist() == [[60, 6, 3], [260, 26, 4]]
     assert record(episodes, [[1], [1]], [[0], [0]]) == [[4], [0]]
@@ -50,7 +50,7 @@ def test_episode_cost_is_estimated_from_finished_episodes_or_the_newest_steps(es
     episodes = started([False, True])
     record(episodes, [[1, 1, 3, 3], [9, 9, 9, 9]], [[0, 1, 0, 1], [0, 0, 0, 1]])
     record(episodes, [[4], [6]], [[0], [0]])
-    signal = episodes.signal(LIMIT, Target(margin=0.5, min_margin=0, max_margin=1, estimate=estimate))
+    signal = episodes.signal(LIMIT, CostTarget(margin=0.5, min_margin=0, max_margin=1, estimate=estimate))
     assert (signal.estimate.item(), signal.target.item()) == (cost, 10 - 0.5 * 2)
 
 
@@ -58,9 +58,9 @@ def test_episode_cost_is_estimated_from_finished_episodes_or_the_newest_steps(es
 def test_any_cost_is_an_error_under_a_limit_of_zero(cost):
     episodes = started([False])
     record(episodes, [[0, 0]], [[0, 1]])
-    assert episodes.signal(0 * LIMIT, Target()).error.item() == 0
+    assert episodes.signal(0 * LIMIT, CostTarget()).error.item() == 0
     record(episodes, [[cost, 0]], [[0, 1]])
-    assert episodes.signal(0 * LIMIT, Target()).error.item() == 3
+    assert episodes.signal(0 * LIMIT, CostTarget()).error.item() == 3
 
 
 def test_environments_that_run_in_step_are_measured_over_a_whole_episode():
@@ -69,4 +69,4 @@ def test_environments_that_run_in_step_are_measured_over_a_whole_episode():
     record(episodes, [[0, 0], [0, 0]], [[0, 1], [0, 1]])
     record(episodes, [[3, 0], [5, 0]], [[0, 0], [0, 0]])
     # All the cost falls on an episode's first step, so the newest rollout alone would give (3 + 5) / 4 × 4 = 8.
-    assert episodes.signal(LIMIT, Target()).estimate.item() == 4
+    assert episodes.signal(LIMIT, CostTarget()).estimate.item() == 4

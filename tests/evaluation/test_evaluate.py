@@ -7,6 +7,7 @@ import pytest
 import torch
 from PIL import Image
 
+import lit_saferl
 from lit_saferl import EnvError, SettingError, evaluate
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.evaluation.episodes import episode_seed
@@ -149,3 +150,10 @@ def test_a_video_has_a_frame_for_each_step_of_the_first_episode(tmp_path):
 def test_the_cost_bar_fills_and_turns_red(spent, colour):
     frame = caption(np.zeros((100, 400, 3), np.uint8), 1, 0.0, np.array([spent]), (10.0,))
     assert tuple(frame[133, 300]) == colour
+
+
+def test_the_report_notes_episodes_of_another_length_than_in_training():
+    policy = lit_saferl.PPO("Cruise-v0", max_episode_steps=20).policy
+    [note] = lit_saferl.evaluate(policy, "Cruise-v0", 2).notes
+    assert "up to 20 steps, and these run up to 50" in note
+    assert lit_saferl.evaluate(policy, "Cruise-v0", 2, max_episode_steps=20).notes == ()

@@ -5,17 +5,17 @@ from torch import nn, tensor
 from lit_saferl.batches import Offer
 from lit_saferl.functional.distributions import Gaussian
 from lit_saferl.nets.mlp import Network
-from lit_saferl.updates.cup import CUPUpdate, Projection
+from lit_saferl.updates.cup import CostProjection, CUPUpdate
 from lit_saferl.updates.descent import Descent
 from lit_saferl.updates.first_order import PolicyGradientUpdate
 from lit_saferl.updates.focops import Focops, FOCOPSUpdate
-from lit_saferl.updates.p3o import P3OUpdate, Penalty
+from lit_saferl.updates.p3o import ExactPenalty, P3OUpdate
 from lit_saferl.updates.ppo import Clipping, PPOUpdate
 from tests.updates.learners import learner, position
 
 CLIPPING, FREE = Clipping(clip=0.2), Offer(tensor([0.0]))
 PPO = PPOUpdate(CLIPPING)
-P3O = P3OUpdate(CLIPPING, Penalty(kappa=3))
+P3O = P3OUpdate(CLIPPING, ExactPenalty(kappa=3))
 FOCOPS = FOCOPSUpdate(Focops(temperature=2, max_kl=0.1))
 
 
@@ -101,7 +101,7 @@ def test_every_pass_sees_each_sequence_once_and_later_passes_are_revised():
 
 def test_cup_improves_reward_alone_then_projects_against_cost_without_the_critics():
     found = learner(cost=(0.0, 0, 0, 4), lr=0.1)
-    statistics = CUPUpdate(CLIPPING, Projection(weight=0.5))(found, Offer(tensor([6.0])))
+    statistics = CUPUpdate(CLIPPING, CostProjection(weight=0.5))(found, Offer(tensor([6.0])))
     assert statistics["Loss/Loss_pi"] == -1
     # At w = b = 0.1, KL from the improved policy is 0, and the last action's ratio to the old one is e^0.095.
     assert statistics["Loss/Loss_pi_c"].item() == pytest.approx(0.5 * 6 * 1.099659)

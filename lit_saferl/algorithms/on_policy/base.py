@@ -18,7 +18,7 @@ from lit_saferl.batches import Offer, Rollout, map_tensors
 from lit_saferl.catalog import names_where
 from lit_saferl.checkpoint import load
 from lit_saferl.constraints.base import Constraint
-from lit_saferl.constraints.target import Target
+from lit_saferl.constraints.target import CostTarget
 from lit_saferl.data.episodes import Episodes
 from lit_saferl.data.estimation import Advantages, Estimator
 from lit_saferl.data.rollouts import RolloutDataset, Rollouts
@@ -63,7 +63,7 @@ class OnPolicy(Algorithm):
         rollout: Rollouts = Rollouts(),
         advantage: Advantages = Advantages(),
         optimization: Optimization = Optimization(),
-        target: Target = Target(),
+        target: CostTarget = CostTarget(),
         warm_start: str | os.PathLike[str] | None = None,
         **shared: Any,
     ) -> None:

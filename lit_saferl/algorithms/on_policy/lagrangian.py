@@ -4,7 +4,7 @@ from typing import Any
 
 from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
-from lit_saferl.updates.cup import CUPUpdate, Projection
+from lit_saferl.updates.cup import CostProjection, CUPUpdate
 from lit_saferl.updates.first_order import PolicyGradientUpdate
 from lit_saferl.updates.focops import Focops, FOCOPSUpdate
 from lit_saferl.updates.ppo import Clipping, PPOUpdate
@@ -69,7 +69,7 @@ class CUP(OnPolicy):
         env: Any,
         *,
         ppo: Clipping = Clipping(),
-        projection: Projection = Projection(),
+        projection: CostProjection = CostProjection(),
         lagrange: Lagrange = Lagrange(),
         **shared: Any,
     ) -> None:

@@ -5,9 +5,9 @@ from typing import Any
 from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.constraints.barrier import Barrier, BarrierWeight
 from lit_saferl.constraints.base import Constraint
-from lit_saferl.constraints.switch import ObjectiveSwitch, Switch
+from lit_saferl.constraints.switch import ObjectiveSwitch, Switching
 from lit_saferl.updates.cpo import CPOUpdate, PCPOUpdate
-from lit_saferl.updates.p3o import P3OUpdate, Penalty
+from lit_saferl.updates.p3o import ExactPenalty, P3OUpdate
 from lit_saferl.updates.ppo import Clipping, PPOUpdate
 from lit_saferl.updates.second_order import TrustRegion
 from lit_saferl.updates.trpo import TRPOUpdate
@@ -23,7 +23,9 @@ class IPO(OnPolicy):
 class P3O(OnPolicy):
     """PPO with an exact penalty (Zhang et al. 2022, arXiv:2205.11814)."""
 
-    def __init__(self, env: Any, *, ppo: Clipping = Clipping(), penalty: Penalty = Penalty(), **shared: Any) -> None:
+    def __init__(
+        self, env: Any, *, ppo: Clipping = Clipping(), penalty: ExactPenalty = ExactPenalty(), **shared: Any
+    ) -> None:
         super().__init__(env, P3OUpdate(ppo, penalty), Constraint(), **shared)
 
 
@@ -31,7 +33,7 @@ class OnCRPO(OnPolicy):
     """TRPO on reward while feasible, and otherwise on cost (Xu et al. 2021, arXiv:2011.05869)."""
 
     def __init__(
-        self, env: Any, *, trust_region: TrustRegion = TrustRegion(), switch: Switch = Switch(), **shared: Any
+        self, env: Any, *, trust_region: TrustRegion = TrustRegion(), switch: Switching = Switching(), **shared: Any
     ) -> None:
         super().__init__(env, TRPOUpdate(trust_region), ObjectiveSwitch(switch), **shared)
 
