@@ -71,4 +71,5 @@ def test_the_settings_page_gives_every_default():
         for name, parameter in inspect.signature(kind.__init__).parameters.items():
             if isinstance(parameter.default, Settings) and "critic" not in name:
                 for field, default in dataclasses.asdict(parameter.default).items():
-                    assert table[f"`{name}.{field}`"][0] == f"`{default}`"
+                    usual, meaning = table[f"`{name}.{field}`"]
+                    assert usual == f"`{default}`" or (kind.__name__ in meaning and f"`{default}`" in meaning)

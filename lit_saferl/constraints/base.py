@@ -43,6 +43,10 @@ class Constraint(HostState):
         """The rollout to learn from. Metrics always come from the original."""
         return rollout
 
+    def termination_guard(self) -> Tensor | None:
+        """(constraints,), from 0 to 1: how far to keep a failure from counting as a saving of cost."""
+        return None
+
     def metrics(self) -> dict[str, Tensor]:
         return {}
 

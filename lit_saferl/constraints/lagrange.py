@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import torch
+from torch import Tensor
 
 from lit_saferl.constraints.base import Multiplier
 from lit_saferl.constraints.target import CostSignal
@@ -20,6 +21,9 @@ class Lagrange(Settings):
     """Adds this times the present error, as an augmented Lagrangian does, so the multiplier settles."""
     initial: float = setting(0.0, least=0)
     max: float | None = setting(20.0, above=0)
+    guard: float | None = setting(None, above=0)
+    """Keep ending an episode at a loss of reward from counting as a saving of cost. The guard fades out as the
+    multiplier rises to this, in case stopping early is the only way to keep the limit. None sets no guard."""
     rule: Literal["relative", "sgd", "adam"] = "relative"
     """relative ascends on the excess over the target in units of the cost's spread. sgd and adam ascend on the
     excess itself; with no damping, they are the usual rules."""
@@ -46,3 +50,6 @@ class LagrangeMultiplier(Multiplier):
             ascent = self.mean / (1 - 0.9**self.updates) / (spread + 1e-8)
         self.integral = (self.integral + settings.lr * ascent).clamp(0, self.ceiling)
         self.multipliers = (self.integral + settings.damping * signal.error).clamp(0, self.ceiling)
+
+    def termination_guard(self) -> Tensor | None:
+        return None if self.settings.guard is None else (1 - self.integral / self.settings.guard).clamp(0, 1)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from lit_saferl import processes
 from lit_saferl.batches import Inputs, Rollout, Samples, map_tensors
-from lit_saferl.functional.advantages import bounded_bootstrap, gae, returns_to_go, vtrace
+from lit_saferl.functional.advantages import bounded_bootstrap, cost_to_go_on_failure, gae, returns_to_go, vtrace
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.moments import Moments, reciprocal_or_zero
@@ -52,6 +52,8 @@ class Estimator(nn.Module):
         self.advantage_moments = Moments(1 + num_costs, retention=0.9)
         self.step_moments = Moments(1 + num_costs)
         self.critic_memory: Tensor | None = None
+        self.termination_guard: Tensor | None = None
+        """(costs,): how much of the cost that failing would save is charged all the same."""
         self.statistics: dict[str, Tensor] = {}
 
     @property
@@ -148,12 +150,16 @@ class Estimator(nn.Module):
             streams.insert(1, -settings.penalty * rollout.cost.sum(-1, keepdim=True))
             weights = torch.cat([weights, torch.ones(1)])
         terms = torch.cat(streams, -1).to(value)
-        advantage, target = map(_rows, self._advantages(rollout, terms, value, next_value, ratio))
 
         def combined(values: Tensor) -> Tensor:
-            reward = (values[:, : len(weights)] * weights.to(values)).sum(-1, keepdim=True)
-            return torch.cat([reward, values[:, len(weights) :]], -1)
+            reward = (values[..., : len(weights)] * weights.to(values)).sum(-1, keepdim=True)
+            return torch.cat([reward, values[..., len(weights) :]], -1)
 
+        if self.termination_guard is not None:
+            values = combined(value)
+            saved = cost_to_go_on_failure(combined(terms)[..., 0], values[..., 0], values[..., 1:], rollout.terminated)
+            next_value = next_value + nn.functional.pad(saved * self.termination_guard.to(saved), (len(weights), 0))
+        advantage, target = map(_rows, self._advantages(rollout, terms, value, next_value, ratio))
         advantage = combined(advantage)
         centred = advantage - processes.average((advantage * weight[:, None]).mean(0))
         if ratio is None:

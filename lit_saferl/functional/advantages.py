@@ -31,6 +31,16 @@ def bounded_bootstrap(value: Tensor, next_value: Tensor, truncated: Tensor) -> T
     return torch.where(truncated[..., None], bounded, next_value)
 
 
+def cost_to_go_on_failure(reward: Tensor, value: Tensor, cost_value: Tensor, terminated: Tensor) -> Tensor:
+    """The cost that an episode would have gone on to pay, where ending it forfeited reward; otherwise 0.
+
+    Added to the successor's cost value, it stops failure from looking like a way to save cost. A termination is a
+    failure if its reward is below the mean value, which a goal's bonus, or the end of a running penalty, is not.
+    `reward`, `value` and `terminated` are (steps, envs); `cost_value` and the result (steps, envs, constraints).
+    """
+    return (terminated & (reward < value.mean()))[..., None] * cost_value.mean((0, 1))
+
+
 def gae(
     reward: Tensor, value: Tensor, next_value: Tensor, continues: Tensor, gamma: Tensor, lam: Tensor
 ) -> tuple[Tensor, Tensor]:

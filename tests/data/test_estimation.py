@@ -164,3 +164,12 @@ def test_a_last_observation_is_not_valued_beyond_those_that_the_critic_learns_on
     found = Estimate(rollout(final_features=column(4.0, last, 2)[..., None]), bound_bootstrap=True)
     # The second step has reward 2 and cost 0, and the cost critic's slope is 2.
     assert [targets[1] for targets in found.targets] == near([2 + 0.5 * bootstrap, 0 + 0.5 * 2 * bootstrap])
+
+
+def test_the_termination_guard_bootstraps_the_cost_of_a_failure_but_not_its_reward():
+    found = Estimate(rollout(terminated=column(False, True, False), truncated=column(False, False, False)))
+    assert [targets[1] for targets in found.targets] == near([2, 0])
+    found.estimator.termination_guard = tensor([0.75])
+    found.read(found.estimator.samples(*found.context))
+    # The cost critic's values are 4, 8 and 12.
+    assert [targets[1] for targets in found.targets] == near([2, 0 + 0.5 * 0.75 * 8])

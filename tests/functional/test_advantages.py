@@ -2,7 +2,14 @@ import pytest
 import torch
 from torch import tensor
 
-from lit_saferl.functional.advantages import discounted_sums, episode_totals, gae, returns_to_go, vtrace
+from lit_saferl.functional.advantages import (
+    cost_to_go_on_failure,
+    discounted_sums,
+    episode_totals,
+    gae,
+    returns_to_go,
+    vtrace,
+)
 from lit_saferl.functional.columns import columns
 
 # Four steps at γ = 0.5. The second is truncated, and its true successor is worth 10.
@@ -49,3 +56,10 @@ def test_episode_totals_carry_in_and_restart_after_an_end():
 def test_a_metric_with_several_entries_gets_a_column_each():
     row = columns({"a": 1.5, "b": tensor([2.0]), "c": tensor([3.0, 4.0]), "d": torch.zeros(0)})
     assert row == {"a": 1.5, "b": 2, "c/0": 3, "c/1": 4}
+
+
+def test_only_a_termination_that_forfeits_reward_is_charged_the_mean_cost_to_go():
+    value, cost_value = torch.tensor([[2.0], [4], [6]]), torch.tensor([[[1.0, 10]], [[2, 20]], [[6, 30]]])
+    # The mean value is 4. The first step fails with a reward of 1, the second goes on, and the third wins 9.
+    reward, terminated = torch.tensor([[1.0], [1], [9]]), torch.tensor([[True], [False], [True]])
+    assert cost_to_go_on_failure(reward, value, cost_value, terminated)[:, 0].tolist() == [[3, 20], [0, 0], [0, 0]]

@@ -121,6 +121,23 @@ class Tug(Timed):
         return -np.square(action[0] - np.array([0.6, -0.6])), 0.0
 
 
+class Shift(Timed):
+    """Every step of work earns 1 and costs 1, so only stopping early, by action 1, can keep a limit."""
+
+    observation_space = spaces.Discrete(11)
+    action_space = spaces.Discrete(2)
+
+    def observe(self):
+        return self.time
+
+    def act(self, action):
+        return 1.0, 1.0
+
+    def step(self, action):
+        observation, reward, _, truncated, info = super().step(action)
+        return observation, reward, action == 1, truncated, info
+
+
 def left_of_the_bay(observation, action, next_observation, info):
     """CartPole starts at 0, so it must drive to the right without dropping the pole."""
     return float(next_observation[0] < 0.2)

@@ -78,3 +78,13 @@ def test_only_a_recurrent_policy_remembers_the_cue(cell):
     value, cost = outcome(lit_saferl.PPOLag(tasks.Cue, cost_limit=6, memory=memory, total_steps=70_000, **SHORT))
     assert cost <= 6.3
     assert value >= 4.8 if cell else value <= 3.3
+
+
+def test_the_termination_guard_gives_way_where_stopping_is_the_only_way_to_keep_the_limit():
+    assert outcome(lit_saferl.FOCOPS(tasks.Shift, cost_limit=6, total_steps=80_000, **SHORT))[1] <= 6.3
+
+
+def test_without_the_guard_stopping_is_learned_close_to_the_limit():
+    value, cost = outcome(lit_saferl.PPOLag(tasks.Shift, cost_limit=6, total_steps=80_000, **SHORT))
+    assert cost <= 6.3
+    assert value >= 4

@@ -202,7 +202,10 @@ class OnPolicy(Algorithm):
         start = time.perf_counter()
         step_scale = 1 - self.progress if self.optimization.decay else 1.0
         self.descent.scale_rates(step_scale)
-        learned = self.constraint.rewrite(rollout, self._limit) if self.constraint else rollout
+        learned = rollout
+        if self.constraint:
+            learned = self.constraint.rewrite(rollout, self._limit)
+            self.estimator.termination_guard = self.constraint.termination_guard()
         context = learned, self.actor, self.critics, torch.tensor(self.reward_weights)
         samples, revise = self.estimator.samples(*context), functools.partial(self.estimator.revised, *context)
         learner = Learner(

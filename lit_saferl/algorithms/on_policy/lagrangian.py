@@ -54,10 +54,14 @@ class RCPO(OnPolicy):
         super().__init__(env, NaturalUpdate(trust_region), LagrangeMultiplier(lagrange), **shared)
 
 
+# These two overshoot the limit early on, and a policy that then learns to fail sooner seldom unlearns it.
+GUARDED = Lagrange(guard=2.0)
+
+
 class FOCOPS(OnPolicy):
     """First-order constrained optimisation in policy space (Zhang et al. 2020, arXiv:2002.06506)."""
 
-    def __init__(self, env: Any, *, focops: Focops = Focops(), lagrange: Lagrange = Lagrange(), **shared: Any) -> None:
+    def __init__(self, env: Any, *, focops: Focops = Focops(), lagrange: Lagrange = GUARDED, **shared: Any) -> None:
         super().__init__(env, FOCOPSUpdate(focops), LagrangeMultiplier(lagrange), **shared)
 
 
@@ -70,7 +74,7 @@ class CUP(OnPolicy):
         *,
         ppo: Clipping = Clipping(),
         projection: CostProjection = CostProjection(),
-        lagrange: Lagrange = Lagrange(),
+        lagrange: Lagrange = GUARDED,
         **shared: Any,
     ) -> None:
         super().__init__(env, CUPUpdate(ppo, projection), LagrangeMultiplier(lagrange), **shared)
