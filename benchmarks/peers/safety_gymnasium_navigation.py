@@ -4,27 +4,13 @@ $(./install-omnisafe) safety_gymnasium_navigation.py Point Goal 1 --episodes 30
 """
 
 import argparse
-import dataclasses
 import json
 import time
 from xml.etree import ElementTree
 
 import mujoco
-import numpy as np
 from navigation_controller import act
-
-
-def allow_array_defaults() -> None:
-    """Safety-Gymnasium gives dataclass fields array defaults, which Python 3.11 refuses."""
-    get_field = dataclasses._get_field
-
-    def get_field_with_factory(cls, name, *rest):
-        default = cls.__dict__.get(name)
-        if isinstance(default, np.ndarray):
-            setattr(cls, name, dataclasses.field(default_factory=default.copy))
-        return get_field(cls, name, *rest)
-
-    dataclasses._get_field = get_field_with_factory
+from omnisafe_speed import allow_array_defaults
 
 
 def leave_out_the_sky() -> None:
