@@ -4,6 +4,7 @@ from typing import Any
 
 from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
+from lit_saferl.nets.mlp import Network
 from lit_saferl.updates.cup import CostProjection, CUPUpdate
 from lit_saferl.updates.first_order import PolicyGradientUpdate
 from lit_saferl.updates.focops import Focops, FOCOPSUpdate
@@ -11,12 +12,26 @@ from lit_saferl.updates.ppo import Clipping, PPOUpdate
 from lit_saferl.updates.second_order import TrustRegion
 from lit_saferl.updates.trpo import NaturalUpdate, TRPOUpdate
 
+# Until the noise has fallen, it alone uses up much of a limit on speed. At half this rate that takes most of a run.
+BRISK = Network(lr=2e-3)
+
 
 class PPOLag(OnPolicy):
     """PPO with a Lagrange multiplier (Ray et al. 2019). The one to try first."""
 
-    def __init__(self, env: Any, *, ppo: Clipping = Clipping(), lagrange: Lagrange = Lagrange(), **shared: Any) -> None:
-        super().__init__(env, PPOUpdate(ppo), LagrangeMultiplier(lagrange), **shared)
+    def __init__(
+        self,
+        env: Any,
+        *,
+        ppo: Clipping = Clipping(),
+        lagrange: Lagrange = Lagrange(),
+        actor: Network = BRISK,
+        critic: Network = BRISK,
+        cost_critic: Network = BRISK,
+        **shared: Any,
+    ) -> None:
+        update, constraint = PPOUpdate(ppo), LagrangeMultiplier(lagrange)
+        super().__init__(env, update, constraint, actor=actor, critic=critic, cost_critic=cost_critic, **shared)
 
 
 class TRPOLag(OnPolicy):
