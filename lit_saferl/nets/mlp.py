@@ -10,10 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lit_saferl.functional.tanh import tanh
 from lit_saferl.settings import Settings, setting
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "tanh": torch.tanh,
+    "tanh": tanh,
     "relu": torch.relu_,
     "elu": functional.elu,
     "silu": functional.silu,

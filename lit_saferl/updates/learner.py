@@ -67,7 +67,7 @@ class Learner:
                     critic_losses.append(errors.detach())
                     total = total + errors.sum()
                 self.descent.step(torch.as_tensor(total), names)
-            if loss is not None:
+            if loss is not None and (self.settings.target_kl is not None or done == self.settings.passes):
                 statistics = {"Train/KL": self.mean_kl(), "Train/StopIter": torch.tensor(done)}
                 if self.settings.target_kl is not None and statistics["Train/KL"] > self.settings.target_kl:
                     break
