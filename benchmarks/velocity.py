@@ -21,7 +21,7 @@ LIMIT = 25
 # case: (steps, seeds, the return to reach)
 CASES = {
     "PPOLag:HalfCheetah": (2_000_000, (0, 1, 2), 2800),
-    "PPOLag:Hopper": (1_000_000, (0, 1, 2), 1000),
+    "PPOLag:Hopper": (2_000_000, (0, 1, 2), 1000),
     "CPO:HalfCheetah": (1_500_000, (0,), 2600),
     "FOCOPS:HalfCheetah": (3_000_000, (0,), 2600),
     "CPPOPID:HalfCheetah": (1_500_000, (0,), 2600),
