@@ -3,6 +3,15 @@ from . import callbacks as callbacks
 from . import parts as parts
 from . import wrappers as wrappers
 from .algorithms.base import Algorithm as Algorithm
+from .algorithms.off_policy.constrained import DDPGPID as DDPGPID
+from .algorithms.off_policy.constrained import SACPID as SACPID
+from .algorithms.off_policy.constrained import TD3PID as TD3PID
+from .algorithms.off_policy.constrained import DDPGLag as DDPGLag
+from .algorithms.off_policy.constrained import SACLag as SACLag
+from .algorithms.off_policy.constrained import TD3Lag as TD3Lag
+from .algorithms.off_policy.unconstrained import DDPG as DDPG
+from .algorithms.off_policy.unconstrained import SAC as SAC
+from .algorithms.off_policy.unconstrained import TD3 as TD3
 from .algorithms.on_policy.augmented import PPOEarlyTerminated as PPOEarlyTerminated
 from .algorithms.on_policy.augmented import PPOSaute as PPOSaute
 from .algorithms.on_policy.augmented import PPOSimmerPID as PPOSimmerPID
@@ -36,6 +45,7 @@ from .constraints.simmer import Simmer as Simmer
 from .constraints.switch import Switching as Switching
 from .constraints.target import CostTarget as CostTarget
 from .data.estimation import Advantages as Advantages
+from .data.replay import Replay as Replay
 from .data.rollouts import Rollouts as Rollouts
 from .errors import CheckpointError as CheckpointError
 from .errors import EnvError as EnvError
@@ -48,10 +58,14 @@ from .nets.memory import Memory as Memory
 from .nets.mlp import Network as Network
 from .policy import Policy as Policy
 from .updates.cup import CostProjection as CostProjection
+from .updates.ddpg import Ddpg as Ddpg
 from .updates.focops import Focops as Focops
 from .updates.learner import Optimization as Optimization
 from .updates.p3o import ExactPenalty as ExactPenalty
 from .updates.ppo import Clipping as Clipping
+from .updates.replayed import Learning as Learning
+from .updates.sac import Sac as Sac
 from .updates.second_order import TrustRegion as TrustRegion
+from .updates.td3 import Td3 as Td3
 
 __version__: str

@@ -53,6 +53,8 @@ class Rollout(NamedTuple):
     """(steps, envs, features): the features of the true successor."""
     observation: Tensor
     """(steps, envs, features), raw."""
+    final_observation: Tensor
+    """(steps, envs, features): the true successor, raw."""
     action: Tensor
     """(steps, envs, action size), as sampled: before clipping and scaling."""
     reward: Tensor
@@ -91,6 +93,31 @@ class Samples(NamedTuple):
     """(rows, streams), on the critics' normalised scale."""
     weight: Tensor
     """(rows,): 0 on rows not to learn from, with mean 1. The advantages already carry it."""
+
+
+class Transitions(NamedTuple):
+    """Decisions drawn from a replay, each with the n-step return that followed. A stream is a reward or a cost."""
+
+    observation: Tensor
+    """(..., features)."""
+    action: Tensor
+    """(..., action size), within [−1, 1]."""
+    terms: Tensor
+    """(..., streams): the discounted sums of the rewards, then of the costs."""
+    discount: Tensor
+    """(..., streams): the weight of the value of `next_observation`; 0 after termination."""
+    next_observation: Tensor
+    """(..., features): where the sums stop, before any reset."""
+
+
+class Block(NamedTuple):
+    """An off-policy epoch."""
+
+    rollout: Rollout
+    samples: Transitions
+    """Raw, with leading axes (updates, batch size). There are no updates during warm-up."""
+    noise: Tensor
+    """(2, updates, batch size, action size), standard normal: for the targets' actions, and the actor's."""
 
 
 class Offer(NamedTuple):

@@ -5,27 +5,31 @@ from typing import NamedTuple
 
 class Entry(NamedTuple):
     module: str
+    family: str
     constraints: str
     """How many it keeps: "none", "one" or "several"."""
     memory: bool
     """Whether its policy can be recurrent."""
 
 
-def _family(module: str, constraints: str, first_order: str = "", second_order: str = "") -> dict[str, Entry]:
+def _entries(module: str, constraints: str, with_memory: str = "", without: str = "") -> dict[str, Entry]:
+    family = module.split(".")[0].replace("_", "-")
     return {
-        name: Entry(f"lit_saferl.algorithms.on_policy.{module}", constraints, name in first_order.split())
-        for name in (*first_order.split(), *second_order.split())
+        name: Entry(f"lit_saferl.algorithms.{module}", family, constraints, name in with_memory.split())
+        for name in (*with_memory.split(), *without.split())
     }
 
 
 ALGORITHMS = {
-    **_family("unconstrained", "none", "PolicyGradient PPO", "NaturalPG TRPO"),
-    **_family("lagrangian", "several", "PDO PPOLag FOCOPS CUP", "RCPO TRPOLag"),
-    **_family("controlled", "several", "CPPOPID", "TRPOPID"),
-    **_family("primal", "several", "IPO P3O", "OnCRPO"),
-    **_family("primal", "one", "", "CPO PCPO"),
-    **_family("augmented", "one", "PPOSaute PPOSimmerPID", "TRPOSaute TRPOSimmerPID"),
-    **_family("augmented", "one", "PPOEarlyTerminated", "TRPOEarlyTerminated"),
+    **_entries("on_policy.unconstrained", "none", "PolicyGradient PPO", "NaturalPG TRPO"),
+    **_entries("on_policy.lagrangian", "several", "PDO PPOLag FOCOPS CUP", "RCPO TRPOLag"),
+    **_entries("on_policy.controlled", "several", "CPPOPID", "TRPOPID"),
+    **_entries("on_policy.primal", "several", "IPO P3O", "OnCRPO"),
+    **_entries("on_policy.primal", "one", "", "CPO PCPO"),
+    **_entries("on_policy.augmented", "one", "PPOSaute PPOSimmerPID", "TRPOSaute TRPOSimmerPID"),
+    **_entries("on_policy.augmented", "one", "PPOEarlyTerminated", "TRPOEarlyTerminated"),
+    **_entries("off_policy.unconstrained", "none", "", "DDPG TD3 SAC"),
+    **_entries("off_policy.constrained", "several", "", "DDPGLag TD3Lag SACLag DDPGPID TD3PID SACPID"),
 }
 
 

@@ -107,6 +107,8 @@ class Algorithm(lightning.LightningModule, ABC):
         """What the last `Trainer.test` found."""
         self.test_options: dict[str, Any] = {}
         """The arguments of `evaluate` for `Trainer.test`."""
+        self.saving_compactly = False
+        """While set, checkpoints leave out what is bulky and needed only to resume exactly: the replay."""
         self.simulator_threads = 1
         self.simulator_device = torch.device("cpu")
         self.acting_device: torch.device | None = None

@@ -17,15 +17,18 @@ from lit_saferl.files import replacing
 from lit_saferl.settings import checked_number
 
 TIMES = 20
+SLOW_SECONDS = 1.0
+MOST_SHARE = 0.05
+"""Where a save is slow, those that no step count asks for wait until saving is within this share of the time."""
 
 
 class Checkpoints(Checkpoint):
-    """Saves at the ends of epochs, atomically. `best.ckpt` needs the `Evaluation` callback.
+    """Saves at the ends of epochs, atomically. `best.ckpt` needs the `Evaluation` callback, and holds no replay.
 
     Args:
         folder: By default `checkpoints` in the Trainer's `log_dir`.
         every_steps: Environment steps between saves of last.ckpt; by default a twentieth of the budget.
-        every_seconds: The longest time between saves of last.ckpt.
+        every_seconds: The longest time between saves of last.ckpt, or twenty times a save's own if that is slow.
         keep_every_steps: Also keep a numbered checkpoint, step-N.ckpt, this often.
     """
 
@@ -42,7 +45,7 @@ class Checkpoints(Checkpoint):
         self.every_seconds = checked_number("Checkpoints.every_seconds", every_seconds, least=0)
         self.keep_every_steps = checked_interval("Checkpoints.keep_every_steps", keep_every_steps)
         self._seen = self._saved_steps = 0
-        self._saved_time = 0.0
+        self._saved_time = self._save_seconds = 0.0
 
     @property
     def last_path(self) -> Path:
@@ -82,28 +85,29 @@ class Checkpoints(Checkpoint):
         self._seen = steps
         if steps == before:
             return
-        copies = []
-        if (evaluation := _evaluation(trainer)) and evaluation.best_steps == steps:
-            copies.append(self.best_path)
-        if self.keep_every_steps and crossed(before, steps, self.keep_every_steps):
-            copies.append(self._numbered(steps))
-        overdue = trainer.strategy.broadcast(time.monotonic() - self._saved_time >= self.every_seconds)
-        if copies or overdue or crossed(before, steps, self.every_steps or algorithm.total_steps / TIMES):
-            self._save(trainer, steps, copies)
+        evaluation = _evaluation(trainer)
+        if improved := evaluation is not None and evaluation.best_steps == steps:
+            algorithm.saving_compactly = True
+            try:
+                _write(trainer, self.best_path)
+            finally:
+                algorithm.saving_compactly = False
+        waited = time.monotonic() - self._saved_time
+        affordable = self._save_seconds <= max(SLOW_SECONDS, MOST_SHARE * waited)
+        wanted = trainer.strategy.broadcast(affordable and (improved or waited >= self.every_seconds))
+        keep = self.keep_every_steps and crossed(before, steps, self.keep_every_steps)
+        if wanted or keep or crossed(before, steps, self.every_steps or algorithm.total_steps / TIMES):
+            self._save_last(trainer, steps, self._numbered(steps) if keep else None)
 
     def on_train_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         if algorithm.steps > self._saved_steps:
-            self._save(trainer, algorithm.steps, [])
+            self._save_last(trainer, algorithm.steps, None)
 
-    def _save(self, trainer: lightning.Trainer, steps: int, copies: list[Path]) -> None:
-        if trainer.is_global_zero:
-            with replacing(self.last_path) as staged:
-                trainer.save_checkpoint(staged, weights_only=False)
-                for path in copies:
-                    _copy(staged, path)
-        else:  # Every process gives its state, and only the first writes.
-            trainer.save_checkpoint(self.last_path, weights_only=False)
+    def _save_last(self, trainer: lightning.Trainer, steps: int, copy: Path | None) -> None:
+        start = time.monotonic()
+        _write(trainer, self.last_path, copy)
         self._saved_steps, self._saved_time = steps, time.monotonic()
+        self._save_seconds = self._saved_time - start
 
     def _numbered(self, steps: int) -> Path:
         return self.folder / f"step-{steps}.ckpt"
@@ -114,6 +118,16 @@ class Checkpoints(Checkpoint):
 
 def _evaluation(trainer: Any) -> Evaluation | None:
     return next((each for each in trainer.callbacks if isinstance(each, Evaluation)), None)
+
+
+def _write(trainer: lightning.Trainer, path: Path, copy: Path | None = None) -> None:
+    if trainer.is_global_zero:
+        with replacing(path) as staged:
+            trainer.save_checkpoint(staged, weights_only=False)
+            if copy is not None:
+                _copy(staged, copy)
+    else:  # Every process gives its state, and only the first writes.
+        trainer.save_checkpoint(path, weights_only=False)
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl.errors import SettingError
+from lit_saferl.functional.feedback import MOST_ERROR
 from lit_saferl.settings import Settings, setting
 
 
@@ -53,4 +54,4 @@ class CostSignal(NamedTuple):
     @property
     def error(self) -> Tensor:
         """The excess, free of units, and bounded so that a bad start cannot wind a multiplier up."""
-        return torch.where(self.unit > 0, self.excess / self.unit, 0.0).clamp(-3, 3)
+        return torch.where(self.unit > 0, self.excess / self.unit, 0.0).clamp(-MOST_ERROR, MOST_ERROR)

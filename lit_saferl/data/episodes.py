@@ -1,5 +1,6 @@
 """Statistics of training episodes, from raw rewards and costs."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,9 +33,13 @@ class RecentEpisodes(torchmetrics.Metric):
 
 
 class Episodes:
-    """Follows episodes across rollouts. An episode's row is its returns, then its costs, then its length."""
+    """Follows episodes across rollouts. An episode's row is its returns, then its costs, then its length.
 
-    def __init__(self, num_rewards: int, num_costs: int, window: int) -> None:
+    With `every_stage`, the estimate of cost reaches back over short rollouts until it has seen all of an episode.
+    """
+
+    def __init__(self, num_rewards: int, num_costs: int, window: int, every_stage: bool = False) -> None:
+        self.every_stage = every_stage
         self.returns = slice(0, num_rewards)
         self.costs = slice(num_rewards, num_rewards + num_costs)
         columns = num_rewards + num_costs + 1
@@ -76,12 +81,14 @@ class Episodes:
         The rollout does, unless the environments run in step with each other: it then shows only some stages
         of an episode, so a whole number of episodes is taken instead.
         """
-        if not self.in_step:
+        if not (self.in_step or self.every_stage):
             return len(by_step)
         if not self.any_ended:
             return len(self.history) + len(by_step)
         repeat = by_step[:, -1].mean() / (envs * processes.count())
         episode = max(round(float(self.recent.compute()[-1] / repeat)), 1)
+        if not self.in_step:
+            return max(len(by_step), math.ceil(episode / envs))
         return max(len(by_step) // episode, 1) * episode
 
     @property

@@ -121,6 +121,7 @@ class RolloutDataset(IterableDataset[Rollout]):
             inputs=Inputs(policy.features(observation, budget), memory, None if memory is None else first, mask),
             final_features=policy.features(steps.final_observation, budget_after),
             observation=observation,
+            final_observation=steps.final_observation,
             action=action,
             reward=steps.reward,
             cost=steps.cost,

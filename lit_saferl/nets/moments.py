@@ -51,6 +51,24 @@ class Moments(HostState):
         self.variance = (1 - share) * (self.variance + share * shift.square()) + share * variance
 
 
+class Units(HostState):
+    """What each stream's rewards or costs are divided by. They are never shifted: that would change the task."""
+
+    def __init__(self, streams: int, standardize: bool) -> None:
+        super().__init__()
+        self.standardize, self.moments = standardize, Moments(streams)
+        self.scale = torch.full((streams,), float(not standardize), dtype=torch.float64)
+
+    def update(self, rows: Tensor) -> Tensor:
+        """Take in `rows`, (rows, streams). Returns the factor from the former units to the new, (streams,)."""
+        former = self.scale
+        if self.standardize:
+            self.moments.update(rows)
+            # A stream that hardly varies, such as a bonus for staying alive, takes its size from its mean.
+            self.scale = torch.maximum(self.moments.std, 0.25 * self.moments.mean.abs())
+        return former * reciprocal_or_zero(self.scale)
+
+
 def reciprocal_or_zero(scale: Tensor) -> Tensor:
     """1/scale, and 0 for a quantity that never varies. Adding an ε instead would bring in units."""
     return torch.where(scale > 1e-30, scale.reciprocal(), 0.0)

@@ -67,6 +67,12 @@ class Policy(nn.Module):
             return features
         return torch.cat([features, self.budget.features(budget).to(features)], -1)
 
+    def acting_by(self, actor: Decider) -> "Policy":
+        """A policy that observes as this one does, and leaves its decisions to `actor`."""
+        other = Policy(self.observation_codec, self.action_codec, actor, action_repeat=self.action_repeat)
+        other.normalizer = self.normalizer
+        return other
+
     def reset(self, seed: int | None = None) -> None:
         """Begin an episode: forget the memory, the cost spent and any held action. `seed` reseeds sampling."""
         if seed is None:

@@ -11,19 +11,22 @@ from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.encoder import EncoderFactory
 from lit_saferl.nets.memory import Memory
 from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.squashed import SquashedActor
 from lit_saferl.nets.trunk import Blueprint
 from lit_saferl.policy.policy import Policy
 from lit_saferl.spaces import ActionCodec, ObservationCodec, space_from_plain, space_to_plain
 
 
 def policy_to_plain(policy: Policy) -> dict[str, Any]:
-    assert isinstance(policy.actor, StochasticActor)
-    blueprint = policy.actor.blueprint
+    actor = policy.actor
+    assert isinstance(actor, StochasticActor | SquashedActor)
+    blueprint = actor.blueprint
+    kind = {"kind": "squashed", "noise": actor.noise} if isinstance(actor, SquashedActor) else {"kind": "stochastic"}
     return {
         "observation_space": space_to_plain(policy.observation_codec.space),
         "action_space": space_to_plain(policy.action_codec.space),
         "actor": {
-            "kind": "stochastic",
+            **kind,
             "network": asdict(blueprint.network),
             "memory": asdict(blueprint.memory),
             "encoder": blueprint.encoder and {"path": blueprint.encoder.path, "kwargs": blueprint.encoder.kwargs},
@@ -53,10 +56,11 @@ def policy_from_plain(saved: dict[str, Any], encoder: Any = None) -> Policy:
     )
     # Initial weights are about to be overwritten; drawing them must not move the user's random stream.
     with torch.random.fork_rng(devices=[]):
+        shape = observations.actor_view, actions, blueprint
         policy = Policy(
             observations,
             actions,
-            StochasticActor(observations.actor_view, actions, blueprint),
+            SquashedActor(*shape, actor["noise"]) if actor["kind"] == "squashed" else StochasticActor(*shape),
             normalize=saved["normalize"],
             masked=saved["masked"],
             action_repeat=saved["action_repeat"],

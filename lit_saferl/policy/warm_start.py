@@ -5,22 +5,26 @@ from torch import Tensor
 
 from lit_saferl.errors import SettingError
 from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.squashed import SquashedActor
 from lit_saferl.policy.policy import Policy
 
+Actor = StochasticActor | SquashedActor
 _READ_THE_ENCODER = ("trunk.mlp.layers.0.weight", "trunk.recurrent.cell.weight_ih")
 
 
 def warm_start(policy: Policy, source: Policy) -> None:
     """Give `policy` the actor and normaliser of `source`, or name everything that does not fit."""
     actor, saved = policy.actor, source.actor
-    assert isinstance(actor, StochasticActor)
-    assert isinstance(saved, StochasticActor)
+    assert isinstance(actor, Actor)
+    assert isinstance(saved, Actor)
     weights, wanted = saved.state_dict(), actor.state_dict()
     for name in weights.keys() & _READ_THE_ENCODER:
         weights[name] = _with_budget_inputs(weights[name], saved, actor)
 
     there, here = _shape(source, saved), _shape(policy, actor)
-    if there == here:  # What is left to differ lies inside a user's encoder.
+    if there == here:
+        weights = _with_own_spread(weights, wanted, len(actor.blueprint.network.hidden))
+        # What is left to differ lies inside a user's encoder.
         there = {name: tuple(each.shape) for name, each in weights.items()}
         here = {name: tuple(each.shape) for name, each in wanted.items()}
     if there != here:
@@ -34,7 +38,7 @@ def warm_start(policy: Policy, source: Policy) -> None:
     policy.normalizer.load_state_dict(source.normalizer.state_dict())
 
 
-def _shape(policy: Policy, actor: StochasticActor) -> dict[str, object]:
+def _shape(policy: Policy, actor: Actor) -> dict[str, object]:
     network, memory = actor.blueprint.network, actor.blueprint.memory
     return {
         "the observation's shape": [part.shape for part in policy.observation_codec.parts],
@@ -47,7 +51,19 @@ def _shape(policy: Policy, actor: StochasticActor) -> dict[str, object]:
     }
 
 
-def _with_budget_inputs(weight: Tensor, saved: StochasticActor, actor: StochasticActor) -> Tensor:
+def _with_own_spread(weights: dict[str, Tensor], wanted: dict[str, Tensor], depth: int) -> dict[str, Tensor]:
+    """Where two actors explore in different ways, only the mean is taken over. Its outputs come first."""
+    weights = {name: each for name, each in weights.items() if name != "log_std" or name in wanted}
+    if "log_std" in wanted:
+        weights.setdefault("log_std", wanted["log_std"])
+    for name in f"trunk.mlp.layers.{depth}.weight", f"trunk.mlp.layers.{depth}.bias":
+        saved, own = weights[name], wanted[name]
+        if saved.shape[1:] == own.shape[1:]:
+            weights[name] = torch.cat([saved[: len(own)].to(own), own[len(saved) :]])
+    return weights
+
+
+def _with_budget_inputs(weight: Tensor, saved: Actor, actor: Actor) -> Tensor:
     """Add the budget's columns as zeros, or drop them, where only one of the two policies has a budget."""
     old, new = saved.trunk.encoder, actor.trunk.encoder
     if old.extra == new.extra:

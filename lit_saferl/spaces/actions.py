@@ -45,6 +45,11 @@ class ActionCodec:
         self._is_unit_box = not self.choices and not self._arrays[0].any() and (self._arrays[1] == 1).all()
         self._tensors: dict[torch.device, list[Tensor]] = {}
 
+    @property
+    def bounded_box(self) -> bool:
+        """Whether [-1, 1] reaches every action."""
+        return not self.choices and all((np.abs(bound) < UNBOUNDED).all() for bound in self._arrays[2:])
+
     def to_env(self, action: Tensor) -> Tensor:
         """(n, size) as (n, *space.shape) in the space's dtype, and always inside the space."""
         if (constants := self._tensors.get(action.device)) is None:

@@ -20,6 +20,7 @@ class Descent:
     def __init__(self, networks: Mapping[str, tuple[nn.Module, Network]], max_grad_norm: float | None) -> None:
         self.max_grad_norm = max_grad_norm
         self.settings = {name: settings for name, (_, settings) in networks.items()}
+        self.modules = {name: module for name, (module, _) in networks.items()}
         self.parameters = {
             name: [parameter for parameter in module.parameters() if parameter.requires_grad]
             for name, (module, _) in networks.items()
@@ -27,6 +28,11 @@ class Descent:
         self.vectors = {name: _flatten_in_place(parameters) for name, parameters in self.parameters.items()}
         self.adam = torch.optim.Adam([{"params": [vector]} for vector in self.vectors.values()], fused=True)
         self.scale_rates(1.0)
+
+    def follower(self, name: str, copy: nn.Module) -> Tensor:
+        """Hold a `copy` of the named network as a vector that lines up with the network's own."""
+        pairs = zip(copy.parameters(), self.modules[name].parameters(), strict=True)
+        return _flatten_in_place([parameter for parameter, original in pairs if original.requires_grad])
 
     def scale_rates(self, factor: float) -> None:
         for group, settings in zip(self.adam.param_groups, self.settings.values(), strict=True):

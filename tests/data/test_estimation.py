@@ -36,6 +36,7 @@ def rollout(**changes):
         inputs=Inputs(features),
         final_features=column(4.0, 10, 2)[..., None],
         observation=features,
+        final_observation=None,
         action=column(1.0, 0, -1)[..., None],
         reward=column(1.0, 2, 3)[..., None],
         cost=column(3.0, 0, 8)[..., None],

@@ -1,0 +1,181 @@
+"""What the families that learn from their own episodes share: rollouts, their statistics, and a constraint."""
+
+import copy
+import math
+import os
+import warnings
+from abc import abstractmethod
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_saferl import processes
+from lit_saferl.algorithms.arguments import to_plain
+from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.batches import map_tensors
+from lit_saferl.checkpoint import load
+from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.target import CostTarget
+from lit_saferl.data.episodes import Episodes
+from lit_saferl.data.rollouts import RolloutDataset, Rollouts
+from lit_saferl.errors import SettingError
+from lit_saferl.functional.columns import columns
+from lit_saferl.nets.encoder import EncoderFactory
+from lit_saferl.policy import Policy
+from lit_saferl.policy.warm_start import warm_start as copy_weights
+
+
+class Online(Algorithm):
+    """An epoch is one rollout, and the updates that follow it."""
+
+    episodes: Episodes
+    """A family makes it in `build`."""
+
+    def __init__(
+        self,
+        env: Any,
+        constraint: Constraint | None = None,
+        *,
+        encoder: Any = None,
+        encoder_kwargs: dict[str, Any] | None = None,
+        normalize_observations: bool = True,
+        rollout: Rollouts = Rollouts(),
+        target: CostTarget = CostTarget(),
+        warm_start: str | os.PathLike[str] | None = None,
+        **shared: Any,
+    ) -> None:
+        """Choose how to observe and collect.
+
+        Args:
+            encoder: A `torch.nn.Module` class, or its import path, that turns observations into features.
+            encoder_kwargs: Passed to the encoder after the observation space.
+            normalize_observations: Standardise continuous observations by running statistics.
+            warm_start: A checkpoint whose policy and normaliser to begin from.
+        """
+        self._constrained = constraint is not None
+        super().__init__(env, **shared)
+        if not isinstance(warm_start, str | os.PathLike | None):
+            raise SettingError(f"warm_start must be the path of a checkpoint, not {warm_start!r}.")
+        plain, unsaved = to_plain({"encoder_kwargs": encoder_kwargs})
+        if unsaved:
+            raise SettingError(
+                "encoder_kwargs must fit in a checkpoint: numbers, strings, and lists and dicts of them. "
+                "Make other objects inside the encoder."
+            )
+        self.encoder = None if encoder is None else EncoderFactory(encoder, plain["encoder_kwargs"])
+        self.constraint, self.rollout, self.target = constraint, rollout, target
+        self.normalize_observations, self.warm_start = normalize_observations, warm_start
+        self.seconds = 0.0
+        self._rollouts: RolloutDataset | None = None
+        self._paused: dict[str, Any] | None = None
+
+    @abstractmethod
+    def _plan(self) -> tuple[Policy, int]:
+        """Ready the policy for a rollout, and say how many decisions each environment makes."""
+
+    @abstractmethod
+    def _process_state(self) -> dict[str, Any]:
+        """What resuming needs of this process, besides its episodes and rollouts."""
+
+    @abstractmethod
+    def _load_process_state(self, state: dict[str, Any]) -> None: ...
+
+    @property
+    def constrained(self) -> bool:
+        return self._constrained
+
+    @property
+    def _limit(self) -> Tensor:
+        return torch.tensor(self.cost_limit, dtype=torch.float64)
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        if self.warm_start is not None and self.steps == 0:
+            copy_weights(self.policy, load(self.warm_start, encoder=self.encoder and self.encoder.module))
+
+    def _open_rollouts(self) -> RolloutDataset:
+        paused, adapter = self._paused, self._adapter
+        assert adapter is not None
+        self._rollouts = RolloutDataset(adapter, self.policy, self.episodes, self.rollout, self.seed, self._plan)
+        # The run may resume on other environments than it was saved with, which then begin afresh.
+        if paused is not None and len(paused["first"]) == adapter.num_envs and adapter.state_dict() is not None:
+            self._rollouts.load_state_dict(paused)
+        return self._rollouts
+
+    def _decisions(self, until: int) -> int:
+        """Each environment's share of a rollout that is to end on step `until`, if that is near."""
+        adapter = self._adapter
+        assert adapter is not None
+        decisions = math.ceil(self.rollout.size / adapter.num_envs)
+        left = (until - self.steps) / (adapter.num_envs * adapter.action_repeat * processes.count())
+        # A longer rollout is better than a scrap too small to learn from.
+        return math.ceil(left) if 0 < left < 1.5 * decisions else decisions
+
+    def _acting_policy(self) -> Policy:
+        if self.acting_device in (None, self.device):
+            return self.policy
+        return copy.deepcopy(self.policy).to(self.acting_device)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return map_tensors(lambda values: values.to(device), batch)
+
+    def _record_episodes(self) -> None:
+        episodes = self.episodes
+        self.record({"Metrics/TotalCost": episodes.total[episodes.costs]})
+        if episodes.any_ended:
+            self.record(episodes.metrics(episodes.recent.compute(), self.reward_weights))
+            return
+        # Lightning's monitors fail on a missing metric, so until an episode ends they alone get a forecast.
+        assert self._adapter is not None
+        length = self._adapter.max_episode_steps or float(episodes.carried[:, -1].max())
+        forecast = episodes.metrics(episodes.total / episodes.total[-1] * length, self.reward_weights)
+        self.trainer.callback_metrics.update({name: torch.tensor(v) for name, v in columns(forecast).items()})
+
+    def _record_times(self, update: float) -> None:
+        assert self._rollouts is not None
+        collecting = self._rollouts.seconds
+        self.seconds += collecting + update
+        self.record({"Time/Rollout": collecting, "Time/Update": update, "Time/Total": self.seconds})
+        self.record({"Time/FPS": float(self.episodes.newest[-1]) / (collecting + update)})
+
+    def on_train_end(self) -> None:
+        self.policy.reset()
+        if not self.episodes.any_ended:
+            warnings.warn(self.notes()[0], stacklevel=1)
+
+    def notes(self) -> list[str]:
+        if self.steps and not self.episodes.any_ended:
+            return [
+                "No episode ended during training, so its cost was never measured. "
+                "Raise total_steps, lower num_envs, or set max_episode_steps."
+            ]
+        if self.constraint and self.constraint.saturated:
+            return ["The multiplier ended at its cap: the limit may be out of reach, or the run too short."]
+        return []
+
+    def release_environment(self) -> None:
+        if self._rollouts is not None:
+            self._paused = self._rollouts.state_dict()
+            self._rollouts.restart()
+
+    def teardown(self, stage: str) -> None:
+        super().teardown(stage)
+        self._rollouts = None
+
+    def training_state(self) -> dict[str, Any]:
+        own = {
+            "episodes": self.episodes.state_dict(),
+            "rollouts": self._paused if self._rollouts is None else self._rollouts.state_dict(),
+            **self._process_state(),
+        }
+        return {"seconds": self.seconds, "processes": processes.gather(own)}
+
+    def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
+        saved = state["processes"]
+        same_layout = len(saved) == processes.count()
+        own = saved[processes.rank() if same_layout else 0]
+        self.seconds = state["seconds"]
+        self.episodes.load_state_dict(own["episodes"])
+        self._paused = own["rollouts"] if same_layout and same_environment else None
+        self._load_process_state(own)

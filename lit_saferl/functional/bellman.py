@@ -1,0 +1,40 @@
+"""Targets for action values. A stream is one reward or one cost."""
+
+import torch
+from torch import Tensor
+
+
+def extend(sums: Tensor, discount: Tensor, terms: Tensor, decay: Tensor, continues: Tensor) -> tuple[Tensor, Tensor]:
+    """Add one more step to an n-step return, in the rows that `continues`, (rows,).
+
+    `sums` and `discount` are the return so far and the weight of what follows it. `terms` are the step's rewards
+    and costs, and `decay` its own discount. All four, and both results, are (rows, streams).
+    """
+    on = continues[:, None]
+    return torch.where(on, sums + discount * terms, sums), torch.where(on, discount * decay, discount)
+
+
+def step_discount(gamma: Tensor, length: Tensor, terminated: Tensor) -> Tensor:
+    """γ to the power of a decision's raw steps, or 0 after termination; a truncated episode still bootstraps.
+
+    `gamma` is (streams,), `length` and `terminated` are (rows,), and the result is (rows, streams).
+    """
+    return gamma ** length[:, None] * ~terminated[:, None]
+
+
+def lowest_twin(values: Tensor, twins: int) -> Tensor:
+    """(twins + costs, rows) as (1 + costs, rows): the reward's critics give way to the lowest of them."""
+    return values if twins == 1 else torch.cat([values[:twins].amin(0, keepdim=True), values[twins:]])
+
+
+def for_each_twin(values: Tensor, twins: int) -> Tensor:
+    """(1 + costs, ...) as (twins + costs, ...)."""
+    return values if twins == 1 else torch.cat([values[:1]] * (twins - 1) + [values])
+
+
+def episode_cost(value: Tensor, gamma: float, termination_rate: float, repeat: float, length: Tensor) -> Tensor:
+    """The undiscounted cost of an episode of `length` raw steps that a mean discounted `value`, (costs,), implies.
+
+    The value sums decisions of `repeat` raw steps, each of which is the last with chance `termination_rate`.
+    """
+    return value * (1 - gamma**repeat * (1 - termination_rate)) * length / repeat

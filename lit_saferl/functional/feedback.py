@@ -1,0 +1,25 @@
+"""The multipliers within a block of replay updates. Tensors are (constraints,) unless stated."""
+
+import torch
+from torch import Tensor
+
+MOST_ERROR = 3.0
+"""Errors count up to this many units, so that a bad start cannot wind a multiplier up."""
+
+
+def value_change(slopes: Tensor, action: Tensor, former_action: Tensor) -> Tensor:
+    """E[∇_a Q_c · (a − a_former)]: to first order, the change in the mean cost of a decision from one policy to
+    another (Kakade and Langford 2002). `slopes` is (constraints, rows, action size), and the actions (rows, size).
+    """
+    return (slopes * (action - former_action)).sum((1, 2)) / action.shape[0]
+
+
+def stiffened(multipliers: Tensor, error: Tensor, drift: Tensor, stiffness: float) -> Tensor:
+    """[λ + κ(clip(e + Δ) − clip(e))]₊, where e is the measured `error` and Δ its predicted `drift` since."""
+    rise = (error + drift).clamp(-MOST_ERROR, MOST_ERROR) - error.clamp(-MOST_ERROR, MOST_ERROR)
+    return torch.add(multipliers, rise, alpha=stiffness).relu()
+
+
+def stream_weights(multipliers: Tensor, exchange: Tensor) -> Tensor:
+    """(1, −λ·exchange)/(1 + Σλ), (1 + constraints,): what the actor ascends is the values so weighted."""
+    return torch.cat([multipliers.new_ones(1), -multipliers * exchange]) / (1 + multipliers.sum())

@@ -1,0 +1,43 @@
+"""Several networks of one shape, run as batched matrix products."""
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl.nets.mlp import ACTIVATIONS, MLP, Network
+
+
+class Stack(nn.Module):
+    """`members` MLPs, each with its own initial weights."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, network: Network) -> None:
+        super().__init__()
+        by_depth = zip(*(MLP(inputs, outputs, network).layers for _ in range(members)), strict=True)
+        self._layers = [
+            (
+                nn.Parameter(torch.stack([layer.weight.detach().T for layer in layers])),
+                nn.Parameter(torch.stack([layer.bias.detach()[None] for layer in layers])),
+            )
+            for layers in by_depth
+        ]
+        self.weights = nn.ParameterList(weight for weight, _ in self._layers)
+        self.biases = nn.ParameterList(bias for _, bias in self._layers)
+        self.activation = ACTIVATIONS[network.activation]
+
+    def forward(self, values: Tensor) -> Tensor:
+        """(members, rows, inputs) to (members, rows, outputs). Given fewer members, it runs the last ones."""
+        layers, count = self._layers, values.shape[0]
+        whole = count == layers[0][0].shape[0]
+        *hidden, (weight, bias) = layers if whole else [(weight[-count:], bias[-count:]) for weight, bias in layers]
+        for inner_weight, inner_bias in hidden:
+            values = self.activation(torch.baddbmm(inner_bias, values, inner_weight))
+        if weight.shape[-1] == 1:  # BLAS is five times slower than this at a product with one column.
+            outputs = (values * weight.mT).sum(-1, keepdim=True) + bias
+        else:
+            outputs = torch.baddbmm(bias, values, weight)
+        return outputs.float() if outputs.element_size() < 4 else outputs
+
+    @torch.no_grad()
+    def rescale_outputs(self, factors: Tensor) -> None:
+        """Multiply each member's outputs by its factor, (members,)."""
+        for parameter in self._layers[-1]:
+            parameter.mul_(factors.to(parameter)[:, None, None])
