@@ -21,8 +21,9 @@ from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.tasks.cruise import optimal_return
 
 TASK, LIMIT, EPISODES = "Cruise-v0", 10.0, 200
-STEPS, UNCONSTRAINED_STEPS = 300_000, 100_000
-HELD_TO_90_PERCENT = ("PPOLag", "CPPOPID", "TRPOLag", "CPO", "FOCOPS")
+# family: (the steps of a constrained algorithm, of an unconstrained one)
+STEPS = {"on-policy": (300_000, 100_000), "off-policy": (30_000, 10_000)}
+HELD_TO_90_PERCENT = ("PPOLag", "CPPOPID", "TRPOLag", "CPO", "FOCOPS", "SACLag")
 # name: (cost scale, reward scale, whether the task is passed as one instance)
 VARIANTS = {
     "plain": (1.0, 1.0, False),
@@ -99,7 +100,7 @@ def main() -> int:
             "algorithm": name,
             "variant": variant,
             "seed": seed,
-            "steps": UNCONSTRAINED_STEPS if ALGORITHMS[name].constraints == "none" else STEPS,
+            "steps": STEPS[ALGORITHMS[name].family][ALGORITHMS[name].constraints == "none"],
         }
         for name in args.algorithms
         for variant in (VARIANTS if name in ("PPOLag", "PPO") else ("plain", "cost x100"))

@@ -63,7 +63,7 @@ def _fixed(arguments: Mapping[str, Any]) -> dict[str, Any]:
     }
     found = {**arguments, **fields}
     names = ("normalize_observations", "actor.activation", "critic.activation", "cost_critic.activation", "saute.gamma")
-    fixed = {name: found[name] for name in names if name in found}
+    fixed = {name: found[name] for name in (*names, "learning.standardize") if name in found}
     if "exploration.final_std" in found:  # It decides whether the noise is among the optimiser's weights.
         fixed["exploration.final_std"] = "unset" if found["exploration.final_std"] is None else "set"
     return fixed

@@ -115,20 +115,17 @@ class OffPolicy(Online):
         self._saved_replay = None
 
     def train_dataloader(self) -> BlockDataset:
-        assert self._adapter is not None
+        adapter = self._adapter
+        assert adapter is not None
         assert self.buffer is not None
-        gammas = [self.learning.gamma] * self._adapter.num_rewards + [
-            self.learning.cost_gamma
-        ] * self._adapter.num_costs
+        gammas = [self.learning.gamma] * adapter.num_rewards + [self.learning.cost_gamma] * adapter.num_costs
         return BlockDataset(self._open_rollouts(), self.buffer, self.replay, torch.tensor(gammas), self.schedule)
 
     def _plan(self) -> tuple[Policy, int]:
-        policy, schedule = self._acting_policy(), self.schedule
-        if self.steps < schedule.uniform_until:
-            policy = policy.acting_by(UniformActor(policy.action_codec.size))
-        return policy, self._decisions(
-            schedule.uniform_until if self.steps < schedule.uniform_until else self.total_steps
-        )
+        policy, uniform_until = self._acting_policy(), self.schedule.uniform_until
+        if self.steps < uniform_until:
+            return policy.acting_by(UniformActor(policy.action_codec.size)), self._decisions(uniform_until)
+        return policy, self._decisions(self.total_steps)
 
     def training_step(self, block: Block, batch_idx: int) -> None:
         start, rollout, learner = time.perf_counter(), block.rollout, self.learner
