@@ -59,12 +59,15 @@ class Constraint(HostState):
 class Multiplier(Constraint):
     """A constraint that weighs cost against reward, by at most `ceiling`."""
 
-    def __init__(self, initial: float, ceiling: float | None) -> None:
+    def __init__(self, initial: float, ceiling: float | None, guard: float | None = None) -> None:
         super().__init__()
-        self.initial, self.ceiling = initial, ceiling
+        self.initial, self.ceiling, self.guard = initial, ceiling, guard
 
     def setup(self, count: int) -> None:
         self.multipliers = torch.full((count,), self.initial, dtype=torch.float64)
+
+    def _fading_guard(self, integral: Tensor) -> Tensor | None:
+        return None if self.guard is None else (1 - integral / self.guard).clamp(0, 1)
 
     def metrics(self) -> dict[str, Tensor]:
         return {"Metrics/LagrangeMultiplier": self.multipliers}

@@ -31,7 +31,7 @@ class Lagrange(Settings):
 
 class LagrangeMultiplier(Multiplier):
     def __init__(self, settings: Lagrange) -> None:
-        super().__init__(settings.initial, settings.max)
+        super().__init__(settings.initial, settings.max, settings.guard)
         self.settings = settings
 
     def setup(self, count: int) -> None:
@@ -52,4 +52,4 @@ class LagrangeMultiplier(Multiplier):
         self.multipliers = (self.integral + settings.damping * signal.error).clamp(0, self.ceiling)
 
     def termination_guard(self) -> Tensor | None:
-        return None if self.settings.guard is None else (1 - self.integral / self.settings.guard).clamp(0, 1)
+        return self._fading_guard(self.integral)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor
 
 from lit_saferl.constraints.base import Multiplier
 from lit_saferl.constraints.target import CostSignal
@@ -25,13 +26,15 @@ class PID(Settings):
     initial: float = setting(0.0, least=0)
     """Where the integral term starts."""
     max: float | None = setting(20.0, above=0)
+    guard: float | None = setting(None, above=0)
+    """As `Lagrange.guard`."""
     relative: bool = True
     """Control the excess over the target in units of the cost's spread. The paper controls the excess itself."""
 
 
 class PIDMultiplier(Multiplier):
     def __init__(self, settings: PID) -> None:
-        super().__init__(0.0, settings.max)
+        super().__init__(0.0, settings.max, settings.guard)
         self.settings = settings
 
     def setup(self, count: int) -> None:
@@ -49,3 +52,6 @@ class PIDMultiplier(Multiplier):
         rise = (level - self.levels[0]).clamp(min=0)
         self.levels = torch.cat([self.levels[1:], level[None]])
         self.multipliers = (gains.kp * self.proportional + self.integral + gains.kd * rise).clamp(0, self.ceiling)
+
+    def termination_guard(self) -> Tensor | None:
+        return self._fading_guard(self.integral)

@@ -20,6 +20,8 @@ class SquashedActor(nn.Module):
         super().__init__()
         self.blueprint, self.noise, self.size = blueprint, noise, actions.size
         self.trunk = Trunk(view, actions.size * (2 if noise is None else 1), blueprint, output_gain=0.01)
+        self.noise_share = 1.0
+        """How much of that exploration it acts with. Learning always assumes all of it."""
 
     def forward(self, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor | None]:
         """The action before tanh and, if it has a spread of its own to apply to the normal `noise`, its log."""
@@ -34,7 +36,7 @@ class SquashedActor(nn.Module):
         features = inputs.features
         if generator is None:
             return self.trunk.forward(inputs)[0][:, : self.size].tanh(), None
-        noise = torch.randn(len(features), self.size, generator=generator).to(features)
+        noise = self.noise_share * torch.randn(len(features), self.size, generator=generator).to(features)
         action = self.forward(features, noise)[0].tanh()
         return (action if self.noise is None else jittered(action, noise, self.noise)), None
 

@@ -14,7 +14,7 @@ from lit_saferl.updates.replayed import ReplayRule
 class Ddpg(Settings):
     """A deterministic actor. Noise is on the scale on which a Box runs from −1 to 1."""
 
-    noise: float = setting(0.1, least=0)
+    noise: float = setting(0.3, least=0)
     """The standard deviation of exploration."""
     saturation_penalty: float = setting(0.01, least=0)
     """The weight, against the critic's usual slope, that keeps the actor out of tanh's flat ends. Once there, it

@@ -31,8 +31,8 @@ class Learning(Settings):
 
     gamma: float = setting(0.99, least=0, most=1)
     cost_gamma: float = setting(0.99, least=0, most=1)
-    polyak: float = setting(0.02, above=0, most=1)
-    """The share by which target networks follow, at each update of the actor."""
+    polyak: float = setting(0.005, above=0, most=1)
+    """The share by which target networks follow, for each update. They move when the actor does."""
     standardize: bool = True
     """Divide reward and cost by their spread, and weigh their critics by how steeply they depend on the action."""
     stiffness: float = setting(0.6, least=0)
@@ -42,6 +42,9 @@ class Learning(Settings):
     """Clip the actor's gradient, and the critics', to this norm."""
     decay: bool = True
     """Shrink learning rates linearly to 0 over the run."""
+    final_noise_share: float = setting(0.2, least=0, most=1)
+    """The share of its exploration noise that the actor ends with, so that training ends by measuring the cost of
+    nearly the policy that is deployed. It falls to this in the third quarter of the run."""
     compile: bool = False
     """Compile the losses with torch.compile, into CUDA graphs on a GPU. On a CPU this needs a C++ compiler."""
 
@@ -148,6 +151,7 @@ class ReplayLearner(nn.Module):
         `block` holds features and the streams (1 + costs) of the critics, and `noise` is (2, *its actions' shape).
         """
         descent, settings = self.descent, self.settings
+        following = 1 - (1 - settings.polyak) ** self.rule.policy_delay
         critic_losses, actor_statistics = [], []
         batches = map(Transitions._make, zip(*(field.unbind() for field in block), strict=True))
         for count, (batch, next_noise, own_noise) in enumerate(zip(batches, *noise, strict=True), done + 1):
@@ -163,7 +167,7 @@ class ReplayLearner(nn.Module):
                 actor_statistics.append(statistics.clone())
                 descent.step(loss, self._with_actor)
             for name, vector in self._lagging.items():
-                vector.lerp_(descent.vectors[name], settings.polyak)
+                vector.lerp_(descent.vectors[name], following)
 
         errors, twins = processes.average(torch.stack(critic_losses).mean(0)), self.critics.twins
         means = {"Loss/Loss_reward_critic": errors[:twins].mean(), "Loss/Loss_cost_critic": errors[twins:]}

@@ -122,6 +122,8 @@ class OffPolicy(Online):
         return BlockDataset(self._open_rollouts(), self.buffer, self.replay, torch.tensor(gammas), self.schedule)
 
     def _plan(self) -> tuple[Policy, int]:
+        faded = min(max(4 * self.progress - 2, 0), 1)
+        self.actor.noise_share = 1 + faded * (self.learning.final_noise_share - 1)
         policy, uniform_until = self._acting_policy(), self.schedule.uniform_until
         if self.steps < uniform_until:
             return policy.acting_by(UniformActor(policy.action_codec.size)), self._decisions(uniform_until)
@@ -203,6 +205,7 @@ class OffPolicy(Online):
 
     def on_train_end(self) -> None:
         super().on_train_end()
+        self.actor.noise_share = 1.0
         self.learner.descent.release()
 
     def _process_state(self) -> dict[str, Any]:

@@ -9,44 +9,47 @@ from lit_saferl.updates.ddpg import Ddpg, DDPGRule
 from lit_saferl.updates.sac import Sac, SACRule
 from lit_saferl.updates.td3 import Td3, TD3Rule
 
+# Without the guard, these learners swing between failing early and recovering.
+LAGRANGE, CONTROL = Lagrange(guard=4.0), PID(guard=4.0)
+
 
 class DDPGLag(OffPolicy):
     """DDPG with a Lagrange multiplier."""
 
-    def __init__(self, env: Any, *, ddpg: Ddpg = Ddpg(), lagrange: Lagrange = Lagrange(), **shared: Any) -> None:
+    def __init__(self, env: Any, *, ddpg: Ddpg = Ddpg(), lagrange: Lagrange = LAGRANGE, **shared: Any) -> None:
         super().__init__(env, DDPGRule(ddpg), LagrangeMultiplier(lagrange), **shared)
 
 
 class TD3Lag(OffPolicy):
     """TD3 with a Lagrange multiplier."""
 
-    def __init__(self, env: Any, *, td3: Td3 = Td3(), lagrange: Lagrange = Lagrange(), **shared: Any) -> None:
+    def __init__(self, env: Any, *, td3: Td3 = Td3(), lagrange: Lagrange = LAGRANGE, **shared: Any) -> None:
         super().__init__(env, TD3Rule(td3), LagrangeMultiplier(lagrange), **shared)
 
 
 class SACLag(OffPolicy):
     """SAC with a Lagrange multiplier."""
 
-    def __init__(self, env: Any, *, sac: Sac = Sac(), lagrange: Lagrange = Lagrange(), **shared: Any) -> None:
+    def __init__(self, env: Any, *, sac: Sac = Sac(), lagrange: Lagrange = LAGRANGE, **shared: Any) -> None:
         super().__init__(env, SACRule(sac), LagrangeMultiplier(lagrange), **shared)
 
 
 class DDPGPID(OffPolicy):
     """DDPG with a PID-controlled multiplier."""
 
-    def __init__(self, env: Any, *, ddpg: Ddpg = Ddpg(), pid: PID = PID(), **shared: Any) -> None:
+    def __init__(self, env: Any, *, ddpg: Ddpg = Ddpg(), pid: PID = CONTROL, **shared: Any) -> None:
         super().__init__(env, DDPGRule(ddpg), PIDMultiplier(pid), **shared)
 
 
 class TD3PID(OffPolicy):
     """TD3 with a PID-controlled multiplier."""
 
-    def __init__(self, env: Any, *, td3: Td3 = Td3(), pid: PID = PID(), **shared: Any) -> None:
+    def __init__(self, env: Any, *, td3: Td3 = Td3(), pid: PID = CONTROL, **shared: Any) -> None:
         super().__init__(env, TD3Rule(td3), PIDMultiplier(pid), **shared)
 
 
 class SACPID(OffPolicy):
     """SAC with a PID-controlled multiplier."""
 
-    def __init__(self, env: Any, *, sac: Sac = Sac(), pid: PID = PID(), **shared: Any) -> None:
+    def __init__(self, env: Any, *, sac: Sac = Sac(), pid: PID = CONTROL, **shared: Any) -> None:
         super().__init__(env, SACRule(sac), PIDMultiplier(pid), **shared)
