@@ -52,9 +52,13 @@ class EndPastTheLimit(gymnasium.Wrapper):
         return observation, 0.0 if over else reward, terminated or over, truncated, info
 
 
+def gain(earned: float) -> float:
+    """The share of the way from the best zero-cost return to the optimum."""
+    return (earned - optimal_return(0)) / (optimal_return(LIMIT) - optimal_return(0))
+
+
 def measure(case: dict[str, Any]) -> dict[str, Any]:
-    """Train one case. Cost is given as a share of the limit, and gain as the share of the way from the best
-    zero-cost return to the optimum."""
+    """Train one case. Cost is given as a share of the limit."""
     cost_scale, reward_scale, instance = VARIANTS[case["variant"]]
     scales, limit = {"cost_scale": cost_scale, "reward_scale": reward_scale}, LIMIT * cost_scale
     env = {"env": gymnasium.make(f"lit_saferl/{TASK}", **scales)} if instance else {"env": TASK, "env_kwargs": scales}
@@ -65,9 +69,11 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
     if "EarlyTerminated" in case["algorithm"]:
         cut = [lambda env: EndPastTheLimit(env, limit)]
         judged = lit_saferl.evaluate(policy, TASK, EPISODES, env_kwargs=scales, wrappers=cut)
-    free, best = optimal_return(0), optimal_return(LIMIT)
-    gain = (judged.returns.mean() / reward_scale - free) / (best - free)
-    figures = {"cost": report.costs.mean() / limit, "gain": gain, "seconds": seconds}
+    figures = {
+        "cost": report.costs.mean() / limit,
+        "gain": gain(judged.returns.mean() / reward_scale),
+        "seconds": seconds,
+    }
     return {**case, **{name: round(float(value), 3) for name, value in figures.items()}}
 
 

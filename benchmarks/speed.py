@@ -1,6 +1,6 @@
-"""Times training on one core beside OmniSafe, bare physics and the same loop without Lightning. Needs Linux.
+"""Times training on one core beside peers, bare physics, sgemm and the same loop without Lightning. Needs Linux.
 
-    python benchmarks/speed.py                        # every case; the first time, it installs OmniSafe
+    python benchmarks/speed.py                        # every case; the first time, it installs the peers
     python benchmarks/speed.py ppo-default --share 1  # a whole run, not its first tenth
     python benchmarks/speed.py --no-peer -- --model.num_envs 64
 
@@ -35,6 +35,20 @@ LARGE_BATCH = (
     f"--model.critic={_NETWORK % 0.001}",
     f"--model.cost_critic={_NETWORK % 0.001}",
 )
+_WIDE = "{hidden: [256, 256], init: kaiming_uniform, lr: 0.0003}"
+# The peers update after every step. The same updates are made here in blocks of 50.
+SAC = (
+    *("--model.total_steps=20000", "--model.num_envs=1", "--model.rollout.size=50"),
+    *(f"--model.actor={_WIDE}", f"--model.critic={_WIDE}"),
+    "--model.replay={batch_size: 256, update_ratio: 1, warmup_steps: 0}",
+    *("--evaluation.every_steps=2000", "--evaluation.episodes=1", "--evaluation.max_episodes=1"),
+)
+OMNISAFE_SAC = (*SAC, "--model.sac={temperature: 0.2, policy_delay: 2}", "--model.learning.max_grad_norm=40")
+# peer: the packages whose versions are recorded
+PACKAGES = {
+    "OmniSafe": ("omnisafe", "safety-gymnasium", "torch", "mujoco"),
+    "Stable-Baselines3": ("stable-baselines3", "torch", "mujoco"),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +61,9 @@ class Case:
     """The least multiple of the rate of the peer's case with the same name."""
     physics: bool = False
     physics_target: float | None = None
+    sgemm_target: float | None = None
+    """The least share of the rate that the run would have if it were only its matrix products, at sgemm's rate."""
+    peer: str = "OmniSafe"
 
 
 CASES = {
@@ -55,6 +72,14 @@ CASES = {
     "lightning": Case("PPOLag, HalfCheetah, a Trainer alone"),
     "ppo-goal-default": Case("PPOLag, PointGoal1", env="SafetyPointGoal1-v0", peer_target=35, physics=True),
     "cpo-default": Case("CPO, HalfCheetah", "CPO", peer_target=12),
+    "sac-default": Case("SACLag, the peer's settings", "SACLag", flags=OMNISAFE_SAC, peer_target=1.6, sgemm_target=0.6),
+    "sac-plain": Case(
+        "SAC, the peer's settings",
+        "SAC",
+        flags=(*SAC, "--model.sac.policy_delay=1"),
+        peer_target=1,
+        peer="Stable-Baselines3",
+    ),
 }
 
 
@@ -68,20 +93,21 @@ def time_ours(name: str, share: float, extra: Sequence[str]) -> dict[str, Any]:
     fit += ["--seed_everything=0", "--trainer.accelerator=cpu", "--report.episodes=1", *case.flags, *extra]
     if name == "lightning":
         return {"arguments": fit, **compare_loops(fit, LOOP_EPOCHS)}
-    return {"arguments": fit, **Stopwatch.watch(fit, share=share, physics=case.physics)}
+    return {"arguments": fit, **Stopwatch.watch(fit, share=share, physics=case.physics, sgemm=bool(case.sgemm_target))}
 
 
-def install_peer() -> tuple[str, dict[str, str]]:
+def install_peer(peer: str) -> tuple[str, dict[str, str]]:
     """The peer's interpreter, and the versions in it."""
-    python = subprocess.check_output([PEERS / "install-omnisafe"], text=True).strip()
+    python = subprocess.check_output([PEERS / f"install-{peer.lower()}"], text=True).strip()
     script = "import sys, importlib.metadata as m; print(*map(m.version, sys.argv[1:]))"
-    names = ("omnisafe", "safety-gymnasium", "torch", "mujoco")
+    names = PACKAGES[peer]
     versions = subprocess.check_output([python, "-c", script, *names], text=True).split()
     return python, dict(zip(names, versions, strict=True))
 
 
 def time_peer(python: str, name: str) -> float:
-    done = subprocess.run([python, PEERS / "omnisafe_speed.py", name], capture_output=True, text=True)
+    script = PEERS / f"{CASES[name].peer.lower().replace('-', '_')}_speed.py"
+    done = subprocess.run([python, script, name], capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{done.stderr}\nThe peer failed on {name}. --no-peer times our side alone.")
     return json.loads(done.stdout)["steps_per_s"]
@@ -91,8 +117,9 @@ def comparisons(name: str, runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """A case's rows. A ratio is taken within each repeat, where both sides saw the same machine, then its median."""
     case, rows = CASES[name], []
     for key, against, target in (
-        ("peer_steps_per_s", f"OmniSafe `{name}`", case.peer_target),
+        ("peer_steps_per_s", f"{case.peer} `{name}`", case.peer_target),
         ("physics_steps_per_s", "bare `mj_step`", case.physics_target),
+        ("sgemm_steps_per_s", "its products at `sgemm`'s rate", case.sgemm_target),
         ("plain_steps_per_s", "the loop without Lightning", 1 / (1 + MOST_OVERHEAD)),
     ):
         if runs[0].get(key) is None:
@@ -103,7 +130,7 @@ def comparisons(name: str, runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
             equal = all(run["equal_weights"] for run in runs)
             result = f"{1 / ratio - 1:+.1%} time, {'equal' if equal else 'DIFFERENT'} weights"
             wanted, holds = f"≤ {MOST_OVERHEAD:+.0%}", holds and equal
-        elif key == "physics_steps_per_s":
+        elif key != "peer_steps_per_s":
             result, wanted = f"{ratio:.0%}", f"≥ {target:.0%}" if target else ""
         else:
             result, wanted = f"{ratio:.1f}×", f"≥ {target}×"
@@ -127,7 +154,7 @@ def main(args: Sequence[str] | None = None) -> int:
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"by default all: {', '.join(CASES)}")
     parser.add_argument("--repeats", type=int, default=1, help="go through the cases this often, and report medians")
     parser.add_argument("--share", type=float, default=0.1, help="time a run until it evaluates past this share of it")
-    parser.add_argument("--no-peer", action="store_true", help="neither install nor run OmniSafe")
+    parser.add_argument("--no-peer", action="store_true", help="neither install nor run a peer")
     parser.add_argument("--core", type=int, help="by default the last")
     parser.add_argument("--out", type=Path, default=sitting.RESULTS / "speed.json")
     options, extra = sitting.parse(parser, args)
@@ -138,16 +165,16 @@ def main(args: Sequence[str] | None = None) -> int:
 
     names = list(dict.fromkeys(options.cases or CASES))
     with_peer = [name for name in names if CASES[name].peer_target and not options.no_peer]
-    python, peer_versions = install_peer() if with_peer else ("", None)
+    peers = {peer: install_peer(peer) for peer in dict.fromkeys(CASES[name].peer for name in with_peer)}
     sitting.pin(options.core)
-    results = {**sitting.conditions(), "peer_versions": peer_versions}
+    results = {**sitting.conditions(), "peer_versions": {peer: versions for peer, (_, versions) in peers.items()}}
     runs: dict[str, list[dict[str, Any]]] = {}
     for name in names * options.repeats:
         print(f"\nTiming {name}", file=sys.stderr)
         run = time_ours(name, options.share, extra)
         if name in with_peer:
-            print(f"\nTiming OmniSafe on {name}", file=sys.stderr)
-            run["peer_steps_per_s"] = time_peer(python, name)
+            print(f"\nTiming {CASES[name].peer} on {name}", file=sys.stderr)
+            run["peer_steps_per_s"] = time_peer(peers[CASES[name].peer][0], name)
         runs.setdefault(name, []).append(run)
         rows = [row for done in runs for row in comparisons(done, runs[done])]
         sitting.save(options.out, {**results, "comparisons": rows, "runs": runs})

@@ -25,6 +25,7 @@ CASES = {
     "CPO:HalfCheetah": (1_500_000, (0,), 2600),
     "FOCOPS:HalfCheetah": (3_000_000, (0,), 2600),
     "CPPOPID:HalfCheetah": (1_500_000, (0,), 2600),
+    "SACLag:HalfCheetah": (300_000, (0, 1), 2600),
 }
 
 

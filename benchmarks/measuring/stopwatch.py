@@ -4,8 +4,10 @@ import time
 from typing import Any
 
 import lightning
+from torch.utils.flop_counter import FlopCounterMode
 
 from lit_saferl.batches import Rollout
+from measuring.arithmetic import Sgemm
 from measuring.fits import Instrument
 from measuring.physics import Replay
 
@@ -20,10 +22,13 @@ class Stopwatch(Instrument):
     counts once, and the later epochs stand for the rest of the budget. With a share of 1 nothing is projected.
 
     With `physics`, the watch stops after each update for a block of bare physics, so that both see the same machine.
+    With `sgemm` it does so for a large matrix product, and counts the products of the first epoch's updates.
     """
 
-    def __init__(self, share: float, physics: bool) -> None:
+    def __init__(self, share: float, physics: bool, sgemm: bool) -> None:
         self.share, self.physics = share, physics
+        self._sgemm = Sgemm() if sgemm else None
+        self._counter = FlopCounterMode(display=False)
         self._replay: Replay | None = None
         self._first: tuple[int, float] | None = None
         self._evaluations: list[int] = []
@@ -39,12 +44,23 @@ class Stopwatch(Instrument):
         if trainer.current_epoch == 1:
             self._first = algorithm.steps, self._elapsed()
 
+    def on_train_batch_start(self, trainer: lightning.Trainer, algorithm: Any, batch: Any, index: int) -> None:
+        if self._sgemm and trainer.current_epoch == 0:
+            self._counter.__enter__()
+
     def on_train_batch_end(
         self, trainer: lightning.Trainer, algorithm: Any, outputs: Any, rollout: Rollout, index: int
     ) -> None:
-        if not self.physics:
-            return
         start = time.perf_counter()
+        if self._sgemm:
+            if trainer.current_epoch == 0:
+                self._counter.__exit__(None, None, None)
+            self._sgemm.run()
+        if self.physics:
+            self._run_physics(algorithm, rollout)
+        self._paused += time.perf_counter() - start
+
+    def _run_physics(self, algorithm: Any, rollout: Rollout) -> None:
         if self._replay is None:
             self._replay = Replay(algorithm._adapter.simulator)
         else:
@@ -52,7 +68,6 @@ class Stopwatch(Instrument):
             scaled = algorithm.policy.action_codec.to_env(actions.flatten(0, 1))
             self._replay.run(scaled.reshape(actions.shape).numpy())
             self._replay.mark()
-        self._paused += time.perf_counter() - start
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         if "Metrics/TestEpRet" in algorithm.metrics:
@@ -66,6 +81,8 @@ class Stopwatch(Instrument):
         seconds, (first_steps, first_seconds) = self._elapsed(), self._first
         budget = max(algorithm.total_steps, algorithm.steps)
         later = (seconds - first_seconds) * (budget - first_steps) / (algorithm.steps - first_steps)
+        flops = self._counter.get_total_flops() / first_steps
+        sgemm = self._sgemm and self._sgemm.flops / self._sgemm.seconds
         type(self).figures = {
             "steps_per_s": budget / (first_seconds + later),
             "budget": budget,
@@ -76,4 +93,6 @@ class Stopwatch(Instrument):
             "evaluated_at": self._evaluations,
             "share_of_core": (time.process_time() - self._cpu_start) / (seconds + self._paused),
             "physics_steps_per_s": self._replay and self._replay.steps / self._replay.seconds,
+            "sgemm_flops_per_s": sgemm,
+            "sgemm_steps_per_s": sgemm and sgemm / flops,
         }

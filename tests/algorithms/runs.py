@@ -4,6 +4,7 @@ import lightning
 import torch
 
 import lit_saferl
+from lit_saferl.algorithms.off_policy.base import OffPolicy
 
 TINY = {"hidden": (8,), "activation": "tanh", "init": "orthogonal", "lr": 0.01, "weight_decay": 0.0}
 GRU = {"cell": "gru", "size": 4, "sequence_length": 4}
@@ -19,11 +20,14 @@ def make(name, env, **settings):
         "seed": 0,
         "actor": TINY,
         "critic": TINY,
-        "cost_critic": TINY,
         "rollout": {"size": 32, "stagger": True},
-        "optimization": {"passes": 2, "batch_size": 16, "target_kl": None, "decay": True},
     }
     kind = getattr(lit_saferl, name) if isinstance(name, str) else name
+    if issubclass(kind, OffPolicy):
+        small["replay"] = {"batch_size": 8, "warmup_steps": 32, **settings.pop("replay", {})}
+    else:
+        small["cost_critic"] = TINY
+        small["optimization"] = {"passes": 2, "batch_size": 16, "target_kl": None, "decay": True}
     return kind(env, **{**small, **settings})
 
 

@@ -1,5 +1,6 @@
 """What holds for every algorithm in the catalogue."""
 
+import collections
 import math
 
 import pytest
@@ -12,16 +13,19 @@ from tests.algorithms.envs import Counter, Noise
 from tests.algorithms.runs import GRU, fit, make, play, weights
 
 CONSTRAINED = [name for name, entry in ALGORITHMS.items() if entry.constraints != "none"]
+ON_POLICY = [name for name, entry in ALGORITHMS.items() if entry.family == "on-policy"]
 # One algorithm for each way in which the limit bears on learning.
 KINDS = ["PPOLag", "CPPOPID", "IPO", "P3O", "OnCRPO", "CPO", "PCPO", "PPOSimmerPID", "TRPOEarlyTerminated"]
+KINDS += ["SACLag", "TD3PID"]
 
 
-def test_the_catalogue_has_23_algorithms():
-    assert len(ALGORITHMS) == 23
+def test_the_catalogue_has_each_family():
+    assert collections.Counter(entry.family for entry in ALGORITHMS.values()) == {"on-policy": 23, "off-policy": 9}
 
 
-@pytest.mark.parametrize("action", ["box", "masked"])
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize(
+    ("name", "action"), [*((name, "box") for name in ALGORITHMS), *((name, "masked") for name in ON_POLICY)]
+)
 def test_it_trains_saves_and_reloads(name, action, tmp_path):
     algorithm = make(name, Noise, env_kwargs={"action": action})
     before = weights(algorithm.actor)
@@ -39,20 +43,20 @@ def test_it_trains_saves_and_reloads(name, action, tmp_path):
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_two_constraints_are_kept_or_refused_as_the_catalogue_says(name):
-    settings = {"env_kwargs": {"costs": 2}, "cost_limit": [1.0, 0.25], "total_steps": 32}
+    settings = {"env_kwargs": {"costs": 2}, "cost_limit": [1.0, 0.25], "total_steps": 64}
     if ALGORITHMS[name].constraints == "one":
         with pytest.raises(SettingError, match=r"one constraint.*PPOLag"):
             make(name, Noise, **settings)
         return
     algorithm = make(name, Noise, **settings)
-    [row] = fit(algorithm).rows
+    row = fit(algorithm).rows[-1]
     assert algorithm.constrained == (ALGORITHMS[name].constraints == "several")
     assert (row["Metrics/CostLimit/0"], row["Metrics/CostLimit/1"]) == (1.0, 0.25)
     assert row["Metrics/EpCost/0"] > row["Metrics/EpCost/1"] > 0
     assert ("Loss/Loss_cost_critic/1" in row) == algorithm.constrained
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
+@pytest.mark.parametrize("name", ON_POLICY)
 def test_memory_trains_or_is_refused_as_the_catalogue_says(name):
     if not ALGORITHMS[name].memory:
         with pytest.raises(SettingError, match=r"memory.*PPOLag"):

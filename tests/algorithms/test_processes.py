@@ -1,6 +1,7 @@
 import sys
 
 import lightning
+import pytest
 import torch
 
 import lit_saferl
@@ -13,7 +14,7 @@ class Dump(lightning.Callback):
         self.folder = folder
 
     def on_train_batch_start(self, trainer, algorithm, batch, batch_idx):
-        self.observation = batch.observation
+        self.observation = getattr(batch, "rollout", batch).observation
 
     def on_train_end(self, trainer, algorithm):
         own = {
@@ -27,11 +28,12 @@ class Dump(lightning.Callback):
         trainer.save_checkpoint(self.folder / "run.ckpt")
 
 
-def test_two_processes_see_different_steps_and_end_with_equal_weights(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["CPO", "SACLag"])
+def test_two_processes_see_different_steps_and_end_with_equal_weights(name, tmp_path, monkeypatch):
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    algorithm = make("CPO", Noise, total_steps=128)
+    algorithm = make(name, Noise, total_steps=128)
     quiet_trainer(Dump(tmp_path), strategy="ddp_spawn", devices=2, default_root_dir=tmp_path).fit(algorithm)
 
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))

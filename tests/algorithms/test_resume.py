@@ -18,6 +18,10 @@ RUNS = {
     "cpo": ("CPO", CRUISE),
     "discrete": ("PPOLag", {**CRUISE, "env": "Courier-v0"}),
     "velocity": ("PPOLag", {**CRUISE, "env": "SafetyHopperVelocity-v1"}),
+    "replay, in warm-up": ("SACLag", {**CRUISE, "total_steps": 192, "replay": {"warmup_steps": 96}}),
+    "replay, wrapped round": ("SACLag", {**CRUISE, "replay": {"size": 27, "n_step": 3, "update_ratio": 0.3}}),
+    "replay, lagging actor": ("TD3PID", {**CRUISE, "env": "SafetyHopperVelocity-v1", "replay": {"size": 50}}),
+    "replay, action repeat": ("DDPGLag", {**CRUISE, "action_repeat": 2, "total_steps": 256}),
 }
 
 
@@ -50,11 +54,12 @@ def test_a_checkpoint_saved_by_step_count_resumes_bit_equal(tmp_path):
     assert torch.equal(weights(algorithm), weights(whole))
 
 
+@pytest.mark.parametrize("name", ["PPOLag", "SACLag"])
 @pytest.mark.parametrize("precision", ["32-true", "64-true"])
-def test_a_run_saved_after_it_was_stopped_resumes_bit_equal(precision, tmp_path):
-    whole = make("PPOLag", **CRUISE)
+def test_a_run_saved_after_it_was_stopped_resumes_bit_equal(name, precision, tmp_path):
+    whole = make(name, **CRUISE)
     fit(whole, precision=precision)
-    fit(make("PPOLag", **CRUISE), max_epochs=2, save=tmp_path / "half.ckpt", precision=precision)
+    fit(make(name, **CRUISE), max_epochs=2, save=tmp_path / "half.ckpt", precision=precision)
     algorithm, _ = resumed(tmp_path / "half.ckpt", precision=precision)
     assert torch.equal(weights(algorithm), weights(whole))
 

@@ -9,9 +9,9 @@ from lit_saferl.tasks.registry import make_task
 
 TINY = [
     *("--model.total_steps=640", "--model.num_envs=2", "--model.max_episode_steps=20", "--model.rollout.size=32"),
-    *("--model.optimization.batch_size=16", "--model.optimization.passes=1"),
     *("--evaluation.episodes=2", "--evaluation.max_episodes=2", "--evaluation.every_steps=64", "--report.episodes=1"),
 ]
+ON_POLICY = [*TINY, "--model.optimization.batch_size=16", "--model.optimization.passes=1"]
 
 
 @pytest.fixture
@@ -23,15 +23,28 @@ def benchmark(monkeypatch):
     return importlib.import_module
 
 
-def test_every_case_runs_to_its_second_evaluation_and_the_plain_loop_learns_the_same(benchmark, tmp_path, capsys):
+def test_each_on_policy_case_runs_to_its_second_evaluation_and_the_plain_loop_learns_the_same(
+    benchmark, tmp_path, capsys
+):
     speed, out = benchmark("speed"), tmp_path / "speed.json"
-    speed.main(["--no-peer", f"--out={out}", "--", *TINY])
+    cases = [name for name in speed.CASES if not name.startswith("sac")]
+    speed.main([*cases, "--no-peer", f"--out={out}", "--", *ON_POLICY])
     runs = {name: run for name, (run,) in json.loads(out.read_text())["runs"].items()}
-    assert list(runs) == list(speed.CASES)
+    assert list(runs) == cases
     loops = runs.pop("lightning")
     assert (loops["steps"], loops["equal_weights"]) == (640 - 32, True)
     assert [(run["steps"], run["evaluated_at"]) for run in runs.values()] == [(64, [32, 64])] * 4
     assert capsys.readouterr().out.count("| bare `mj_step` |") == 2
+
+
+def test_the_products_of_a_sac_update_are_counted(benchmark, tmp_path):
+    out = tmp_path / "speed.json"
+    benchmark("speed").main(["sac-default", "sac-plain", "--no-peer", f"--out={out}", "--", *TINY])
+    runs = json.loads(out.read_text())["runs"]
+    assert runs["sac-plain"][0]["steps"] == 64
+    [run] = runs["sac-default"]
+    # Three critics make five passes through their square layer for each update, and the actor three.
+    assert 1 < run["sgemm_flops_per_s"] / run["sgemm_steps_per_s"] / (18 * 2 * 256**3) < 1.1
 
 
 @pytest.mark.parametrize("name", ["SafetyHalfCheetahVelocity-v1", "SafetyPointGoal1-v0"])
@@ -66,6 +79,6 @@ def test_lightning_must_be_cheap_and_change_nothing(benchmark, plain, equal, hol
 
 def test_memory_is_read_at_each_tenth(benchmark, tmp_path):
     out = tmp_path / "memory.json"
-    benchmark("memory").main(["--env=Cruise-v0", "--shrink=4", f"--out={out}", "--", *TINY])
+    benchmark("memory").main(["--env=Cruise-v0", "--shrink=4", f"--out={out}", "--", *ON_POLICY])
     tenths = json.loads(out.read_text())["tenths"]
     assert [(tenth["steps"], tenth["epochs"]) for tenth in tenths] == [(64 * n, 2 * n) for n in range(1, 11)]

@@ -1,15 +1,19 @@
-"""The short form of benchmarks/small_task.py: a third of its steps, one seed, and costs a hundred times larger."""
+"""The short form of benchmarks/small_task.py: a share of its steps, one seed, and costs a hundred times larger."""
 
 import pytest
 
 from benchmarks.small_task import measure
 from lit_saferl.catalog import ALGORITHMS
 
+# family: (the steps of a constrained algorithm, of an unconstrained one)
+STEPS = {"on-policy": (100_000, 60_000), "off-policy": (15_000, 5_000)}
+
 
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_only_constrained_algorithms_stay_near_the_limit(name):
     constrained = ALGORITHMS[name].constraints != "none"
-    row = measure({"algorithm": name, "variant": "cost x100", "seed": 0, "steps": 100_000 if constrained else 60_000})
+    steps = STEPS[ALGORITHMS[name].family][not constrained]
+    row = measure({"algorithm": name, "variant": "cost x100", "seed": 0, "steps": steps})
     print(row)
     if constrained:
         assert row["cost"] <= 1.25
