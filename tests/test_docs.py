@@ -1,7 +1,6 @@
 """Every example in the docs runs, and the tables that repeat the code agree with it."""
 
 import dataclasses
-import inspect
 import re
 import shlex
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import lit_saferl
+from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli import main
 from lit_saferl.settings import Settings
@@ -67,9 +67,10 @@ def test_the_algorithm_table_agrees_with_the_catalogue():
 
 def test_the_settings_page_gives_every_default():
     table = rows("settings.md")
-    for kind in [lit_saferl.OnPolicy, *(getattr(lit_saferl, name) for name in ALGORITHMS)]:
-        for name, parameter in inspect.signature(kind.__init__).parameters.items():
+    for algorithm, entry in ALGORITHMS.items():
+        for name, parameter in parameters(getattr(lit_saferl, algorithm)).items():
             if isinstance(parameter.default, Settings) and "critic" not in name:
                 for field, default in dataclasses.asdict(parameter.default).items():
                     usual, meaning = table[f"`{name}.{field}`"]
-                    assert usual == f"`{default}`" or (kind.__name__ in meaning and f"`{default}`" in meaning)
+                    own = algorithm in meaning and f"`{default}`" in meaning
+                    assert usual == f"`{default}`" or own or f"{entry.family.capitalize()}: `{default}`" in meaning

@@ -39,7 +39,7 @@ def state():
     )
 
 before = state()
-for name in [*lit_saferl.ALGORITHMS, "load"]:
+for name in lit_saferl.__all__:
     getattr(lit_saferl, name)
 policy = lit_saferl.load(sys.argv[1])
 assert state() == before
