@@ -35,7 +35,7 @@ LARGE_BATCH = (
     f"--model.critic={_NETWORK % 0.001}",
     f"--model.cost_critic={_NETWORK % 0.001}",
 )
-_WIDE = "{hidden: [256, 256], init: kaiming_uniform, lr: 0.0003}"
+_WIDE = "{hidden: [256, 256], activation: relu, init: kaiming_uniform, lr: 0.0003}"
 # The peers update after every step. The same updates are made here in blocks of 50.
 SAC = (
     *("--model.total_steps=20000", "--model.num_envs=1", "--model.rollout.size=50"),

@@ -41,7 +41,7 @@ class OffPolicy(Online):
         constraint: Multiplier | None = None,
         *,
         actor: Network = Network(hidden=(128, 128)),
-        critic: Network = Network(hidden=(128, 128)),
+        critic: Network = Network(hidden=(128, 128), activation="silu"),
         rollout: Rollouts = Rollouts(size=256),
         replay: Replay = Replay(),
         learning: Learning = Learning(),
@@ -51,7 +51,7 @@ class OffPolicy(Online):
 
         Args:
             actor: The policy's network.
-            critic: The network of every critic, of reward or of cost.
+            critic: The network of every critic, of reward or of cost. A smooth one gives the actor truer slopes.
         """
         super().__init__(env, constraint, rollout=rollout, **shared)
         self.networks, self.replay, self.learning = {"actor": actor, "critic": critic}, replay, learning
