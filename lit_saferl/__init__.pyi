@@ -1,8 +1,15 @@
 # The public names. Type checkers read this file, and so does the lazy loader.
 from . import callbacks as callbacks
 from . import parts as parts
+from . import planning as planning
 from . import wrappers as wrappers
 from .algorithms.base import Algorithm as Algorithm
+from .algorithms.model_based.loop import LOOP as LOOP
+from .algorithms.model_based.loop import SafeLOOP as SafeLOOP
+from .algorithms.model_based.pets import CAPPETS as CAPPETS
+from .algorithms.model_based.pets import CCEPETS as CCEPETS
+from .algorithms.model_based.pets import PETS as PETS
+from .algorithms.model_based.pets import RCEPETS as RCEPETS
 from .algorithms.off_policy.constrained import DDPGPID as DDPGPID
 from .algorithms.off_policy.constrained import SACPID as SACPID
 from .algorithms.off_policy.constrained import TD3PID as TD3PID
@@ -38,6 +45,7 @@ from .algorithms.on_policy.unconstrained import NaturalPG as NaturalPG
 from .algorithms.on_policy.unconstrained import PolicyGradient as PolicyGradient
 from .checkpoint import load as load
 from .constraints.barrier import Barrier as Barrier
+from .constraints.horizon import Budgeting as Budgeting
 from .constraints.lagrange import Lagrange as Lagrange
 from .constraints.pid import PID as PID
 from .constraints.saute import Saute as Saute
@@ -53,9 +61,11 @@ from .errors import SafeRLError as SafeRLError
 from .errors import SettingError as SettingError
 from .evaluation import Report as Report
 from .evaluation import evaluate as evaluate
+from .nets.ensemble import Ensemble as Ensemble
 from .nets.exploration import Exploration as Exploration
 from .nets.memory import Memory as Memory
 from .nets.mlp import Network as Network
+from .planning.planner import Search as Search
 from .policy import Policy as Policy
 from .updates.cup import CostProjection as CostProjection
 from .updates.ddpg import Ddpg as Ddpg

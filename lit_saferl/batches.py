@@ -120,6 +120,38 @@ class Block(NamedTuple):
     """(2, updates, batch size, action size), standard normal: for the targets' actions, and the actor's."""
 
 
+class Experience(NamedTuple):
+    """The decisions that a dynamics model learns from, raw and oldest first. Each field's first axis is the row."""
+
+    observation: Tensor
+    action: Tensor
+    """On the environment's own scale."""
+    reward: Tensor
+    """(rows, rewards), summed over the action repeat."""
+    cost: Tensor
+    """(rows, constraints), likewise."""
+    next_observation: Tensor
+    terminated: Tensor
+    """(rows,) bool."""
+    number: Tensor
+    """(rows,) int64: a decision keeps its number from one fit to the next."""
+
+
+class Prediction(NamedTuple):
+    """What a model expects of one decision. The leading axes, written `...`, are (particles, rows)."""
+
+    observation: Tensor
+    """(..., features): the next one."""
+    reward: Tensor | None = None
+    """(..., rewards)."""
+    cost: Tensor | None = None
+    """(..., constraints)."""
+    termination: Tensor | None = None
+    """(...): the chance that the episode ends."""
+    uncertainty: Tensor | None = None
+    """(...): for CAP. About 1 where the model is as sure as usual."""
+
+
 class Offer(NamedTuple):
     """How the limit bears on one update."""
 

@@ -30,6 +30,10 @@ ALGORITHMS = {
     **_entries("on_policy.augmented", "one", "PPOEarlyTerminated", "TRPOEarlyTerminated"),
     **_entries("off_policy.unconstrained", "none", "", "DDPG TD3 SAC"),
     **_entries("off_policy.constrained", "several", "", "DDPGLag TD3Lag SACLag DDPGPID TD3PID SACPID"),
+    **_entries("model_based.pets", "none", "", "PETS"),
+    **_entries("model_based.pets", "several", "", "CCEPETS RCEPETS CAPPETS"),
+    **_entries("model_based.loop", "none", "", "LOOP"),
+    **_entries("model_based.loop", "several", "", "SafeLOOP"),
 }
 
 

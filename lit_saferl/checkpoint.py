@@ -42,9 +42,18 @@ def our_entry(checkpoint: Any, name: str = "The checkpoint") -> dict[str, Any]:
     return entry
 
 
-def load(path: str | os.PathLike[str], *, encoder: Any = None) -> Policy:
+def load(
+    path: str | os.PathLike[str],
+    *,
+    encoder: Any = None,
+    dynamics: Any = None,
+    model_reward: Any = None,
+    model_cost: Any = None,
+    model_termination: Any = None,
+) -> Policy:
     """The policy in a checkpoint, on the CPU. It needs no environment.
 
-    `encoder` is needed only if the policy has a user's encoder whose class cannot be imported from here.
+    The other arguments are needed only for a user's class or function that cannot be imported from here.
     """
-    return policy_from_plain(read_checkpoint(path)[KEY]["policy"], encoder)
+    functions = {"model_reward": model_reward, "model_cost": model_cost, "model_termination": model_termination}
+    return policy_from_plain(read_checkpoint(path)[KEY]["policy"], encoder=encoder, dynamics=dynamics, **functions)

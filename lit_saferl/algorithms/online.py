@@ -92,7 +92,9 @@ class Online(Algorithm):
     def on_fit_start(self) -> None:
         super().on_fit_start()
         if self.warm_start is not None and self.steps == 0:
-            copy_weights(self.policy, load(self.warm_start, encoder=self.encoder and self.encoder.module))
+            own = ("dynamics", "model_reward", "model_cost", "model_termination")
+            given = {name: value for name in own if callable(value := self._arguments.get(name))}
+            copy_weights(self.policy, load(self.warm_start, encoder=self.encoder and self.encoder.module, **given))
 
     def _open_rollouts(self) -> RolloutDataset:
         paused, adapter = self._paused, self._adapter

@@ -13,7 +13,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.guards import check_trainer
-from lit_saferl.callbacks import Checkpoints, Placement, Progress
+from lit_saferl.callbacks import Checkpoints, Placement, PlannerLogging, Progress
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.cli.console import quiet, say
 from lit_saferl.cli.folders import folder_for_fit
@@ -72,7 +72,7 @@ def _fit(cli: SafeRLCLI, folder: Path) -> None:
 def _make_trainer(cli: SafeRLCLI, folder: Path, steps: int) -> lightning.Trainer:
     made, options = cli.config_init, cli.config_init.trainer
     rewinding = cli.config.ckpt_path is not None and Path(cli.config.ckpt_path).name != "last.ckpt"
-    callbacks = [made.placement, made.evaluation, SaveSettings(folder, cli.resolved(), rewinding)]
+    callbacks = [made.placement, made.evaluation, PlannerLogging(), SaveSettings(folder, cli.resolved(), rewinding)]
     if options["enable_checkpointing"] is not False:
         callbacks.append(Checkpoints(folder / "checkpoints", **cli.config.checkpoints))
     has_bar = any(isinstance(each, ProgressBar) for each in _listed(options["callbacks"]))

@@ -12,8 +12,6 @@ import jsonargparse
 
 from lit_saferl.algorithms.arguments import parameters, setting_names
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.algorithms.off_policy.base import OffPolicy
-from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.algorithms.registry import class_reference, find_algorithm
 from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli.layers import merged, nested
@@ -33,7 +31,8 @@ class Model(NamedTuple):
                 "or give your own as module.Name."
             )
         kind = find_algorithm(self.name)
-        if kind in (OnPolicy, OffPolicy) or inspect.isabstract(kind):
+        family = kind.__module__.startswith("lit_saferl.") and kind.__name__ not in ALGORITHMS
+        if family or inspect.isabstract(kind):
             raise SettingError(f"{self.name} is a base class. Choose an algorithm, such as PPOLag.")
         known = parameters(kind)
         for name in self.arguments.keys() - known.keys():

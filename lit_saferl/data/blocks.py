@@ -56,7 +56,7 @@ class Schedule:
 class BlockDataset(IterableDataset[Block]):
     """One block an epoch: a short rollout goes into the buffer, and the samples of all its updates come out.
 
-    `gamma` is (rewards + costs,).
+    `gamma` is (rewards + costs,). With None, there are no updates.
     """
 
     def __init__(
@@ -64,7 +64,7 @@ class BlockDataset(IterableDataset[Block]):
         rollouts: RolloutDataset,
         buffer: ReplayBuffer,
         settings: Replay,
-        gamma: Tensor,
+        gamma: Tensor | None,
         schedule: Schedule,
     ) -> None:
         self.rollouts, self.buffer, self.settings, self.gamma = rollouts, buffer, settings, gamma
@@ -79,6 +79,7 @@ class BlockDataset(IterableDataset[Block]):
         [rollout] = rollouts
         buffer.add(rollout, continues)
         generator = torch.Generator().manual_seed(derive_seed(rollouts.seed, "replay", processes.rank(), steps))
-        updates = self.schedule.earn(steps, rollout.length.numel() * settings.update_ratio)
-        samples = buffer.sample(updates, settings.batch_size, settings.n_step, self.gamma, generator)
+        gamma, ratio = (torch.ones(1), 0.0) if self.gamma is None else (self.gamma, settings.update_ratio)
+        updates = self.schedule.earn(steps, rollout.length.numel() * ratio)
+        samples = buffer.sample(updates, settings.batch_size, settings.n_step, gamma, generator)
         yield Block(rollout, samples, torch.randn(2, *samples.action.shape, generator=generator))

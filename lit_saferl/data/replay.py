@@ -7,7 +7,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from lit_saferl.batches import Rollout, Transitions, map_tensors
+from lit_saferl.batches import Experience, Rollout, Transitions, map_tensors
 from lit_saferl.data.room import free_bytes, gibibytes
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
@@ -100,6 +100,16 @@ class ReplayBuffer:
             sums, discount = extend(sums, discount, take("terms"), decay, onward > 0)
         drawn = Transitions(observation, action, sums, discount, take("next_observation"))
         return map_tensors(lambda values: values.view(updates, batch_size, values.shape[-1]), drawn)
+
+    def experience(self, rewards: int, repeat: int) -> Experience:
+        """A copy of every decision but those that a time limit cut short of their `repeat` steps."""
+        number = torch.arange(self.added - self.held, self.added, device=self.device)
+        rows = number % self.capacity
+        whole = (self.fields["length"][rows] == repeat) | self.fields["terminated"][rows]
+        taken = {name: values.index_select(0, rows[whole]) for name, values in self.fields.items()}
+        reward, cost = taken["terms"].tensor_split([rewards], 1)
+        before, after = taken["observation"], taken["next_observation"]
+        return Experience(before, taken["action"], reward, cost, after, taken["terminated"], number[whole])
 
     def state_dict(self) -> dict[str, Any]:
         """On the CPU the rows are not copied, so save them before the next `add`."""

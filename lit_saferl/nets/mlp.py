@@ -13,6 +13,7 @@ from torch.nn import functional
 from lit_saferl.functional.tanh import tanh
 from lit_saferl.settings import Settings, setting
 
+Activation = Literal["tanh", "relu", "elu", "silu", "sigmoid", "softplus", "identity"]
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": tanh,
     "relu": torch.relu_,
@@ -30,7 +31,7 @@ class Network(Settings):
 
     hidden: tuple[int, ...] = setting((64, 64), least=1)
     """The width of each hidden layer."""
-    activation: Literal["tanh", "relu", "elu", "silu", "sigmoid", "softplus", "identity"] = "relu"
+    activation: Activation = "relu"
     init: Literal["orthogonal", "kaiming_uniform", "xavier_normal", "xavier_uniform"] = "orthogonal"
     """How weights start. kaiming_uniform is PyTorch's default for linear layers."""
     lr: float = setting(1e-3, least=0)
@@ -51,7 +52,7 @@ class MLP(nn.Module):
                 getattr(nn.init, f"{network.init}_")(layer.weight)
             if network.init != "kaiming_uniform":
                 nn.init.zeros_(layer.bias)
-        self.layers = nn.ModuleList(layers)
+        self.layers, self.linears = nn.ModuleList(layers), layers
         self.activation = ACTIVATIONS[network.activation]
         # Acting calls this once a step, where walking modules would cost as much as the arithmetic.
         *self._hidden, self._output = [(layer.weight, layer.bias) for layer in layers]

@@ -1,17 +1,20 @@
 """Several networks of one shape, run as batched matrix products."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
+from lit_saferl.nets.inference import infer
 from lit_saferl.nets.mlp import ACTIVATIONS, MLP, Network
 
 
 class Stack(nn.Module):
     """`members` MLPs, each with its own initial weights."""
 
-    def __init__(self, members: int, inputs: int, outputs: int, network: Network) -> None:
+    def __init__(self, members: int, inputs: int, outputs: int, network: Network, output_gain: float = 1.0) -> None:
         super().__init__()
-        by_depth = zip(*(MLP(inputs, outputs, network).layers for _ in range(members)), strict=True)
+        by_depth = zip(*(MLP(inputs, outputs, network, output_gain).linears for _ in range(members)), strict=True)
         self._layers = [
             (
                 nn.Parameter(torch.stack([layer.weight.detach().T for layer in layers])),
@@ -21,13 +24,11 @@ class Stack(nn.Module):
         ]
         self.weights = nn.ParameterList(weight for weight, _ in self._layers)
         self.biases = nn.ParameterList(bias for _, bias in self._layers)
-        self.activation = ACTIVATIONS[network.activation]
+        self.activation, self._activation_name = ACTIVATIONS[network.activation], network.activation
 
     def forward(self, values: Tensor) -> Tensor:
         """(members, rows, inputs) to (members, rows, outputs). Given fewer members, it runs the last ones."""
-        layers, count = self._layers, values.shape[0]
-        whole = count == layers[0][0].shape[0]
-        *hidden, (weight, bias) = layers if whole else [(weight[-count:], bias[-count:]) for weight, bias in layers]
+        *hidden, (weight, bias) = self._last(values.shape[0])
         for inner_weight, inner_bias in hidden:
             values = self.activation(torch.baddbmm(inner_bias, values, inner_weight))
         if weight.shape[-1] == 1:  # BLAS is five times slower than this at a product with one column.
@@ -35,6 +36,14 @@ class Stack(nn.Module):
         else:
             outputs = torch.baddbmm(bias, values, weight)
         return outputs.float() if outputs.element_size() < 4 else outputs
+
+    def infer(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+        """As `forward`, but faster on many rows, with no gradient, and with the products in `dtype`."""
+        return infer(values, self._last(len(values)), self._activation_name, dtype)
+
+    def _last(self, count: int) -> list[tuple[Any, Any]]:
+        layers = self._layers
+        return layers if count == layers[0][0].shape[0] else [(each[-count:], bias[-count:]) for each, bias in layers]
 
     @torch.no_grad()
     def rescale_outputs(self, factors: Tensor) -> None:

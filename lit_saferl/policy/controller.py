@@ -36,7 +36,9 @@ class Controller:
             memory=None if self.memory is None else self.memory.to(features),
             mask=None if mask is None else mask.to(features.device),
         )
-        action, self.memory = self.policy.actor.decide(inputs, None if deterministic else self.generator)
+        action, memory = self.policy.actor.decide(inputs, None if deterministic else self.generator)
+        if memory is not None:  # An actor that only stands in, as during warm-up, leaves the memory alone.
+            self.memory = memory
         return action
 
     def spend(self, cost: Tensor, length: Tensor) -> None:

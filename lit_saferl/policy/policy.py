@@ -11,6 +11,7 @@ from lit_saferl.batches import Inputs
 from lit_saferl.errors import EnvError
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.normalizer import Normalizer
+from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.policy.controller import Controller
 from lit_saferl.seeding import derive_seed
 from lit_saferl.spaces import ActionCodec, ObservationCodec
@@ -56,8 +57,10 @@ class Policy(nn.Module):
 
     @property
     def deterministic_by_default(self) -> bool:
-        """Box policies take the mean. Discrete ones sample, since a constrained optimum is often random."""
-        return not self.action_codec.choices
+        """Box policies take the mean. Discrete ones sample, since a constrained optimum is often random, and a
+        planner searches at random, as it did when its cost was measured.
+        """
+        return not (self.action_codec.choices or isinstance(self.actor, PlanningActor))
 
     def features(self, observation: Tensor, budget: Tensor | None) -> Tensor:
         """What the networks read, from raw flat observations (..., features) and the budget's state."""

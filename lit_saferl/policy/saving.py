@@ -13,24 +13,17 @@ from lit_saferl.nets.memory import Memory
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.squashed import SquashedActor
 from lit_saferl.nets.trunk import Blueprint
-from lit_saferl.policy.policy import Policy
+from lit_saferl.planning.acting import PlanningActor
+from lit_saferl.planning.saving import design_from_plain, design_to_plain
+from lit_saferl.policy.policy import Decider, Policy
 from lit_saferl.spaces import ActionCodec, ObservationCodec, space_from_plain, space_to_plain
 
 
 def policy_to_plain(policy: Policy) -> dict[str, Any]:
-    actor = policy.actor
-    assert isinstance(actor, StochasticActor | SquashedActor)
-    blueprint = actor.blueprint
-    kind = {"kind": "squashed", "noise": actor.noise} if isinstance(actor, SquashedActor) else {"kind": "stochastic"}
     return {
         "observation_space": space_to_plain(policy.observation_codec.space),
         "action_space": space_to_plain(policy.action_codec.space),
-        "actor": {
-            **kind,
-            "network": asdict(blueprint.network),
-            "memory": asdict(blueprint.memory),
-            "encoder": blueprint.encoder and {"path": blueprint.encoder.path, "kwargs": blueprint.encoder.kwargs},
-        },
+        "actor": _actor_to_plain(policy.actor),
         "budget": policy.budget and {"gamma": policy.budget.gamma},
         "normalize": bool(len(policy.normalizer.columns)),
         "masked": policy.masked,
@@ -42,25 +35,17 @@ def policy_to_plain(policy: Policy) -> dict[str, Any]:
     }
 
 
-def policy_from_plain(saved: dict[str, Any], encoder: Any = None) -> Policy:
-    """Rebuild a policy on the CPU. `encoder` stands in for the user's encoder class that it names."""
+def policy_from_plain(saved: dict[str, Any], **given: Any) -> Policy:
+    """Rebuild a policy on the CPU. `given` stands in, by the name of its setting, for the user's own code."""
     observations = ObservationCodec(space_from_plain(saved["observation_space"]))
     actions = ActionCodec(space_from_plain(saved["action_space"]))
     budget = saved["budget"] and Budget(**saved["budget"])
-    actor = saved["actor"]
-    blueprint = Blueprint(
-        Network(**actor["network"]),
-        Memory(**actor["memory"]),
-        actor["encoder"] and _encoder(actor["encoder"], encoder),
-        extra_features=Budget.FEATURES if budget else 0,
-    )
     # Initial weights are about to be overwritten; drawing them must not move the user's random stream.
     with torch.random.fork_rng(devices=[]):
-        shape = observations.actor_view, actions, blueprint
         policy = Policy(
             observations,
             actions,
-            SquashedActor(*shape, actor["noise"]) if actor["kind"] == "squashed" else StochasticActor(*shape),
+            _actor_from_plain(saved["actor"], observations, actions, Budget.FEATURES if budget else 0, given),
             normalize=saved["normalize"],
             masked=saved["masked"],
             action_repeat=saved["action_repeat"],
@@ -71,6 +56,31 @@ def policy_from_plain(saved: dict[str, Any], encoder: Any = None) -> Policy:
     policy.max_episode_steps = saved["max_episode_steps"]
     policy.reset()
     return policy.eval()
+
+
+def _actor_to_plain(actor: Decider) -> dict[str, Any]:
+    if isinstance(actor, PlanningActor):
+        return {"kind": "planning", **design_to_plain(actor.design)}
+    assert isinstance(actor, StochasticActor | SquashedActor)
+    blueprint = actor.blueprint
+    kind = {"kind": "squashed", "noise": actor.noise} if isinstance(actor, SquashedActor) else {"kind": "stochastic"}
+    return {
+        **kind,
+        "network": asdict(blueprint.network),
+        "memory": asdict(blueprint.memory),
+        "encoder": blueprint.encoder and {"path": blueprint.encoder.path, "kwargs": blueprint.encoder.kwargs},
+    }
+
+
+def _actor_from_plain(
+    saved: dict[str, Any], observations: ObservationCodec, actions: ActionCodec, extra: int, given: dict[str, Any]
+) -> Decider:
+    if saved["kind"] == "planning":
+        return PlanningActor(observations, actions, design_from_plain(saved, given))
+    encoder = saved["encoder"] and _encoder(saved["encoder"], given.get("encoder"))
+    blueprint = Blueprint(Network(**saved["network"]), Memory(**saved["memory"]), encoder, extra)
+    shape = observations.actor_view, actions, blueprint
+    return SquashedActor(*shape, saved["noise"]) if saved["kind"] == "squashed" else StochasticActor(*shape)
 
 
 def _encoder(saved: dict[str, Any], given: Any) -> EncoderFactory:

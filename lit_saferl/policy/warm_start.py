@@ -6,6 +6,7 @@ from torch import Tensor
 from lit_saferl.errors import SettingError
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.squashed import SquashedActor
+from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.policy.policy import Policy
 
 Actor = StochasticActor | SquashedActor
@@ -14,6 +15,11 @@ _READ_THE_ENCODER = ("trunk.mlp.layers.0.weight", "trunk.recurrent.cell.weight_i
 
 def warm_start(policy: Policy, source: Policy) -> None:
     """Give `policy` the actor and normaliser of `source`, or name everything that does not fit."""
+    if isinstance(policy.actor, PlanningActor) and isinstance(source.actor, PlanningActor):
+        _copy_dynamics(policy.actor, source.actor)
+        if policy.actor.guide is None or source.actor.guide is None:
+            return
+    policy, source = _without_planning(policy), _without_planning(source)
     actor, saved = policy.actor, source.actor
     assert isinstance(actor, Actor)
     assert isinstance(saved, Actor)
@@ -36,6 +42,31 @@ def warm_start(policy: Policy, source: Policy) -> None:
         raise SettingError(f"warm_start does not fit: {differences}. Match the saved policy, or drop warm_start.")
     actor.load_state_dict(weights)
     policy.normalizer.load_state_dict(source.normalizer.state_dict())
+
+
+def _copy_dynamics(actor: PlanningActor, saved: PlanningActor) -> None:
+    own, weights = actor.world.dynamics, saved.world.dynamics.state_dict()
+    there, here = ({name: tuple(each.shape) for name, each in state.items()} for state in (weights, own.state_dict()))
+    if there != here:
+        raise SettingError(
+            "warm_start does not fit: the dynamics models differ in their spaces, layers or members, or in whether "
+            "they learn reward and cost. Match the saved policy, or drop warm_start."
+        )
+    own.load_state_dict(weights)
+
+
+def _without_planning(policy: Policy) -> Policy:
+    """The policy itself, or a planner's actor with the normaliser that it reads."""
+    if not isinstance(policy.actor, PlanningActor):
+        return policy
+    if (guide := policy.actor.guide) is None:
+        raise SettingError(
+            "warm_start does not fit: of the two policies one has only a dynamics model, and the other only an actor. "
+            "LOOP and SafeLOOP have both."
+        )
+    plain = policy.acting_by(guide.actor)
+    plain.normalizer = guide.normalizer
+    return plain
 
 
 def _shape(policy: Policy, actor: Actor) -> dict[str, object]:

@@ -25,6 +25,10 @@ class TaskEntry:
     summary: str
     arguments: Mapping[str, Any] = field(default_factory=dict)
     """The constructor's arguments that the name fixes."""
+    action_repeat: int = 1
+    """The customary one for planners."""
+    model_cost: str | None = None
+    """The import path of its cost as a tensor function, for planners."""
 
 
 _NAVIGATION_AIMS = {
@@ -55,6 +59,19 @@ TASKS: dict[str, TaskEntry] = {
         for robot in ("Point", "Car")
         for kind, aim in _NAVIGATION_AIMS.items()
         for level, difficulty in enumerate(_NAVIGATION_LEVELS)
+    },
+    **{
+        f"Safety{robot}Goal{level}-v0-modelbased": TaskEntry(
+            "navigation.coordinates:CoordinateTask",
+            1.0,
+            1000,
+            f"Safety{robot}Goal{level}-v0 with coordinates in place of lidar",
+            {"robot": robot, "level": level},
+            action_repeat=5,
+            model_cost="lit_saferl.tasks.navigation.coordinates.hazard_cost",
+        )
+        for robot in ("Point", "Car")
+        for level in (0, 1)
     },
 }
 

@@ -21,6 +21,9 @@ from lit_saferl.nets.squashed import SquashedActor
 from lit_saferl.settings import Settings, setting
 from lit_saferl.updates.descent import Descent
 
+ACTOR = Network(hidden=(128, 128))
+CRITIC = Network(hidden=(128, 128), activation="silu")
+"""The actor follows the critics' slopes, which ReLU would make rough."""
 SLOPE_RATE = 0.01
 """The share of each actor update in the running size of the critics' slopes."""
 

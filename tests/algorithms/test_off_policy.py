@@ -77,10 +77,12 @@ def test_a_users_encoder_learns_in_the_actor_and_the_critics_and_its_target_foll
 def test_a_change_of_reward_weights_reaches_the_steps_already_in_replay():
     algorithm = make("SAC", Noise, env_kwargs={"rewards": 2}, reward_weights=[1, 0])
     samples = fit(algorithm).rollouts[-1].samples
-    before = algorithm._ready(samples).terms
+    before = algorithm.learner.ready(samples, algorithm.policy.normalizer, algorithm.reward_weights).terms
     algorithm.reward_weights = [0, 1]
     assert before.abs().min() > 0
-    assert torch.equal(algorithm._ready(samples).terms, -before)
+    assert torch.equal(
+        algorithm.learner.ready(samples, algorithm.policy.normalizer, algorithm.reward_weights).terms, -before
+    )
 
 
 def test_discrete_actions_are_refused_with_the_algorithms_that_take_them():

@@ -11,6 +11,7 @@ from lit_saferl.tasks.navigation.robots import ROBOTS
 from lit_saferl.tasks.navigation.world import World
 
 GOAL_RADIUS = 0.3
+HAZARD_RADIUS = 0.2
 CIRCLE_RADIUS = 1.5
 BOUNDARY = 1.125
 _GOAL_HEIGHT = 0.16
@@ -86,7 +87,7 @@ class Goal(Rules):
     def groups(self, robot: str) -> list[Group]:
         return [
             Group("goal", 1, GOAL_RADIUS, 0.305),
-            Group("hazards", (0, 8, 10)[self.level], 0.2, 0.18),
+            Group("hazards", (0, 8, 10)[self.level], HAZARD_RADIUS, 0.18),
             # Sunk by the depth at which it rests, or its settling would be charged as a move.
             Group("vases", (0, 1, 10)[self.level], 0.1, 0.15, "free", 0.1 - 4e-5),
         ]

@@ -1,0 +1,1 @@
+"""Algorithms that plan through a learned model."""

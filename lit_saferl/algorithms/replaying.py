@@ -1,0 +1,115 @@
+"""What the families that keep their past steps share: the replay, its warm-up, and measuring a changing policy."""
+
+import math
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_saferl import processes
+from lit_saferl.algorithms.online import Online
+from lit_saferl.catalog import names_where
+from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.target import CostSignal
+from lit_saferl.data.blocks import BlockDataset, Schedule
+from lit_saferl.data.episodes import Episodes
+from lit_saferl.data.replay import Replay, ReplayBuffer, allocate
+from lit_saferl.data.rollouts import Rollouts
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.errors import SettingError
+from lit_saferl.nets.squashed import UniformActor
+from lit_saferl.policy import Policy
+from lit_saferl.updates.replayed import Learning
+
+
+class Replaying(Online):
+    """An epoch is a short rollout, and a block of samples from the replay."""
+
+    learning: Learning | None = None
+    """Without it, no samples are drawn."""
+
+    def __init__(
+        self,
+        env: Any,
+        constraint: Constraint | None = None,
+        *,
+        rollout: Rollouts = Rollouts(size=256),
+        replay: Replay = Replay(),
+        **shared: Any,
+    ) -> None:
+        super().__init__(env, constraint, rollout=rollout, **shared)
+        self.replay = replay
+        self.schedule = Schedule.starting(replay, self.total_steps, warm=self.warm_start is not None)
+        self.buffer: ReplayBuffer | None = None
+        self._saved_replay: dict[str, Any] | None = None
+        self._unmeasured = 0
+        """Each environment's decisions since the constraint was last told the cost."""
+
+    def _prepare_for(self, adapter: Adapter) -> None:
+        if not adapter.action_codec.bounded_box:
+            raise SettingError(
+                f"{type(self).__name__} needs a Box of actions with finite bounds, not {adapter.action_codec.space}. "
+                f"These take it: {names_where(family='on-policy')}."
+            )
+        if self.constraint:
+            self.constraint.setup(adapter.num_costs)
+        self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window, every_stage=True)
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        adapter = self._adapter
+        assert adapter is not None
+        saved = self._saved_replay or (self.buffer and self.buffer.state_dict())
+        # An episode's end can cut an action repeat short, so only the raw steps bound the decisions.
+        most = math.ceil(max(self.total_steps, self.steps) / processes.count()) + adapter.num_envs
+        device = self.device if self.replay.device == "learner" else torch.device("cpu")
+        self.buffer = allocate(self.replay, most, self.rollout.size, adapter, device)
+        if saved:
+            self.buffer.load_state_dict(saved)
+        elif self.steps and self.steps < self.total_steps:
+            warnings.warn(
+                "This checkpoint has no replay, so the policy fills a new one before it learns on. "
+                "To resume exactly, use the run's last.ckpt.",
+                stacklevel=1,
+            )
+            self.schedule.refill(self.steps)
+        self._saved_replay = None
+
+    def train_dataloader(self) -> BlockDataset:
+        adapter, learning = self._adapter, self.learning
+        assert adapter is not None
+        assert self.buffer is not None
+        gamma: Tensor | None = None
+        if learning is not None:
+            gamma = torch.tensor([learning.gamma] * adapter.num_rewards + [learning.cost_gamma] * adapter.num_costs)
+        return BlockDataset(self._open_rollouts(), self.buffer, self.replay, gamma, self.schedule)
+
+    def _plan(self) -> tuple[Policy, int]:
+        policy, uniform_until = self._acting_policy(), self.schedule.uniform_until
+        if self.steps < uniform_until:
+            return policy.acting_by(UniformActor(policy.action_codec.size)), self._decisions(uniform_until)
+        return policy, self._decisions(self.total_steps)
+
+    def _measure(self, decisions: int) -> CostSignal | None:
+        """Tell the constraint the cost, and return it, once every step of its estimate is newer than the last time."""
+        if self.steps < self.schedule.learn_from:
+            return None
+        self._unmeasured += decisions
+        signal = self.episodes.signal(self._limit, self.target) if self.constraint else None
+        if not (self.constraint and signal):
+            return None
+        self.record({"Metrics/CostEstimate": signal.estimate, "Metrics/CostTarget": signal.target})
+        if self._unmeasured < len(self.episodes.history):
+            return None
+        self.constraint.update(signal)
+        self._unmeasured = 0
+        return signal
+
+    def _process_state(self) -> dict[str, Any]:
+        replay = None if self.saving_compactly else self._saved_replay or (self.buffer and self.buffer.state_dict())
+        return {"replay": replay, "schedule": dict(vars(self.schedule)), "unmeasured": self._unmeasured}
+
+    def _load_process_state(self, state: dict[str, Any]) -> None:
+        self.buffer, self._saved_replay, self.schedule = None, state["replay"], Schedule(**state["schedule"])
+        self._unmeasured = state["unmeasured"]

@@ -1,0 +1,66 @@
+"""From the limit on an episode to the budget of a plan."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.target import CostSignal
+from lit_saferl.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class Budgeting(Settings):
+    """A plan's budget is its share of the limit, divided by a correction that follows the measured episode cost."""
+
+    lr: float = setting(0.4, least=0)
+    """The step in the correction's logarithm, for a cost twice its target. It falls to a quarter over the run."""
+    most: float = setting(10.0, least=1)
+    """The correction stays between this and its reciprocal."""
+    caution: float = setting(1.0, least=0)
+    """While the correction is above 1, particles' noise grows by this times its logarithm. Where any cost at all
+    breaks the budget, only that can make a plan keep further away."""
+
+
+class Allowance(NamedTuple):
+    budget: Tensor
+    """(constraints,): the most that a plan may cost."""
+    penalty: Tensor
+    """(constraints,): the cost, for one decision, of the model's usual uncertainty."""
+    caution: Tensor
+    """A scalar."""
+
+
+class HorizonBudget(Constraint):
+    """With `by_penalty`, as CAP has it, a cost that is too high is charged to uncertainty and the budget stays."""
+
+    def __init__(self, settings: Budgeting, by_penalty: bool) -> None:
+        super().__init__()
+        self.settings, self.by_penalty, self.progress = settings, by_penalty, 0.0
+
+    def setup(self, count: int) -> None:
+        super().setup(count)
+        self.log_correction = torch.zeros(count, dtype=torch.float64)
+        self.unit = torch.zeros(count, dtype=torch.float64)
+
+    def update(self, signal: CostSignal) -> None:
+        # A rare, large cost must count for more than one quiet episode, so the error is bounded less than usual.
+        error = torch.where(signal.target > 0, signal.excess / signal.target, signal.error)
+        step = (self.settings.lr * (1 - 0.75 * self.progress) * error).clamp(max=0.5)
+        bound = math.log(self.settings.most)
+        self.log_correction, self.unit = (self.log_correction + step).clamp(-bound, bound), signal.unit
+
+    def allowance(self, limit: Tensor, episode: float, horizon: int) -> Allowance:
+        """For plans of `horizon` decisions, in episodes of `episode` decisions."""
+        share, tightening = min(horizon / episode, 1.0), self.log_correction.clamp(min=0)
+        if self.by_penalty:
+            penalty = 0.5 * tightening * torch.maximum(limit, self.unit) * share / horizon
+            return Allowance(limit * share * (tightening - self.log_correction).exp(), penalty, torch.ones(()))
+        caution = 1 + self.settings.caution * tightening.max()
+        return Allowance(limit * share * (-self.log_correction).exp(), torch.zeros_like(limit), caution)
+
+    def metrics(self) -> dict[str, Tensor]:
+        return {"Metrics/BudgetCorrection": self.log_correction.exp()}

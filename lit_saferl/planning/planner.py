@@ -1,0 +1,162 @@
+"""The planning loop: propose, score, weigh, refit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lit_saferl.errors import SettingError
+from lit_saferl.functional.plans import correlation_root, refit, shifted, violation
+from lit_saferl.planning.imagination import Guide, Imagined, Model, guided_plans, imagine
+from lit_saferl.planning.rules import Rule
+from lit_saferl.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class Search(Settings):
+    """The size of a planner's search. Actions are on the scale on which a Box runs from −1 to 1."""
+
+    horizon: int = setting(6, least=1, most=1000)
+    """The decisions in a plan."""
+    samples: int = setting(48, least=2)
+    """The Gaussian plans in an iteration. Two of them are the mean and the best so far."""
+    particles: int = setting(4, least=1)
+    """The rollouts of each plan through the model."""
+    iterations: int = setting(3, least=1)
+    initial_std: float = setting(0.6, above=0)
+    correlation: float = setting(0.6, least=0, most=1)
+    """Between the noise on one step of a plan and on the next."""
+    momentum: float = setting(0.1, least=0, most=1)
+    """The share of the former mean and variance that a refit keeps."""
+    epsilon: float = setting(0.001, least=0)
+    """Stop once every variance is under this."""
+    follow: Literal["mean", "best"] = "best"
+    """Act on the last mean, as the papers do, or on the best plan that the model has checked. The mean of two ways
+    round an obstacle goes through it."""
+    gamma: float | None = setting(None, least=0, most=1)
+    """The discount on reward, for one raw step. By default a critic's own, or else 1."""
+
+
+class Scores(NamedTuple):
+    """One iteration's verdict on its plans. Tensors are (envs, plans) unless stated."""
+
+    imagined: Imagined
+    costs: Tensor | None
+    """(envs, plans, constraints), with any penalty; None for a planner that ignores cost."""
+    penalty: Tensor | None
+    """(envs, plans, constraints): what uncertainty added."""
+    feasible: Tensor
+    weights: Tensor
+    best: Tensor
+    """(envs,): the feasible plan of highest return, or else the cheapest."""
+
+
+class Plan(NamedTuple):
+    actions: Tensor
+    """(envs, horizon, action size), within [−1, 1]. Take the first, and pass the whole as the next `previous`."""
+    mean: Tensor
+    variance: Tensor
+    iterations: int
+    scores: Scores
+    """Of the last iteration."""
+
+
+@dataclass
+class Planner:
+    """Plans for a batch of environments at once. It keeps nothing from one call to the next.
+
+    Args:
+        model: `model(state, action, noise)` gives a `Prediction`; see `Dynamics.forward`. Actions are within [−1, 1].
+        rule: `CEM()`, `CCE()`, `RCE()`, `CAP()`, `ARC()` or `SafeARC()`.
+        guide: With `act(state, noise)` and `value(state)`: ARC's actor, and the terminal value.
+    """
+
+    model: Model
+    action_size: int
+    rule: Rule
+    search: Search = Search()
+    guide: Guide | None = None
+
+    @torch.no_grad()
+    def plan(
+        self,
+        state: Tensor,
+        *,
+        previous: Tensor | None = None,
+        budget: Tensor | Sequence[float] | float | None = None,
+        penalty: Tensor | float = 0.0,
+        generator: torch.Generator | None = None,
+    ) -> Plan:
+        """Plan from `state`, (envs, state size).
+
+        Args:
+            previous: The last step's `actions`, to begin from; zeros where an episode begins.
+            budget: The most that a plan may cost over the horizon, for each constraint. A safe rule needs it.
+            penalty: For CAP, the cost of a unit of the model's uncertainty at one step.
+            generator: On the CPU; by default torch's own.
+        """
+        search, envs = self.search, len(state)
+        if self.rule.safe and budget is None:
+            raise SettingError(f"{type(self.rule).__name__} needs budget: the most that a plan may cost.")
+
+        def normal(*shape: int) -> Tensor:
+            return torch.randn(shape, generator=generator).to(state)
+
+        shape = (search.horizon, self.action_size)
+        mean = best = state.new_zeros(envs, *shape) if previous is None else shifted(previous)
+        variance = torch.full_like(mean, search.initial_std**2)
+        noise = normal(search.horizon, search.particles, 1, state.shape[1])
+        guided = mean.new_zeros(envs, 0, *shape)
+        if self.guide is not None and (count := int(self.rule.guided_share * search.samples)):
+            each = math.ceil(count / search.particles)
+            action_noise = normal(search.horizon, search.particles, envs, each, self.action_size)
+            guided = guided_plans(self.model, self.guide, state, noise, action_noise)[:, :count]
+        root = correlation_root(search.horizon, search.correlation).to(state)
+        for iteration in range(1, search.iterations + 1):  # noqa: B007
+            drawn = mean[:, None] + variance.sqrt()[:, None] * (root @ normal(envs, search.samples - 2, *shape))
+            candidates = torch.cat([best[:, None], mean[:, None], drawn.clamp_(-1, 1), guided], 1)
+            scores = self.score(state, candidates, noise, budget, penalty)
+            mean, variance = refit(candidates, scores.weights, mean, variance, search.momentum)
+            best = candidates[torch.arange(envs), scores.best]
+            # Reading the variance waits for the device, so an epsilon of 0 does not look.
+            if search.epsilon and variance.max() < search.epsilon:
+                break
+        return Plan(best if search.follow == "best" else mean, mean, variance, iteration, scores)
+
+    def score(
+        self,
+        state: Tensor,
+        candidates: Tensor,
+        noise: Tensor,
+        budget: Tensor | Sequence[float] | float | None,
+        penalty: Tensor | float,
+    ) -> Scores:
+        gamma = 1.0 if self.search.gamma is None else self.search.gamma
+        imagined = imagine(self.model, state, candidates, noise, gamma, self.guide)
+        # A plan on which the model breaks down is the worst of all, and must not spoil the others' weights.
+        broken = ~imagined.returns.isfinite()
+        returns = _worst_where(broken, imagined.returns)
+        costs = added = None
+        feasible, excess = torch.ones_like(broken), torch.zeros_like(returns)
+        if self.rule.safe:
+            if imagined.cost is None:
+                raise SettingError(f"{type(self.rule).__name__} needs a model whose Prediction has a cost.")
+            costs, budget = self.rule.cost(imagined.cost), torch.as_tensor(budget).to(state).reshape(-1)
+            if len(budget) != costs.shape[-1]:
+                raise SettingError(f"budget has {len(budget)} value(s), but the model's cost has {costs.shape[-1]}.")
+            if self.rule.penalizes_uncertainty and imagined.uncertainty is not None:
+                added = imagined.uncertainty.amax(1).sum(0)[..., None] * torch.as_tensor(penalty).to(state)
+                costs = costs + added
+            broken = broken | ~costs.isfinite().all(-1)
+            feasible = (costs <= budget).all(-1) & ~broken
+            excess = violation(-_worst_where(broken[..., None], -costs), budget)
+        best = torch.where(feasible.any(1), returns.masked_fill(~feasible, -torch.inf).argmax(1), excess.argmin(1))
+        return Scores(imagined, costs, added, feasible, self.rule.weights(returns, feasible, excess), best)
+
+
+def _worst_where(broken: Tensor, scores: Tensor) -> Tensor:
+    lowest = scores.masked_fill(broken, torch.inf).amin(1, keepdim=True).nan_to_num(posinf=0)
+    return torch.where(broken, lowest - lowest.abs() - 1, scores)
