@@ -17,7 +17,7 @@ class Budgeting(Settings):
     """A plan's budget is its share of the limit, divided by a correction that follows the measured episode cost."""
 
     lr: float = setting(0.4, least=0)
-    """The step in the correction's logarithm, for a cost twice its target. It falls to a quarter over the run."""
+    """The step in the correction's logarithm, for a cost twice its target. It falls to a tenth over the run."""
     most: float = setting(10.0, least=1)
     """The correction stays between this and its reciprocal."""
     caution: float = setting(1.0, least=0)
@@ -47,9 +47,9 @@ class HorizonBudget(Constraint):
         self.unit = torch.zeros(count, dtype=torch.float64)
 
     def update(self, signal: CostSignal) -> None:
-        # A rare, large cost must count for more than one quiet episode, so the error is bounded less than usual.
+        # A rare, large cost must count for more than one quiet episode, so the error is not bounded.
         error = torch.where(signal.target > 0, signal.excess / signal.target, signal.error)
-        step = (self.settings.lr * (1 - 0.75 * self.progress) * error).clamp(max=0.5)
+        step = self.settings.lr * max(1 - self.progress, 0.1) * error
         bound = math.log(self.settings.most)
         self.log_correction, self.unit = (self.log_correction + step).clamp(-bound, bound), signal.unit
 

@@ -89,7 +89,7 @@ class GaussianEnsemble(Dynamics):
         if step > 1:
             outputs = outputs.repeat_interleave(step, 0)
         count = len(self.centre)
-        std = bounded_log_variance(outputs[..., count : count + size].contiguous()).mul_(0.5).exp_()
+        std = bounded_log_variance(outputs[..., count : count + size]).mul_(0.5).exp_()
         values = outputs[..., :count].clone(memory_format=torch.contiguous_format)
         values[..., :size].addcmul_(std, noise)
         # A planner seeks out whatever a model overstates, so nothing may pass what has been seen.

@@ -23,7 +23,7 @@ def infer(values: Tensor, layers: Sequence[tuple[Tensor, Tensor]], activation: s
     """
     layers = [(weight.to(dtype), bias.to(dtype)) for weight, bias in layers]
     if _can_fuse(values, activation, dtype):
-        members = [[(weight[m].T.contiguous(), bias[m, 0]) for weight, bias in layers] for m in range(len(values))]
+        members = [[(weight[m].T, bias[m, 0]) for weight, bias in layers] for m in range(len(values))]
         outputs = [
             _fused(chunk, own, _FUSED[activation])
             for rows, own in zip(values.to(dtype), members, strict=True)
