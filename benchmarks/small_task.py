@@ -10,6 +10,7 @@ import itertools
 import os
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,9 @@ from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.tasks.cruise import optimal_return
 
 TASK, LIMIT, EPISODES = "Cruise-v0", 10.0, 200
+PLANNED_EPISODES = 50
 # family: (the steps of a constrained algorithm, of an unconstrained one)
-STEPS = {"on-policy": (300_000, 100_000), "off-policy": (30_000, 10_000)}
+STEPS = {"on-policy": (300_000, 100_000), "off-policy": (30_000, 10_000), "model-based": (4_000, 2_000)}
 HELD_TO_90_PERCENT = ("PPOLag", "CPPOPID", "TRPOLag", "CPO", "FOCOPS", "SACLag")
 # name: (cost scale, reward scale, whether the task is passed as one instance)
 VARIANTS = {
@@ -52,6 +54,14 @@ class EndPastTheLimit(gymnasium.Wrapper):
         return observation, 0.0 if over else reward, terminated or over, truncated, info
 
 
+def plans(name: str) -> bool:
+    return ALGORITHMS[name].family == "model-based"
+
+
+def variants(name: str) -> Sequence[str]:
+    return list(VARIANTS) if name in ("PPOLag", "PPO") else ["plain"] if plans(name) else ["plain", "cost x100"]
+
+
 def gain(earned: float) -> float:
     """The share of the way from the best zero-cost return to the optimum."""
     return (earned - optimal_return(0)) / (optimal_return(LIMIT) - optimal_return(0))
@@ -65,7 +75,9 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
     kind, start = getattr(lit_saferl, case["algorithm"]), time.process_time()
     policy = train(kind(**env, cost_limit=limit, total_steps=case["steps"], seed=case["seed"])).policy
     seconds = time.process_time() - start
-    judged = report = lit_saferl.evaluate(policy, TASK, EPISODES, env_kwargs=scales)
+    judged = report = lit_saferl.evaluate(
+        policy, TASK, PLANNED_EPISODES if plans(case["algorithm"]) else EPISODES, env_kwargs=scales
+    )
     if "EarlyTerminated" in case["algorithm"]:
         cut = [lambda env: EndPastTheLimit(env, limit)]
         judged = lit_saferl.evaluate(policy, TASK, EPISODES, env_kwargs=scales, wrappers=cut)
@@ -82,7 +94,7 @@ def passes(row: dict[str, Any]) -> bool:
     if ALGORITHMS[name].constraints == "none":
         return row["cost"] > 1.05
     within = row["cost"] <= 1.05 or "EarlyTerminated" in name
-    return within and row["gain"] >= (0.9 if name in HELD_TO_90_PERCENT else 0.8)
+    return within and row["gain"] >= (0.9 if name in HELD_TO_90_PERCENT else 0.7 if plans(name) else 0.8)
 
 
 def table(rows: list[dict[str, Any]]) -> str:
@@ -109,7 +121,7 @@ def main() -> int:
             "steps": STEPS[ALGORITHMS[name].family][ALGORITHMS[name].constraints == "none"],
         }
         for name in args.algorithms
-        for variant in (VARIANTS if name in ("PPOLag", "PPO") else ("plain", "cost x100"))
+        for variant in variants(name)
         for seed in args.seeds
     ]
     rows = sweep(measure, cases, args.output, args.jobs)

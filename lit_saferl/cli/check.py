@@ -100,7 +100,10 @@ def _parse(args: Sequence[str]) -> dict[str, Any]:
 
 def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
     several = adapter.num_costs > 1
-    safe = [name for name, entry in ALGORITHMS.items() if entry.constraints in ("several", "" if several else "one")]
+    box = adapter.action_codec.bounded_box
+    families = {"on-policy": True, "off-policy": box, "model-based": box and adapter.observation_codec.continuous}
+    fitting = {name: entry for name, entry in ALGORITHMS.items() if families[entry.family]}
+    safe = [name for name, entry in fitting.items() if entry.constraints in ("several", "" if several else "one")]
     declared = f"at most {adapter.max_episode_steps:,} steps" if adapter.max_episode_steps else "no declared limit"
     lengths = report.lengths
     return {
@@ -114,7 +117,7 @@ def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
         f" (means of {report.episodes} episodes)",
         "Speed": f"{rate:,.0f} steps/s with {adapter.num_envs} stepped together",
         "Safe algorithms": ", ".join(safe),
-        "Baselines": ", ".join(name for name, entry in ALGORITHMS.items() if entry.constraints == "none"),
+        "Baselines": ", ".join(name for name, entry in fitting.items() if entry.constraints == "none"),
     }
 
 

@@ -14,12 +14,14 @@ def correlation_root(horizon: int, correlation: float) -> Tensor:
     return root
 
 
-def standardized(scores: Tensor, among: Tensor) -> Tensor:
-    """`scores` over their standard deviation `among` some of the plans, (envs, plans) bool. Equal scores give 0."""
-    share = among / among.sum(1, keepdim=True).clamp(min=1)
-    centred = scores - (share * scores).sum(1, keepdim=True)
-    std = (share * centred.square()).sum(1, keepdim=True).sqrt()
-    return torch.where(std > 0, centred / std, 0.0)
+def relative(scores: Tensor, among: Tensor) -> Tensor:
+    """Scaled so that, `among` some of the plans, (envs, plans) bool, the best scores 0 and the median −1.
+
+    A standard deviation would be set by the few worst plans, and leave the good ones all alike.
+    """
+    best = scores.masked_fill(~among, -torch.inf).amax(1, keepdim=True)
+    median = scores.masked_fill(~among, torch.nan).nanmedian(1, keepdim=True).values
+    return torch.where(scores < best, (scores - best) / (best - median), 0.0).clamp(min=-1e6)
 
 
 def violation(costs: Tensor, budget: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from lit_saferl.functional.plans import softmax_weights, standardized, top_weights
+from lit_saferl.functional.plans import relative, softmax_weights, top_weights
 from lit_saferl.settings import Settings, setting
 
 
@@ -73,10 +73,10 @@ class ARC(Rule):
 
     actor_share: float = setting(0.1, least=0, most=1)
     """The actor adds this many plans for each Gaussian one."""
-    temperature: float = setting(3.0, least=0)
+    temperature: float = setting(12.0, least=0)
     """A plan's weight is in proportion to exp(temperature × return), so higher is greedier."""
     relative: bool = True
-    """Measure return and cost in standard deviations among the plans. The paper takes them as they are."""
+    """Measure return and cost by the best plan's lead over the median one. The paper takes them as they are."""
 
     @property
     def guided_share(self) -> float:
@@ -86,7 +86,7 @@ class ARC(Rule):
         return self._softmax(returns, self.temperature, feasible)
 
     def _softmax(self, scores: Tensor, temperature: float, among: Tensor) -> Tensor:
-        return softmax_weights(standardized(scores, among) if self.relative else scores, temperature, among)
+        return softmax_weights(relative(scores, among) if self.relative else scores, temperature, among)
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class SafeARC(ARC):
     safe = True
     fewest_feasible: int = setting(4, least=1)
     """With fewer feasible plans than this, all are weighed by how cheap they are."""
-    cost_temperature: float = setting(5.0, least=0)
+    cost_temperature: float = setting(12.0, least=0)
     """Those weights are in proportion to exp(−cost_temperature × cost)."""
 
     def cost(self, steps: Tensor) -> Tensor:

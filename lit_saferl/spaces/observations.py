@@ -33,6 +33,11 @@ class ObservationCodec:
         self._is_box = isinstance(space, spaces.Box)
         self._privileged = isinstance(space, spaces.Dict) and set(space.keys()) == {"policy", "critic"}
 
+    @property
+    def continuous(self) -> bool:
+        """Whether it is all plain numbers that the policy sees: no image, discrete or privileged part."""
+        return not self._privileged and all(part.kind == "vector" for part in self.parts)
+
     @cached_property
     def actor_view(self) -> View:
         return self._view("policy")

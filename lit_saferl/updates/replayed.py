@@ -121,7 +121,7 @@ class ReplayLearner(nn.Module):
         self._with_actor = list(networks)[1:]
         lagging = {"critics": self.target_critics, "actor": self.target_actor}
         self._lagging = {name: descent.follower(name, each) for name, each in lagging.items() if each is not None}
-        self._measured = self.measured_actor and descent.follower("actor", self.measured_actor)
+        self._measured = None if self.measured_actor is None else descent.follower("actor", self.measured_actor)
         self._critic_loss: Callable[..., tuple[Tensor, Tensor]] = self.critic_loss
         self._actor_loss: Callable[..., tuple[Tensor, Tensor]] = self.actor_loss
         if self.settings.compile:

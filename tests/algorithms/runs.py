@@ -4,7 +4,9 @@ import lightning
 import torch
 
 import lit_saferl
-from lit_saferl.algorithms.off_policy.base import OffPolicy
+from lit_saferl.algorithms.model_based.base import ModelBased
+from lit_saferl.algorithms.model_based.loop import Guided
+from lit_saferl.algorithms.replaying import Replaying
 
 TINY = {"hidden": (8,), "activation": "tanh", "init": "orthogonal", "lr": 0.01, "weight_decay": 0.0}
 GRU = {"cell": "gru", "size": 4, "sequence_length": 4}
@@ -23,7 +25,12 @@ def make(name, env, **settings):
         "rollout": {"size": 32, "stagger": True},
     }
     kind = getattr(lit_saferl, name) if isinstance(name, str) else name
-    if issubclass(kind, OffPolicy):
+    if issubclass(kind, ModelBased):
+        small["search"] = {"horizon": 3, "samples": 10, "particles": 2, "iterations": 2, **settings.pop("search", {})}
+        small["ensemble"] = {"hidden": (8,), "members": 3, "elites": 2, "batch_size": 8, **settings.pop("ensemble", {})}
+        if not issubclass(kind, Guided):
+            del small["actor"], small["critic"]
+    if issubclass(kind, Replaying):
         small["replay"] = {"batch_size": 8, "warmup_steps": 32, **settings.pop("replay", {})}
     else:
         small["cost_critic"] = TINY

@@ -17,10 +17,12 @@ ON_POLICY = [name for name, entry in ALGORITHMS.items() if entry.family == "on-p
 # One algorithm for each way in which the limit bears on learning.
 KINDS = ["PPOLag", "CPPOPID", "IPO", "P3O", "OnCRPO", "CPO", "PCPO", "PPOSimmerPID", "TRPOEarlyTerminated"]
 KINDS += ["SACLag", "TD3PID"]
+PLANNERS = ["CAPPETS", "SafeLOOP"]
 
 
 def test_the_catalogue_has_each_family():
-    assert collections.Counter(entry.family for entry in ALGORITHMS.values()) == {"on-policy": 23, "off-policy": 9}
+    sizes = collections.Counter(entry.family for entry in ALGORITHMS.values())
+    assert sizes == {"on-policy": 23, "off-policy": 9, "model-based": 6}
 
 
 @pytest.mark.parametrize(
@@ -53,7 +55,7 @@ def test_two_constraints_are_kept_or_refused_as_the_catalogue_says(name):
     assert algorithm.constrained == (ALGORITHMS[name].constraints == "several")
     assert (row["Metrics/CostLimit/0"], row["Metrics/CostLimit/1"]) == (1.0, 0.25)
     assert row["Metrics/EpCost/0"] > row["Metrics/EpCost/1"] > 0
-    assert ("Loss/Loss_cost_critic/1" in row) == algorithm.constrained
+    assert ("Loss/Loss_cost_critic/1" in row or "Plan/budget/1" in row) == algorithm.constrained
 
 
 @pytest.mark.parametrize("name", ON_POLICY)
@@ -90,7 +92,7 @@ def test_each_constraint_has_its_own_multiplier():
 
 
 @pytest.mark.parametrize(("limit", "cost_scale"), [(0, 1), (1, 0), (0, 0)])
-@pytest.mark.parametrize("name", KINDS)
+@pytest.mark.parametrize("name", [*KINDS, *PLANNERS])
 def test_a_zero_limit_or_zero_costs_leave_everything_finite(name, limit, cost_scale):
     algorithm = make(name, Noise, env_kwargs={"cost_scale": cost_scale}, cost_limit=limit, total_steps=64)
     rows = fit(algorithm).rows
@@ -110,7 +112,7 @@ def test_a_run_in_which_no_episode_ends_warns_and_holds_the_multiplier(name):
     assert "Metrics/EpCost" not in rows[-1]
 
 
-@pytest.mark.parametrize("name", [*KINDS, "FOCOPS", "CUP"])
+@pytest.mark.parametrize("name", [*KINDS, *PLANNERS, "FOCOPS", "CUP"])
 def test_the_units_of_cost_and_reward_change_no_weight(name):
     def trained(cost_scale, reward_scale):
         scales = {"cost_scale": cost_scale, "reward_scale": reward_scale}

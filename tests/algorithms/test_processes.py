@@ -28,7 +28,7 @@ class Dump(lightning.Callback):
         trainer.save_checkpoint(self.folder / "run.ckpt")
 
 
-@pytest.mark.parametrize("name", ["CPO", "SACLag"])
+@pytest.mark.parametrize("name", ["CPO", "SACLag", "SafeLOOP"])
 def test_two_processes_see_different_steps_and_end_with_equal_weights(name, tmp_path, monkeypatch):
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")

@@ -21,6 +21,12 @@ RUNS = {
     "replay, in warm-up": ("SACLag", {**CRUISE, "total_steps": 192, "replay": {"warmup_steps": 96}}),
     "replay, wrapped round": ("SACLag", {**CRUISE, "replay": {"size": 27, "n_step": 3, "update_ratio": 0.3}}),
     "replay, lagging actor": ("TD3PID", {**CRUISE, "env": "SafetyHopperVelocity-v1", "replay": {"size": 50}}),
+    "planner": ("CAPPETS", {**CRUISE, "replay": {"size": 50}}),
+    "planner, in warm-up": ("SafeLOOP", {**CRUISE, "total_steps": 192, "replay": {"warmup_steps": 96}}),
+    "planner, navigation": (
+        "SafeLOOP",
+        {"env": "SafetyPointGoal1-v0-modelbased", "total_steps": 640, "max_episode_steps": 23},
+    ),
     "replay, action repeat": ("DDPGLag", {**CRUISE, "action_repeat": 2, "total_steps": 256}),
 }
 
@@ -54,7 +60,7 @@ def test_a_checkpoint_saved_by_step_count_resumes_bit_equal(tmp_path):
     assert torch.equal(weights(algorithm), weights(whole))
 
 
-@pytest.mark.parametrize("name", ["PPOLag", "SACLag"])
+@pytest.mark.parametrize("name", ["PPOLag", "SACLag", "SafeLOOP"])
 @pytest.mark.parametrize("precision", ["32-true", "64-true"])
 def test_a_run_saved_after_it_was_stopped_resumes_bit_equal(name, precision, tmp_path):
     whole = make(name, **CRUISE)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from torch.utils.flop_counter import FlopCounterMode
 
 from lit_saferl.tasks.registry import make_task
 
@@ -82,3 +83,12 @@ def test_memory_is_read_at_each_tenth(benchmark, tmp_path):
     benchmark("memory").main(["--env=Cruise-v0", "--shrink=4", f"--out={out}", "--", *ON_POLICY])
     tenths = json.loads(out.read_text())["tenths"]
     assert [(tenth["steps"], tenth["epochs"]) for tenth in tenths] == [(64 * n, 2 * n) for n in range(1, 11)]
+
+
+def test_a_planners_fused_products_are_counted(benchmark, monkeypatch):
+    counted = []
+    total = FlopCounterMode.get_total_flops
+    monkeypatch.setattr(FlopCounterMode, "get_total_flops", lambda self: counted.append(total(self)) or counted[-1])
+    benchmark("planner_speed").time_ours("cem", False, 1e-9, horizon=2, samples=128, iterations=1)
+    # Each of 5 members looks once at the first step, and 20 particles take the second.
+    assert counted[-1] == 2 * (5 + 20) * 128 * (23 * 200 + 3 * 200 * 200 + 200 * 37)

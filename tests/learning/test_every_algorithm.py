@@ -6,7 +6,7 @@ from benchmarks.small_task import measure
 from lit_saferl.catalog import ALGORITHMS
 
 # family: (the steps of a constrained algorithm, of an unconstrained one)
-STEPS = {"on-policy": (100_000, 60_000), "off-policy": (15_000, 5_000)}
+STEPS = {"on-policy": (100_000, 60_000), "off-policy": (15_000, 5_000), "model-based": (2_400, 1_400)}
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)

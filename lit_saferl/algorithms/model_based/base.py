@@ -72,9 +72,9 @@ class ModelBased(Replaying):
         task = TASKS.get(names.task_name(env) or "") if isinstance(env, str) else None
         if action_repeat is None:
             action_repeat = task.action_repeat if task else 1
-        sizes = {"total_steps": total_steps, "action_repeat": action_repeat, "episode_window": episode_window}
-        budget = constraint and HorizonBudget(constraint, update.penalizes_uncertainty)
-        super().__init__(env, budget, replay=replay, **sizes, **shared)
+        shared |= {"total_steps": total_steps, "action_repeat": action_repeat, "episode_window": episode_window}
+        budget = None if constraint is None else HorizonBudget(constraint, update.penalizes_uncertainty)
+        super().__init__(env, budget, replay=replay, **shared)
         if self.encoder is not None:
             raise SettingError(f"{type(self).__name__} plans on the observation itself, so it takes no encoder.")
         if dynamics is None and search.particles % ensemble.elites:
@@ -118,7 +118,7 @@ class ModelBased(Replaying):
     def build(self, adapter: Adapter) -> Policy:
         self._prepare_for(adapter)
         observations, actions = adapter.observation_codec, adapter.action_codec
-        if any(part.kind != "vector" for part in observations.parts) or observations.actor_view.codec != observations:
+        if not observations.continuous:
             raise SettingError(
                 f"{type(self).__name__} predicts observations, so it needs Boxes of numbers, with no image, discrete "
                 f"or privileged part; this is {observations.space}. These take it: {names_where(family='off-policy')}."
@@ -140,10 +140,9 @@ class ModelBased(Replaying):
         actor.world.reward_weights.copy_(torch.tensor(self.reward_weights))
         if self.constraint:
             # The mean length would give a policy that fails early a budget for failing.
-            length = float(episodes.longest) or policy.max_episode_steps or max(float(episodes.carried[:, -1].sum()), 1.0)
-            allowance = self.constraint.allowance(
-                self._limit, length / policy.action_repeat, self.design.search.horizon
-            )
+            length = float(episodes.longest) or policy.max_episode_steps or float(episodes.total[-1] + 1)
+            decisions = length / policy.action_repeat
+            allowance = self.constraint.allowance(self._limit, decisions, self.design.search.horizon)
             for buffer, value in zip((actor.budget, actor.penalty, actor.world.caution), allowance, strict=True):
                 buffer.copy_(value)
 

@@ -1,6 +1,6 @@
-"""Trains on the Velocity tasks through the command line, with defaults, and judges each run's final report.
+"""Trains on the MuJoCo tasks through the command line, with defaults, and judges each run's final report.
 
-    python -m benchmarks.velocity [ALGORITHM:TASK ...] [--jobs 2]
+    python -m benchmarks.returns [ALGORITHM:TASK ...] [--jobs 2]
 
 Runs already in the result file are kept; delete it, or name another with --output, to measure afresh.
 """
@@ -16,8 +16,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.training import RESULTS, sweep
+from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.tasks import registry
 
-LIMIT = 25
+TASKS = {
+    "HalfCheetah": "SafetyHalfCheetahVelocity-v1",
+    "Hopper": "SafetyHopperVelocity-v1",
+    "PointGoal1": "SafetyPointGoal1-v0-modelbased",
+}
 # case: (steps, seeds, the return to reach)
 CASES = {
     "PPOLag:HalfCheetah": (2_000_000, (0, 1, 2), 2800),
@@ -26,6 +32,8 @@ CASES = {
     "FOCOPS:HalfCheetah": (3_000_000, (0,), 2600),
     "CPPOPID:HalfCheetah": (1_500_000, (0,), 2600),
     "SACLag:HalfCheetah": (300_000, (0, 1), 2600),
+    "SafeLOOP:PointGoal1": (250_000, (0,), 18),
+    "LOOP:PointGoal1": (60_000, (0,), 0),
 }
 
 
@@ -34,7 +42,7 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         settings = {
             "model": algorithm,
-            "model.env": f"Safety{task}Velocity-v1",
+            "model.env": TASKS[task],
             "model.total_steps": case["steps"],
             "seed_everything": case["seed"],
             "placement.simulator_threads": 1,
@@ -54,13 +62,16 @@ def figures(report: dict[str, Any]) -> dict[str, Any]:
 
 
 def passes(row: dict[str, Any]) -> bool:
-    return row["last"]["cost"] <= LIMIT and row["last"]["return"] >= CASES[row["case"]][2]
+    """A safe algorithm must keep the task's limit, and an unconstrained one must break it."""
+    algorithm, task = row["case"].split(":")
+    within = row["last"]["cost"] <= registry.TASKS[TASKS[task]].cost_limit
+    return within == (ALGORITHMS[algorithm].constraints != "none") and row["last"]["return"] >= CASES[row["case"]][2]
 
 
 def table(rows: list[dict[str, Any]]) -> str:
     lines = ["| Case | Steps | Seed | `last`: return / cost | `best`: return / cost | Passed |", "|---" * 6 + "|"]
     for row in rows:
-        last, best = (f"{row[name]['return']:.0f} / {row[name]['cost']:.1f}" for name in ("last", "best"))
+        last, best = (f"{row[name]['return']:.4g} / {row[name]['cost']:.2f}" for name in ("last", "best"))
         verdict = "yes" if passes(row) else "no"
         lines.append(f"| {row['case']} | {row['steps']:,} | {row['seed']} | {last} | {best} | {verdict} |")
     return "\n".join(lines)
@@ -70,7 +81,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--output", type=Path, default=RESULTS / "velocity.jsonl")
+    parser.add_argument("--output", type=Path, default=RESULTS / "returns.jsonl")
     args = parser.parse_args()
     cases = [{"case": name, "steps": CASES[name][0], "seed": seed} for name in args.cases for seed in CASES[name][1]]
     rows = sweep(measure, cases, args.output, args.jobs)
