@@ -13,13 +13,13 @@ import torch
 from torch import Tensor
 
 from lit_saferl import checkpoint as checkpoints
-from lit_saferl.algorithms.arguments import recording, setting_names, to_plain
+from lit_saferl.algorithms.arguments import recording, to_plain
 from lit_saferl.algorithms.compatibility import check_compatible, same_environment
 from lit_saferl.algorithms.guards import CloseOnException, check_trainer
-from lit_saferl.algorithms.registry import class_reference, find_algorithm
+from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
-from lit_saferl.errors import CheckpointError, SafeRLError, SettingError, nearest_setting
+from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.fit import check_fit
 from lit_saferl.evaluation.sources import run_on_source
@@ -83,8 +83,7 @@ class Algorithm(lightning.LightningModule, ABC):
         """
         super().__init__()
         for name in unknown:
-            nearest = nearest_setting(name, setting_names(type(self)))
-            raise SettingError(f"{type(self).__name__} has no setting {name!r}.{nearest}")
+            raise SettingError(unknown_setting(type(self), name))
         self.automatic_optimization = False
         self.source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps, action_repeat)
         self.eval_source = self.source
@@ -167,6 +166,7 @@ class Algorithm(lightning.LightningModule, ABC):
         self._cost_limit = limits
         if self._policy is not None:
             self._policy.cost_limit = limits
+            self._aim_changed()
 
     @property
     def reward_weights(self) -> tuple[float, ...]:
@@ -178,6 +178,10 @@ class Algorithm(lightning.LightningModule, ABC):
         checked = checked_numbers("reward_weights", weights)
         _check_count("reward_weights", checked, len(self.policy.reward_weights), "reward")
         self._reward_weights = self.policy.reward_weights = checked
+        self._aim_changed()
+
+    def _aim_changed(self) -> None:
+        """The limit, the reward's weights or the networks have been replaced."""
 
     @property
     def progress(self) -> float:
@@ -227,7 +231,9 @@ class Algorithm(lightning.LightningModule, ABC):
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         # After `ddp_spawn` the trained weights come back to a process that has not made the networks yet.
         self.setup("policy")
-        return super().load_state_dict(state_dict, strict, assign)
+        result = super().load_state_dict(state_dict, strict, assign)
+        self._aim_changed()
+        return result
 
     # Lightning's hooks.
 

@@ -38,6 +38,8 @@ def check_compatible(algorithm: "Algorithm", checkpoint: Mapping[str, Any]) -> N
             "Keep the saved algorithm and network settings, or begin a new run from it with warm_start."
         )
     there, here = _fixed(saved["arguments"]), _fixed(algorithm.saved_arguments()[0])
+    if saved["policy"]["actor"]["kind"] == "planning":  # Its model predicts a decision of that length.
+        there["action_repeat"], here["action_repeat"] = saved["policy"]["action_repeat"], policy.action_repeat
     for name, value in there.items():
         if here.get(name, value) != value:
             raise CheckpointError(
@@ -63,7 +65,7 @@ def _fixed(arguments: Mapping[str, Any]) -> dict[str, Any]:
     }
     found = {**arguments, **fields}
     names = ("normalize_observations", "actor.activation", "critic.activation", "cost_critic.activation", "saute.gamma")
-    fixed = {name: found[name] for name in (*names, "learning.standardize") if name in found}
+    fixed = {name: found[name] for name in (*names, "learning.standardize", "ensemble.activation") if name in found}
     if "exploration.final_std" in found:  # It decides whether the noise is among the optimiser's weights.
         fixed["exploration.final_std"] = "unset" if found["exploration.final_std"] is None else "set"
     return fixed

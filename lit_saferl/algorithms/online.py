@@ -147,6 +147,8 @@ class Online(Algorithm):
             warnings.warn(self.notes()[0], stacklevel=1)
 
     def notes(self) -> list[str]:
+        if 0 < self.steps < self.total_steps and not self.episodes.any_ended:
+            return [f"No episode ended in this policy's {self.steps:,} steps of training, so it has learned little."]
         if self.steps and not self.episodes.any_ended:
             return [
                 "No episode ended during training, so its cost was never measured. "

@@ -3,8 +3,9 @@
 import importlib
 from typing import Any
 
+from lit_saferl.algorithms.arguments import parameters, setting_names
 from lit_saferl.catalog import ALGORITHMS
-from lit_saferl.errors import CheckpointError, SettingError, did_you_mean
+from lit_saferl.errors import CheckpointError, SettingError, did_you_mean, nearest_setting
 from lit_saferl.imports import import_object, import_path
 
 
@@ -32,3 +33,12 @@ def find_algorithm(reference: str | None) -> Any:
     if not (isinstance(found, type) and issubclass(found, Algorithm)):
         raise SettingError(f"{reference} is not an algorithm. Subclass lit_saferl.OnPolicy.")
     return found
+
+
+def unknown_setting(algorithm: type, name: str) -> str:
+    """The message for it: which other algorithms take it, or else the nearest name."""
+    known = setting_names(algorithm)
+    own_field = any(each.endswith(f".{name}") for each in known)
+    takers = [] if own_field else [each for each in ALGORITHMS if name in parameters(find_algorithm(each))]
+    hint = f" It is for {', '.join(takers)}." if takers else nearest_setting(name, known)
+    return f"{algorithm.__name__} has no setting {name!r}.{hint}"

@@ -78,12 +78,17 @@ class Events(TensorBoardLogger):
         self._steps = resumed_steps
 
     @rank_zero_only
-    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        # This comes first in a fit, before any callback can have written an event.
         if self._purge:  # TensorBoard then hides the earlier events of the steps that are being repeated.
             self.experiment.file_writer.add_event(
                 Event(session_log=SessionLog(status=SessionLog.START)), self._steps + 1
             )
             self._purge = False
+        super().log_hyperparams(params, *args, **kwargs)
+
+    @rank_zero_only
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
         # Lightning's own calls count batches, which would fold the axis back on itself.
         self._steps = int(metrics.get(AXIS, self._steps))
         summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in metrics.items()])

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 
 import jsonargparse
 
-from lit_saferl.algorithms.arguments import parameters, setting_names
+from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.algorithms.registry import class_reference, find_algorithm
+from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
 from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli.layers import merged, nested
 from lit_saferl.cli.reading import read_config, read_value
-from lit_saferl.errors import CheckpointError, SettingError, nearest_setting
+from lit_saferl.errors import CheckpointError, SettingError
 from lit_saferl.settings import Settings
 
 
@@ -36,10 +36,7 @@ class Model(NamedTuple):
             raise SettingError(f"{self.name} is a base class. Choose an algorithm, such as PPOLag.")
         known = parameters(kind)
         for name in self.arguments.keys() - known.keys():
-            raise SettingError(
-                f"{kind.__name__} has no setting {name!r}.{nearest_setting(name, setting_names(kind))} "
-                f"lit-saferl fit --model.help {self.name} lists them."
-            )
+            raise SettingError(f"{unknown_setting(kind, name)} lit-saferl fit --model.help {self.name} lists them.")
         arguments = {name: _typed(known[name], value, kind) for name, value in self.arguments.items()}
         own = inspect.signature(kind.__init__).parameters
         for name, parameter in known.items():

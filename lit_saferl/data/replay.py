@@ -22,6 +22,7 @@ class Replay(Settings):
     size: int = setting(1_000_000, least=1)
     """The decisions kept in each process. No more room is taken than the run can fill."""
     batch_size: int = setting(128, least=1)
+    """Decisions in an update."""
     update_ratio: float = setting(0.25, above=0)
     """Updates for each decision."""
     n_step: int = setting(1, least=1, most=1000)

@@ -71,6 +71,10 @@ class PlanningActor(nn.Module):
         self.watcher: Callable[[Plan], None] | None = None
         """Is handed each plan as it is made."""
 
+    def check(self, observation: Tensor) -> None:
+        """Try the user's own parts on one raw observation, (features,)."""
+        self.world.check(observation, self.design.search.particles, self.design.rule.penalizes_uncertainty)
+
     def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
         """With no `generator`, every call draws the same random numbers."""
         assert inputs.memory is not None

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl.batches import Prediction
+from lit_saferl.errors import SettingError
 
 Model = Callable[[Tensor, Tensor, Tensor], Prediction]
 """Called as `Dynamics.forward` is, with actions within [−1, 1]."""
@@ -44,7 +45,7 @@ def imagine(model: Model, state: Tensor, plans: Tensor, noise: Tensor, gamma: fl
     alive = state.new_ones(state.shape[:2])
     rewards, costs, uncertainties = [], [], []
     for action, luck in zip(plans.flatten(0, 1).unbind(1), noise, strict=True):
-        predicted = model(state, action.expand(particles, -1, -1), luck)
+        predicted = _checked(model(state, action.expand(particles, -1, -1), luck))
         assert predicted.reward is not None
         rewards.append(alive * predicted.reward.sum(-1))
         if predicted.cost is not None:
@@ -76,5 +77,16 @@ def guided_plans(model: Model, guide: Guide, state: Tensor, noise: Tensor, actio
     for step in range(horizon):
         actions.append(guide.act(state.flatten(0, 1), action_noise[step].reshape(-1, size)).view(particles, -1, size))
         if step < horizon - 1:
-            state = model(state, actions[-1], noise[step]).observation
+            state = _checked(model(state, actions[-1], noise[step])).observation
     return torch.stack(actions, 2).unflatten(1, (envs, each)).movedim(0, 2).flatten(1, 2)
+
+
+def _checked(predicted: Prediction) -> Prediction:
+    """A missing axis would broadcast into plans that all score alike."""
+    if not isinstance(predicted, Prediction) or predicted.reward is None:
+        raise SettingError("A model must return a lit_saferl.planning.Prediction with a reward.")
+    for name, value, axes in zip(predicted._fields, predicted, (3, 3, 3, 2, 2), strict=True):
+        if value is not None and value.ndim != axes:
+            wanted = "(particles, rows, columns), even with one column" if axes == 3 else "(particles, rows)"
+            raise SettingError(f"The Prediction's {name} has shape {tuple(value.shape)}. It must be {wanted}.")
+    return predicted

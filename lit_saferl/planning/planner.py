@@ -80,6 +80,12 @@ class Planner:
     search: Search = Search()
     guide: Guide | None = None
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.rule, Rule):
+            raise SettingError(f"rule must be an instance, such as CEM() or SafeARC(), not {self.rule!r}.")
+        if not isinstance(self.search, Search):
+            raise SettingError(f"search must be a Search, such as Search(horizon=8), not {self.search!r}.")
+
     @torch.no_grad()
     def plan(
         self,
@@ -99,13 +105,17 @@ class Planner:
             generator: On the CPU; by default torch's own.
         """
         search, envs = self.search, len(state)
+        shape = (search.horizon, self.action_size)
+        if not (isinstance(state, Tensor) and state.ndim == 2):
+            raise SettingError("state must be a tensor of shape (envs, state size), even for one environment.")
+        if previous is not None and getattr(previous, "shape", None) != (envs, *shape):
+            raise SettingError(f"previous must be the last plan's actions, a tensor of shape {(envs, *shape)}.")
         if self.rule.safe and budget is None:
             raise SettingError(f"{type(self.rule).__name__} needs budget: the most that a plan may cost.")
 
         def normal(*shape: int) -> Tensor:
             return torch.randn(shape, generator=generator).to(state)
 
-        shape = (search.horizon, self.action_size)
         mean = best = state.new_zeros(envs, *shape) if previous is None else shifted(previous)
         variance = torch.full_like(mean, search.initial_std**2)
         noise = normal(search.horizon, search.particles, 1, state.shape[1])
@@ -117,7 +127,8 @@ class Planner:
         root = correlation_root(search.horizon, search.correlation).to(state)
         for iteration in range(1, search.iterations + 1):  # noqa: B007
             drawn = mean[:, None] + variance.sqrt()[:, None] * (root @ normal(envs, search.samples - 2, *shape))
-            candidates = torch.cat([best[:, None], mean[:, None], drawn.clamp_(-1, 1), guided], 1)
+            # The first of equals wins, so a model that knows nothing yet follows the actor, or explores.
+            candidates = torch.cat([guided, drawn.clamp_(-1, 1), mean[:, None], best[:, None]], 1)
             scores = self.score(state, candidates, noise, budget, penalty)
             mean, variance = refit(candidates, scores.weights, mean, variance, search.momentum)
             best = candidates[torch.arange(envs), scores.best]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.batches import Prediction
+from lit_saferl.batches import Experience, Prediction
 from lit_saferl.errors import SettingError
 from lit_saferl.nets.dynamics import Dynamics
 from lit_saferl.spaces import ActionCodec
@@ -58,13 +58,19 @@ class World(nn.Module):
         return predicted._replace(**changes)
 
     @torch.no_grad()
-    def check(self, observation: Tensor, particles: int) -> None:
+    def check(self, observation: Tensor, particles: int, needs_uncertainty: bool = False) -> None:
         """Try the user's parts on one raw observation, (features,), and name whatever does not fit."""
         state = observation.to(self.caution).repeat(particles, 3, 1)
         action = self.actions.to_env(state.new_zeros(particles * 3, self.actions.size)).view(particles, 3, -1).to(state)
         widths = {"reward": len(self.reward_weights), "cost": self.costs, "termination": 1}
         for name, function in self.given.items():
-            values, width = function(state[0], action[0], state[0]), widths[name]
+            try:
+                values, width = function(state[0], action[0], state[0]), widths[name]
+            except Exception as error:
+                raise SettingError(
+                    f"model_{name} raised {error!r}. It is given three torch tensors, with a row for each of many "
+                    "steps, and must return a tensor."
+                ) from error
             shape = tuple(values.shape) if isinstance(values, Tensor) else type(values).__name__
             if width and shape != (3, width) and (shape != (3,) or width > 1):
                 wanted = "(rows,)" if width == 1 else f"(rows, {width})"
@@ -72,6 +78,8 @@ class World(nn.Module):
         predicted, own = self.dynamics(state, action, torch.zeros_like(state[:, :1])), type(self.dynamics).__name__
         if not isinstance(predicted, Prediction):
             raise SettingError(f"{own}.forward must return a lit_saferl.planning.Prediction.")
+        if needs_uncertainty and predicted.uncertainty is None:
+            raise SettingError(f"{own} predicts no uncertainty, by which CAPPETS keeps the limit. Use CCEPETS.")
         tails = {"observation": (len(observation),), "reward": (widths["reward"],), "cost": (self.costs,)}
         for name, value in predicted._asdict().items():
             if name in self.given or (name == "cost" and not self.costs):
@@ -82,4 +90,16 @@ class World(nn.Module):
                 raise SettingError(
                     f"{own} predicts {name} of shape {tuple(value.shape)}. For {particles} particles of 3 rows, "
                     f"it must be {expected}."
+                )
+
+    @torch.no_grad()
+    def check_finite(self, data: Experience) -> None:
+        """On real steps. In imagined ones, a function that breaks down only rules that plan out."""
+        for name, function in self.given.items():
+            broken = ~function(data.observation, data.action, data.next_observation).isfinite()
+            if broken.any():
+                row = int(broken.nonzero()[0, 0])
+                raise SettingError(
+                    f"model_{name} is not finite on a real step, from {data.observation[row].tolist()} to "
+                    f"{data.next_observation[row].tolist()}. Correct it, and resume from the last checkpoint."
                 )

@@ -76,7 +76,10 @@ def _actor_from_plain(
     saved: dict[str, Any], observations: ObservationCodec, actions: ActionCodec, extra: int, given: dict[str, Any]
 ) -> Decider:
     if saved["kind"] == "planning":
-        return PlanningActor(observations, actions, design_from_plain(saved, given))
+        actor = PlanningActor(observations, actions, design_from_plain(saved, given))
+        if any(given.values()):
+            actor.check(torch.zeros(observations.size))
+        return actor
     encoder = saved["encoder"] and _encoder(saved["encoder"], given.get("encoder"))
     blueprint = Blueprint(Network(**saved["network"]), Memory(**saved["memory"]), encoder, extra)
     shape = observations.actor_view, actions, blueprint

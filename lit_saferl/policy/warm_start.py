@@ -47,10 +47,11 @@ def warm_start(policy: Policy, source: Policy) -> None:
 def _copy_dynamics(actor: PlanningActor, saved: PlanningActor) -> None:
     own, weights = actor.world.dynamics, saved.world.dynamics.state_dict()
     there, here = ({name: tuple(each.shape) for name, each in state.items()} for state in (weights, own.state_dict()))
-    if there != here:
+    kinds = {(each.design.repeat, each.design.ensemble.activation) for each in (actor, saved)}
+    if there != here or len(kinds) > 1:
         raise SettingError(
-            "warm_start does not fit: the dynamics models differ in their spaces, layers or members, or in whether "
-            "they learn reward and cost. Match the saved policy, or drop warm_start."
+            "warm_start does not fit: the dynamics models differ in their spaces, action_repeat, layers or members, "
+            "or in whether they learn reward and cost. Match the saved policy, or drop warm_start."
         )
     own.load_state_dict(weights)
 

@@ -33,7 +33,7 @@ class Learning(Settings):
     """The updates from replay. Discounts are for one raw step."""
 
     gamma: float = setting(0.99, least=0, most=1)
-    cost_gamma: float = setting(0.99, least=0, most=1)
+    cost_gamma: float = setting(0.99, above=0, most=1)
     polyak: float = setting(0.005, above=0, most=1)
     """The share by which target networks follow, for each update. They move when the actor does."""
     standardize: bool = True

@@ -9,7 +9,7 @@ import lit_saferl
 from lit_saferl.callbacks import Evaluation, PlannerLogging
 from lit_saferl.callbacks.planning import forecasts
 from lit_saferl.errors import CheckpointError, SettingError
-from lit_saferl.planning import Dynamics, Prediction
+from lit_saferl.planning import CCE, Dynamics, Prediction
 from tests.algorithms.envs import Counter, Noise, Squash
 from tests.algorithms.runs import fit, make, play, weights
 
@@ -69,6 +69,8 @@ def test_a_lambda_is_asked_for_again_when_the_policy_is_loaded(tmp_path):
     fit(algorithm, save=tmp_path / "run.ckpt")
     with pytest.raises(CheckpointError, match=r"load\(path, model_cost=...\)"):
         lit_saferl.load(tmp_path / "run.ckpt")
+    with pytest.raises(SettingError, match="must return a tensor"):
+        lit_saferl.load(tmp_path / "run.ckpt", model_cost=lambda before, action, after: 0)
     assert play(lit_saferl.load(tmp_path / "run.ckpt", model_cost=effort), Noise()) == play(algorithm.policy, Noise())
 
 
@@ -84,6 +86,8 @@ def test_a_lambda_is_asked_for_again_when_the_policy_is_loaded(tmp_path):
         ({"model_cost": lambda observation: 0}, r"model_cost\(observation, action, next_observation\)"),
         ({"model_cost": lambda before, action, after: action}, r"shape \(rows,\), but 3 rows gave \(3, 2\)"),
         ({"model_reward": lambda before, action, after: 0.0}, "3 rows gave float"),
+        ({"model_cost": lambda before, action, after: after.astype(int)}, "raised AttributeError.*torch tensors"),
+        ({"lagrange": {}}, "no setting 'lagrange'. It is for PDO, .*SACLag"),
         ({"dynamics": Squash}, "subclass of lit_saferl.planning.Dynamics"),
         ({"dynamics": Blind}, "Blind predicts no reward.*model_reward"),
         ({"dynamics": Blind, "dynamics_kwargs": {"pace": 1}}, "Cannot call Blind"),
@@ -132,7 +136,7 @@ def test_other_precisions_train(options):
 def test_a_warm_start_carries_the_model_and_the_actor(tmp_path):
     first = make("SafeLOOP", Noise)
     fit(first, save=tmp_path / "loop.ckpt")
-    start = {"warm_start": tmp_path / "loop.ckpt", "seed": 1, "replay": {"warmup_steps": 64}}
+    start = {"warm_start": tmp_path / "loop.ckpt", "seed": 1, "total_steps": 200, "replay": {"warmup_steps": 64}}
     planner, learner = make("RCEPETS", Noise, **start), make("SACLag", Noise, **start)
     for algorithm in planner, learner:
         fit(algorithm, max_epochs=1)
@@ -170,3 +174,44 @@ def test_the_forecasts_of_a_true_model_are_what_came():
 
 def test_the_callback_ignores_an_algorithm_that_does_not_plan():
     assert not any(name.startswith("Plan/") for name in fit(make("SAC", Noise), PlannerLogging()).rows[-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        ("PETS", {"cem": CCE()}, "PETS keeps no limit.*CCEPETS"),
+        ("CAPPETS", {"dynamics": Counting}, "no uncertainty.*CCEPETS"),
+        ("PETS", {"action_repeat": 5}, r"one whole action_repeat \(5 steps\)"),
+        ("CCEPETS", {"model_cost": lambda before, action, after: (before - 1).sqrt()}, r"real step, from \[0.0\]"),
+    ],
+)
+def test_what_would_fail_in_silence_is_refused(name, settings, message):
+    with pytest.raises(SettingError, match=message):
+        fit(make(name, Counter, **settings))
+
+
+@pytest.fixture(scope="module")
+def half_done(tmp_path_factory):
+    path = tmp_path_factory.mktemp("run") / "run.ckpt"
+    fit(make("CCEPETS", "Cruise-v0", max_episode_steps=6), max_epochs=2, save=path)
+    return path
+
+
+def test_a_loaded_planner_follows_a_new_limit_and_new_weights(half_done):
+    algorithm = lit_saferl.Algorithm.load_from_checkpoint(half_done, cost_limit=0.5)
+    assert algorithm.actor.budget == lit_saferl.load(half_done).actor.budget / 2 > 0
+    algorithm.cost_limit, algorithm.reward_weights = 0, [-1]
+    assert (algorithm.actor.budget, algorithm.actor.world.reward_weights) == (0, -1)
+
+
+def test_a_run_resumes_with_another_horizon_but_not_another_model(half_done):
+    longer = lit_saferl.Algorithm.load_from_checkpoint(half_done, search={"horizon": 5, "particles": 2})
+    assert fit(longer, resume=half_done).rollouts[0].rollout.inputs.memory.shape[-1] == 5 * 2
+    ensemble = longer.design.ensemble.updated({"activation": "relu"})
+    for change in {"action_repeat": 2}, {"ensemble": ensemble}:
+        with pytest.raises(CheckpointError, match="saved state depends on it"):
+            lit_saferl.Algorithm.load_from_checkpoint(half_done, **change)
+
+
+def test_a_planner_with_no_warm_up_still_tries_actions():
+    assert fit(make("PETS", "Cruise-v0", replay={"warmup_steps": 0})).rollouts[0].rollout.action.std() > 0.2

@@ -110,7 +110,7 @@ def test_the_actors_share_finds_what_the_gaussian_cannot():
 def test_the_actors_rollouts_are_independent_and_follow_the_model():
     guide = Guide(lambda state, noise: 0.5 - state + 0.01 * noise)
     planner = Planner(line, 1, ARC(actor_share=0.5), Search(horizon=2, samples=10, iterations=1), guide)
-    landed = planner.plan(tensor([[0.0], [1]]), generator=seeded()).scores.imagined.reward[:, 0, :, 10:]
+    landed = planner.plan(tensor([[0.0], [1]]), generator=seeded()).scores.imagined.reward[:, 0, :, :5]
     assert (landed - 0.5).abs().max() < 0.05
     assert len(landed.unique()) == 2 * 2 * 5
 
@@ -224,3 +224,27 @@ def test_a_safe_rule_needs_a_budget_and_a_cost():
         Planner(lambda state, action, noise: Prediction(state, action), 1, CCE()).plan(ORIGIN, budget=1)
     with pytest.raises(SettingError, match=r"budget has 2 .* has 1"):
         Planner(line, 1, CCE()).plan(ORIGIN, budget=[1, 2])
+
+
+def test_among_equal_plans_it_follows_the_actor_or_explores():
+    def blank(state, action, noise):
+        return Prediction(state, 0 * action)
+
+    assert Planner(blank, 1, CEM()).plan(torch.zeros(50, 1), generator=seeded()).actions[:, 0].std() > 0.3
+    assert Planner(blank, 1, ARC(), guide=Guide(lambda state, noise: state + 0.5)).plan(ORIGIN).actions[0, 0] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        (lambda: Planner(line, 1, CEM), r"an instance, such as CEM\(\)"),
+        (lambda: Planner(line, 1, CEM(), {"horizon": 3}), "must be a Search"),
+        (lambda: Planner(line, 1, CEM()).plan(torch.zeros(1)), r"shape \(envs, state size\)"),
+        (lambda: Planner(line, 1, CEM()).plan(ORIGIN, previous=ORIGIN), r"shape \(1, 6, 1\)"),
+        (lambda: Planner(lambda s, a, n: (s, a), 1, CEM()).plan(ORIGIN), "must return a .*Prediction"),
+        (lambda: Planner(lambda s, a, n: Prediction(s, a[..., 0]), 1, CEM()).plan(ORIGIN), "reward .* one column"),
+    ],
+)
+def test_a_mistake_is_named(mistake, message):
+    with pytest.raises(SettingError, match=message):
+        mistake()

@@ -75,6 +75,9 @@ class ModelBased(Replaying):
         shared |= {"total_steps": total_steps, "action_repeat": action_repeat, "episode_window": episode_window}
         budget = None if constraint is None else HorizonBudget(constraint, update.penalizes_uncertainty)
         super().__init__(env, budget, replay=replay, **shared)
+        if update.safe and budget is None:
+            safe = names_where(family="model-based", constraints="several")
+            raise SettingError(f"{type(self).__name__} keeps no limit, so {type(update).__name__} needs one of {safe}.")
         if self.encoder is not None:
             raise SettingError(f"{type(self).__name__} plans on the observation itself, so it takes no encoder.")
         if dynamics is None and search.particles % ensemble.elites:
@@ -121,11 +124,11 @@ class ModelBased(Replaying):
         if not observations.continuous:
             raise SettingError(
                 f"{type(self).__name__} predicts observations, so it needs Boxes of numbers, with no image, discrete "
-                f"or privileged part; this is {observations.space}. These take it: {names_where(family='off-policy')}."
+                f"or privileged part; this is {observations.space}. Use a model-free algorithm, such as SACLag or PPOLag."
             )
         design = dataclasses.replace(self.design, rewards=adapter.num_rewards, costs=adapter.num_costs)
         actor = PlanningActor(observations, actions, design)
-        actor.world.check(adapter.observation[0], design.search.particles)
+        actor.check(adapter.observation[0])
         return Policy(observations, actions, actor, normalize=False, action_repeat=adapter.action_repeat)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -134,6 +137,10 @@ class ModelBased(Replaying):
     def _plan(self) -> tuple[Policy, int]:
         self._brief_planner()
         return super()._plan()
+
+    def _aim_changed(self) -> None:
+        if self.steps:  # After `ddp_spawn` the weights come back without the episodes that the budget follows from.
+            self._brief_planner()
 
     def _brief_planner(self) -> None:
         actor, policy, episodes = self.actor, self.policy, self.episodes
@@ -166,6 +173,12 @@ class ModelBased(Replaying):
         if steps < self.schedule.learn_from:
             return
         data, new, self._fitted = self._experience(), self.buffer.added - self._fitted, self.buffer.added
+        if not len(data.action):
+            raise SettingError(
+                f"No episode has lasted one whole action_repeat ({self.policy.action_repeat} steps), so there is "
+                "nothing to fit the model to. Lower action_repeat."
+            )
+        self.actor.world.check_finite(map_tensors(lambda each: each[-new:], data))
         generator = torch.Generator().manual_seed(derive_seed(self.seed, "dynamics", processes.rank(), steps))
         if isinstance(dynamics, GaussianEnsemble):
             _, rewards, costs = dynamics.sizes
@@ -178,7 +191,7 @@ class ModelBased(Replaying):
         assert self.buffer is not None
         policy, like = self.policy, self.actor.budget
         data = self.buffer.experience(len(self.reward_weights), policy.action_repeat)
-        data = data._replace(action=policy.action_codec.to_env(data.action).flatten(1))
+        data = data._replace(action=policy.action_codec.to_env(data.action).view_as(data.action))
         return map_tensors(lambda each: each.to(like if each.is_floating_point() else like.device), data)
 
     def _process_state(self) -> dict[str, Any]:
@@ -187,6 +200,8 @@ class ModelBased(Replaying):
     def _load_process_state(self, state: dict[str, Any]) -> None:
         super()._load_process_state(state)
         self._fitted = state["fitted"]
+        if self._paused and self._paused["controller"]["memory"].shape[1] != self.actor.state_size:
+            self._paused = None  # Its plans have another horizon.
 
 
 def _function(name: str, given: Any) -> Callable[..., Any]:
