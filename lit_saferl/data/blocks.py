@@ -34,8 +34,9 @@ class Schedule:
         """A `warm` policy acts from the start, and is left alone until the critics have had time to learn."""
         warmup = min(total_steps // 20, MOST_WARMUP) if settings.warmup_steps is None else settings.warmup_steps
         if (2 * warmup if warm else warmup) >= total_steps:
+            twice = ", twice over after a warm start" if warm else ""
             raise SettingError(
-                f"replay.warmup_steps ({warmup:,}{', twice over after a warm start' * warm}) leaves none of total_steps ({total_steps:,}) to learn in. "
+                f"replay.warmup_steps ({warmup:,}{twice}) leaves none of total_steps ({total_steps:,}) to learn in. "
                 "Lower the first or raise the second."
             )
         return cls(warmup, 0, warmup, 2 * warmup) if warm else cls(warmup, warmup, warmup, warmup)

@@ -124,7 +124,7 @@ class ModelBased(Replaying):
         if not observations.continuous:
             raise SettingError(
                 f"{type(self).__name__} predicts observations, so it needs Boxes of numbers, with no image, discrete "
-                f"or privileged part; this is {observations.space}. Use a model-free algorithm, such as SACLag or PPOLag."
+                f"or privileged part; this is {observations.space}. SACLag and PPOLag take it."
             )
         design = dataclasses.replace(self.design, rewards=adapter.num_rewards, costs=adapter.num_costs)
         actor = PlanningActor(observations, actions, design)
