@@ -32,8 +32,7 @@ CASES: dict[str, tuple[str, dict[str, Any], dict[str, Any]]] = {
 def time_ours(name: str, bfloat16: bool, seconds: float, **changes: int) -> dict[str, float]:
     # Imported only once the process is pinned.
     import torch
-    from measuring.arithmetic import Sgemm
-    from torch.utils.flop_counter import FlopCounterMode
+    from measuring.arithmetic import Sgemm, flop_counter
 
     import lit_saferl
 
@@ -44,8 +43,7 @@ def time_ours(name: str, bfloat16: bool, seconds: float, **changes: int) -> dict
         sitting.CHEETAH, search=search, ensemble=ensemble, **settings
     ).actor.planner
     state, sgemm = torch.randn(1, 17), Sgemm()
-    fused = {torch.ops.mkldnn._linear_pointwise: lambda rows, weight, *_, **__: 2 * rows[0] * weight[0] * weight[1]}
-    with FlopCounterMode(display=False, custom_mapping=fused) as counter:
+    with flop_counter() as counter:
         planner.plan(state)
     spent, plans = 0.0, 0
     while spent < seconds:

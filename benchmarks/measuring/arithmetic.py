@@ -3,12 +3,19 @@
 import time
 
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 SIDE = 1024
 
 
+def flop_counter() -> FlopCounterMode:
+    """Torch's own, taught the products that go straight to oneDNN."""
+    fused = {torch.ops.mkldnn._linear_pointwise: lambda rows, weight, *_, **__: 2 * rows[0] * weight[0] * weight[1]}
+    return FlopCounterMode(display=False, custom_mapping=fused)
+
+
 class Sgemm:
-    """Large square products, which BLAS does as fast as it does any."""
+    """Large square products, which torch's BLAS does as fast as it does any."""
 
     def __init__(self) -> None:
         self.left, self.right, self.out = torch.randn(3, SIDE, SIDE, generator=torch.Generator().manual_seed(0))

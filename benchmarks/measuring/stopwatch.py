@@ -4,10 +4,9 @@ import time
 from typing import Any
 
 import lightning
-from torch.utils.flop_counter import FlopCounterMode
 
 from lit_saferl.batches import Rollout
-from measuring.arithmetic import Sgemm
+from measuring.arithmetic import Sgemm, flop_counter
 from measuring.fits import Instrument
 from measuring.physics import Replay
 
@@ -28,7 +27,7 @@ class Stopwatch(Instrument):
     def __init__(self, share: float, physics: bool, sgemm: bool) -> None:
         self.share, self.physics = share, physics
         self._sgemm = Sgemm() if sgemm else None
-        self._counter = FlopCounterMode(display=False)
+        self._counter = flop_counter()
         self._replay: Replay | None = None
         self._first: tuple[int, float] | None = None
         self._evaluations: list[int] = []

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from lit_saferl.nets.inference import infer
 from lit_saferl.nets.mlp import ACTIVATIONS, MLP, Network
+from lit_saferl.nets.products import stacked_linear
 
 
 class Stack(nn.Module):
@@ -30,7 +31,7 @@ class Stack(nn.Module):
         """(members, rows, inputs) to (members, rows, outputs). Given fewer members, it runs the last ones."""
         *hidden, (weight, bias) = self._last(values.shape[0])
         for inner_weight, inner_bias in hidden:
-            values = self.activation(torch.baddbmm(inner_bias, values, inner_weight))
+            values = self.activation(stacked_linear(values, inner_weight, inner_bias))
         if weight.shape[-1] == 1:  # BLAS is five times slower than this at a product with one column.
             outputs = (values * weight.mT).sum(-1, keepdim=True) + bias
         else:

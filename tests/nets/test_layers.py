@@ -8,6 +8,7 @@ from torch.testing import assert_close
 from lit_saferl.nets.encoder import Encoder
 from lit_saferl.nets.memory import Memory, Recurrent
 from lit_saferl.nets.mlp import MLP, Network
+from lit_saferl.nets.products import stacked_linear
 from lit_saferl.spaces import ObservationCodec
 
 
@@ -70,3 +71,13 @@ def test_a_view_keeps_its_own_columns_and_the_extra_features():
     row = tensor([[*codec.flatten({"policy": [1.0], "critic": [2.0, 3.0]}).tolist(), 8, 9]])
     assert Encoder(codec.actor_view, 2, None)(row).tolist() == [[1, 8, 9]]
     assert Encoder(codec.critic_view, 2, None)(row).tolist() == [[2, 3, 8, 9]]
+
+
+def test_a_large_stacked_layer_and_its_gradients_are_torchs_own():
+    generator = torch.Generator().manual_seed(0)
+    shapes = (2, 200, 256), (2, 256, 180), (2, 1, 180), (2, 200, 180)
+    values, weight, bias, upstream = (torch.randn(shape, generator=generator).requires_grad_() for shape in shapes)
+    ours, theirs = stacked_linear(values, weight, bias), torch.baddbmm(bias, values, weight)
+    assert not torch.backends.mkldnn.is_available() or "ByMember" in ours.grad_fn.name()
+    results = [(each, *torch.autograd.grad(each, (values, weight, bias), upstream)) for each in (ours, theirs)]
+    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)

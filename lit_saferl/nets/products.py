@@ -1,0 +1,46 @@
+"""One layer of a stack of networks, with its gradient."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+LARGE = 2**23
+"""From so many multiplications a member, oneDNN's speed repays a call for each, and the copies between them."""
+
+
+def stacked_linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """(members, rows, inputs) @ (members, inputs, outputs) + (members, 1, outputs)."""
+    if (
+        values.shape[1] * weight.shape[1] * weight.shape[2] >= LARGE
+        and values.is_cpu
+        and values.dtype == torch.float32
+        and not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
+        and torch.backends.mkldnn.is_available()
+    ):
+        return _ByMember.apply(values, weight, bias)  # type: ignore[no-untyped-call, unused-ignore]
+    return torch.baddbmm(bias, values, weight)
+
+
+def _products(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right.mT`. Torch's own products go to MKL, which on AMD's processors reaches half of this rate."""
+    linear = torch.ops.mkldnn._linear_pointwise.default
+    return torch.stack([linear(rows, own, None, "none", [], "") for rows, own in zip(left, right, strict=True)])
+
+
+class _ByMember(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        context.save_for_backward(values, weight)
+        return _products(values, weight.mT).add_(bias)
+
+    @staticmethod
+    @once_differentiable
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (values, weight), needs = context.saved_tensors, context.needs_input_grad
+        return (
+            _products(gradient, weight) if needs[0] else None,
+            _products(values.mT, gradient.mT) if needs[1] else None,
+            gradient.sum(1, keepdim=True) if needs[2] else None,
+        )
