@@ -20,6 +20,10 @@ class CheckpointError(SafeRLError):
     """A file is not a checkpoint that this release can use."""
 
 
+class DatasetError(SafeRLError):
+    """Logged data cannot be read, or cannot be learned from."""
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest known name; empty when none is near."""
     by_lower_case = {candidate.lower(): candidate for candidate in known}

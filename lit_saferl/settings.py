@@ -53,6 +53,11 @@ def _checked(name: str, value: Any, kind: Any, bounds: Mapping[str, Any]) -> Any
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):  # Settings use unions only for `| None`.
         return None if value is None else _checked(name, value, arguments[0], bounds)
+    if origin is tuple and arguments[0] is str:
+        texts = [value] if isinstance(value, str) else value
+        if not isinstance(texts, Sequence) or not all(isinstance(text, str) for text in texts):
+            raise SettingError(f"{name} must be a list of texts, not {value!r}.")
+        return tuple(map(str, texts))
     if origin is tuple:
         if isinstance(value, str):
             raise SettingError(f"{name} must be a list of numbers, such as [64,64], not {value!r}.")

@@ -1,0 +1,68 @@
+"""Logged episodes, as offline learners see them."""
+
+import dataclasses
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import Space, spaces
+from torch import Tensor
+
+TENSORS = ("observation", "action", "reward", "cost", "next_observation", "terminated", "truncated")
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Transitions on the CPU, in time order, episode after episode. `read_dataset` and `collect` make one."""
+
+    observation: Tensor
+    """(n, features) float32: raw, and flat as `ObservationCodec` lays it out."""
+    action: Tensor
+    """(n, action size) float32: flat, on the environment's own scale and inside `action_space`."""
+    reward: Tensor
+    """(n, rewards) float32."""
+    cost: Tensor
+    """(n, constraints) float32."""
+    next_observation: Tensor
+    """(n, features) float32: the true successor, before any reset."""
+    terminated: Tensor
+    """(n,) bool."""
+    truncated: Tensor
+    """(n,) bool; never set together with `terminated`. The last row has one of the two."""
+    observation_space: Space[Any]
+    action_space: spaces.Box
+    action_repeat: int = 1
+    """The raw steps that a row stands for."""
+
+    def __len__(self) -> int:
+        return len(self.observation)
+
+    def __repr__(self) -> str:
+        return f"Dataset({len(self):,} transitions in {len(self.starts):,} episodes)"
+
+    @cached_property
+    def starts(self) -> Tensor:
+        """(episodes,) int64: each episode's first row."""
+        ends = (self.terminated | self.truncated)[:-1].nonzero()[:, 0]
+        return torch.cat([ends.new_zeros(1), ends + 1])
+
+    @cached_property
+    def lengths(self) -> Tensor:
+        """(episodes,) int64, in rows."""
+        return self.starts.diff(append=torch.tensor([len(self)]))
+
+    @cached_property
+    def episode_returns(self) -> Tensor:
+        """(episodes, rewards) float64, undiscounted."""
+        return self._totals(self.reward)
+
+    @cached_property
+    def episode_costs(self) -> Tensor:
+        """(episodes, constraints) float64, undiscounted."""
+        return self._totals(self.cost)
+
+    def _totals(self, values: Tensor) -> Tensor:
+        # A column at a time, since each is first copied as float64.
+        sums = [np.add.reduceat(column, self.starts.numpy(), dtype=np.float64) for column in values.numpy().T]
+        return torch.from_numpy(np.stack(sums, axis=1))
