@@ -22,6 +22,7 @@ BRIEF = {
     "fit": "--model.max_episode_steps 24 --evaluation.max_episodes 5 --report.episodes 3",
     "test": "--report.episodes 3",
     "check": "--episodes 2",
+    "collect": "--episodes 2 --max_episode_steps 24",
 }
 
 

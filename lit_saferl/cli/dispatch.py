@@ -13,6 +13,7 @@ COMMANDS = {
     "fit": "Train a policy, or resume a run, and report on it",
     "test": "Evaluate a checkpoint against the cost limit, and optionally film it",
     "check": "Step an environment at random, and say what fits it",
+    "collect": "Run checkpoints or a random policy, and save the episodes as a dataset",
 }
 
 
@@ -41,5 +42,5 @@ def main(args: Sequence[str] | None = None) -> int:
 
 
 def _usage() -> str:
-    commands = "".join(f"  {name:<7}{summary}\n" for name, summary in COMMANDS.items())
+    commands = "".join(f"  {name:<9}{summary}\n" for name, summary in COMMANDS.items())
     return f"usage: lit-saferl COMMAND [options]\n\n{commands}\nlit-saferl COMMAND --help lists a command's options."

@@ -6,6 +6,7 @@ import numpy as np
 
 from lit_saferl.datasets.log import Log, row_blocks
 from lit_saferl.datasets.reading import Reading
+from lit_saferl.errors import DatasetError
 
 
 def end_flags(log: Log, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
@@ -15,6 +16,7 @@ def end_flags(log: Log, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     terminated, truncated, done = (arrays.get(name, never) for name in ("terminated", "truncated", "done"))
     if "episode" in arrays:
         changes = np.append(arrays["episode"][1:] != arrays["episode"][:-1], True)
+        _check_together(log, changes)
         # Beside any flag, a change of episode that is not flagged is a recording cut short.
         if arrays.keys() & {"terminated", "truncated", "done"}:
             ends = terminated | truncated | done | changes
@@ -23,6 +25,11 @@ def end_flags(log: Log, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     else:
         ends = terminated | truncated | done
         ends[-1] = True
+    if "step" in arrays and (back := (arrays["step"][1:] < arrays["step"][:-1]) & ~ends[:-1]).any():
+        raise DatasetError(
+            f"{log.name}'s step falls in {log.place(int(back.argmax()) + 1)}, though no episode has ended. "
+            "Sort the rows by episode and then by step, and flag each episode's last."
+        )
     if "next_observation" in arrays:
         ends = _with_jumps(log, ends)
     if "terminated" not in arrays:
@@ -43,6 +50,17 @@ def successors(log: Log, terminated: np.ndarray, truncated: np.ndarray) -> np.nd
             stacklevel=4,
         )
     return following
+
+
+def _check_together(log: Log, changes: np.ndarray) -> None:
+    last_rows = np.flatnonzero(changes)
+    again = np.ones(len(last_rows), bool)
+    again[np.unique(log.arrays["episode"][last_rows], return_index=True)[1]] = False
+    if again.any():
+        raise DatasetError(
+            f"{log.name} returns to an earlier episode in {log.place(int(last_rows[again.argmax() - 1]) + 1)}. "
+            "Sort the rows by episode and then by time, and give each episode a name of its own."
+        )
 
 
 def _terminations(log: Log, done: np.ndarray, ends: np.ndarray, reading: Reading) -> np.ndarray:

@@ -8,16 +8,26 @@ from typing import Any
 from gymnasium import Space
 
 from lit_saferl.datasets.arrays import read_mapping
+from lit_saferl.datasets.csv_log import read_csv
 from lit_saferl.datasets.dataset import TENSORS, Dataset
 from lit_saferl.datasets.fitting import checked_box
+from lit_saferl.datasets.hdf5 import read_hdf5
 from lit_saferl.datasets.log import Log
+from lit_saferl.datasets.minari_folder import folder_of_id, read_minari
 from lit_saferl.datasets.npz import read_npz
 from lit_saferl.datasets.reading import Reading
 from lit_saferl.datasets.validation import check_limit, validated
 from lit_saferl.errors import DatasetError, SettingError
 from lit_saferl.settings import checked_numbers
 
-_READERS = {".npz": read_npz}
+_READERS = {
+    ".npz": read_npz,
+    ".hdf5": read_hdf5,
+    ".h5": read_hdf5,
+    ".csv": read_csv,
+    ".tsv": read_csv,
+    ".txt": read_csv,
+}
 
 
 def read_dataset(
@@ -77,6 +87,8 @@ def _read_named(name: str, reading: Reading) -> Log:
     path = Path(name).expanduser()
     reader = _READERS.get(path.suffix.lower())
     if not path.is_file():
+        if name and (folder := path if path.is_dir() else folder_of_id(name)):
+            return read_minari(folder, reading)
         raise DatasetError(f"There is no file {path}. Check the path, or make one with lit-saferl collect.")
     if reader is None:
         raise DatasetError(f"Cannot tell the format of {path}. Save it as one of {', '.join(_READERS)}.")

@@ -1,0 +1,109 @@
+"""Which columns of a CSV log hold which field."""
+
+import re
+from collections.abc import Sequence
+
+from lit_saferl.datasets.log import ENDINGS, check_fields
+from lit_saferl.datasets.reading import NAMES, Reading
+from lit_saferl.errors import DatasetError, SettingError, did_you_mean
+
+_VECTORS = ("observation", "action", "next_observation")
+
+
+def plain(name: str) -> str:
+    """A column's name without what people and spreadsheets vary: `Next Obs[0]` is `next_obs_0`."""
+    return re.sub(r"[\s_.\-/\[\]()]+", "_", name.casefold()).strip("_")
+
+
+def resemblance(header: Sequence[str], reading: Reading) -> int:
+    """How many fields these names seem to hold, by which the header is told from a title."""
+    names, named = [plain(cell) for cell in header], reading.named()
+    return sum(
+        any(_matches(names, pattern) for pattern in named[field]) if field in named else bool(_usual(names, field))
+        for field in NAMES
+    )
+
+
+def find_columns(name: str, header: Sequence[str], reading: Reading) -> dict[str, list[int]]:
+    """Each field's columns, in the order of its components."""
+    names = [plain(cell) for cell in header]
+    found = {
+        field: [column for pattern in patterns for column in _stated(name, header, names, pattern)]
+        for field, patterns in reading.named().items()
+    }
+    stated = set(found)
+    if "observation" in stated and "next_observation" not in stated:
+        wanted = [f"next_{names[column]}" for column in found["observation"]]
+        if any(each in names for each in wanted):
+            found["next_observation"] = [column for each in wanted for column in _stated(name, header, names, each)]
+    taken = {column for columns in found.values() for column in columns}
+    free = ["" if column in taken else each for column, each in enumerate(names)]
+    for field in NAMES:
+        if field not in found and (usual := _usual(free, field)):
+            found[field] = _ordered(name, header, field, usual)
+    check_fields(name, found, [cell.strip() for cell in header if cell.strip()])
+    for field, columns in found.items():
+        if twice := [column for column in columns if names.count(names[column]) > 1]:
+            raise DatasetError(f"{name} has two columns called {header[twice[0]]!r}. Rename or remove one.")
+        if field in ENDINGS and len(columns) > 1:
+            raise _unclear(name, header, field, columns)
+    if "next_observation" in found and not stated & {"observation", "next_observation"}:
+        found["next_observation"] = _paired(name, free, found["observation"])
+    if steps := [column for column, each in enumerate(free) if each in ("step", "timestep")]:
+        found["step"] = steps[:1]
+    return found
+
+
+def _matches(names: Sequence[str], pattern: str) -> list[int]:
+    expression = re.compile(".*".join(map(re.escape, re.split(r"\*+", plain(pattern)))))
+    return [column for column, name in enumerate(names) if name and expression.fullmatch(name)]
+
+
+def _stated(name: str, header: Sequence[str], names: Sequence[str], pattern: str) -> list[int]:
+    if not (columns := _matches(names, pattern)):
+        raise SettingError(
+            f"{name} has no column {pattern!r}, which reading.columns needs.{did_you_mean(pattern, header)}"
+        )
+    return columns
+
+
+def _usual(names: Sequence[str], field: str) -> dict[int, tuple[str, str]]:
+    """The columns under one of the field's usual names, with that name and what follows it."""
+    # `obs_speed` is surely part of the observation, but `cost_limit` is not a cost.
+    suffix = r"\d*|(?<=_).+" if field in _VECTORS else "" if field in ENDINGS else r"\d*"
+    expression = re.compile(f"({'|'.join(NAMES[field])})_?({suffix})")
+    return {column: (hit[1], hit[2]) for column, name in enumerate(names) if (hit := expression.fullmatch(name))}
+
+
+def _ordered(name: str, header: Sequence[str], field: str, usual: dict[int, tuple[str, str]]) -> list[int]:
+    kinds = {(stem, bool(rest), rest.isdecimal()) for stem, rest in usual.values()}
+    if len(kinds) > 1 or any("next" in rest.split("_") for _, rest in usual.values()):
+        raise _unclear(name, header, field, list(usual))
+    if not all(rest.isdecimal() for _, rest in usual.values()):
+        return list(usual)
+    columns = sorted(usual, key=lambda column: int(usual[column][1]))
+    numbers = [int(usual[column][1]) for column in columns]
+    if numbers[0] > 1 or numbers[-1] - numbers[0] + 1 != len(set(numbers)):
+        raise DatasetError(
+            f"{name}'s {field} columns are numbered {', '.join(map(str, numbers))}, so some are missing. "
+            f"Add them, or name those to use with reading.columns, as [{field}=NAME,{field}=NAME]."
+        )
+    return columns
+
+
+def _paired(name: str, names: Sequence[str], observation: list[int]) -> list[int]:
+    """The next observation's columns, in the order of the observation's."""
+    own, usual = _usual(names, "observation"), _usual(names, "next_observation")
+    following = {rest: column for column, (_, rest) in usual.items()}
+    if unpaired := [names[each] for each in observation if own[each][1] not in following]:
+        raise DatasetError(f"{name} has next_observation columns, but none for {unpaired[0]}. Add it.")
+    if len(usual) != len(observation):
+        raise DatasetError(f"{name} has more next_observation columns than observation columns. Give both the same.")
+    return [following[own[column][1]] for column in observation]
+
+
+def _unclear(name: str, header: Sequence[str], field: str, columns: list[int]) -> DatasetError:
+    return DatasetError(
+        f"{name}'s {field} could be in the columns {', '.join(repr(header[each]) for each in columns[:20])}. "
+        f"Name those to use with reading.columns, as [{field}=NAME]."
+    )

@@ -1,0 +1,112 @@
+"""CSV logs: from cells to numbers."""
+
+import itertools
+import re
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from lit_saferl.datasets.csv_table import Table
+from lit_saferl.datasets.log import ENDINGS, FLAGS, Log, check_room
+from lit_saferl.datasets.reading import Reading
+from lit_saferl.errors import DatasetError
+
+BLOCK_CELLS = 2**15
+_WORDS = {"true": True, "false": False, "yes": True, "no": False}
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL = re.compile(r"[-+]?\d*([.,])\d*([eE][-+]?\d+)?")
+_SWAP_MARKS = str.maketrans(",.", ".,")
+
+
+def read_csv(path: Path, reading: Reading) -> Log:
+    table = Table(path, reading)
+    most, fields = table.most_rows(), table.fields
+    check_room(str(path), most * 4 * (sum(map(len, fields.values())) + len(fields["observation"])))
+    decimal = _decimal_mark(table) if reading.decimal == "auto" else reading.decimal
+    kinds = {field: bool if field in FLAGS else np.int32 if field == "episode" else np.float32 for field in fields}
+    arrays = {field: np.empty((most, len(columns)), kinds[field]) for field, columns in fields.items()}
+    parsers = {field: _parser(field, decimal) for field in fields}
+    lines, count, rows = np.empty(most, np.uint32), 0, table.rows()
+    while block := list(itertools.islice(rows, min(most - count, BLOCK_CELLS // len(table.header) + 1))):
+        span = slice(count, count := count + len(block))
+        lines[span] = [line for line, _ in block]
+        for field, columns in fields.items():
+            for index, column in enumerate(columns):
+                with np.errstate(over="ignore"):  # What float32 cannot hold is named later, as not finite.
+                    arrays[field][span, index] = _parsed(table, block, column, *parsers[field])
+    if not count:
+        raise DatasetError(f"{path} has a header and no rows. Add a row for each step.")
+    unused = [name for column, name in enumerate(table.header) if name and column not in table.used]
+    if unused and "observation" not in reading.named():
+        warnings.warn(
+            f"{path} has columns that are not used: {', '.join(map(repr, unused[:20]))}. To use one, list its field's "
+            "columns in reading.columns, as [observation=NAME,observation=NAME].",
+            stacklevel=4,
+        )
+    filled = {
+        field: array[:count, 0] if field in (*ENDINGS, "step") else array[:count] for field, array in arrays.items()
+    }
+    return Log(str(path), filled, place=lambda row: f"line {lines[row]:,}")
+
+
+def _decimal_mark(table: Table) -> str:
+    """The mark in the first number that can be read only one way. Any later one with the other mark is refused."""
+    columns = [column for field, each in table.fields.items() if field != "episode" for column in each]
+    doubt = None
+    for line, cells in table.rows():
+        for cell in (cells[column] for column in columns):
+            if number := _DECIMAL.fullmatch(cell):
+                if not _THOUSANDS.fullmatch(cell) or (number[1], table.separator) == (".", ","):
+                    return "point" if number[1] == "." else "comma"
+                doubt = doubt or f"{cell!r} in line {line:,}"
+    if doubt:
+        raise DatasetError(
+            f"{table.path} has {doubt}, whose mark may be a decimal one or may separate thousands. "
+            "Set reading.decimal to point or comma."
+        )
+    return "point"
+
+
+def _parser(field: str, decimal: str) -> tuple[Callable[[str], float], str]:
+    """What reads one of the field's cells, and what such a cell must hold."""
+    episodes: dict[str, int] = {}
+
+    def with_comma(cell: str) -> float:
+        return float(cell.translate(_SWAP_MARKS))
+
+    def flag(cell: str) -> bool:
+        value = _WORDS[cell.lower()] if cell.lower() in _WORDS else float(cell.replace(",", "."))
+        if value not in (0, 1):
+            raise ValueError
+        return bool(value)
+
+    def episode(cell: str) -> int:
+        if not cell:
+            raise ValueError
+        return episodes.setdefault(cell, len(episodes))
+
+    if field == "episode":
+        return episode, "the episode's name or number in every row"
+    if field in FLAGS:
+        return flag, "0, 1, true or false"
+    number: Callable[[str], float] = float if decimal == "point" else with_comma
+    return number, f"a plain number with a decimal {decimal}, and no unit or thousands separator"
+
+
+def _parsed(
+    table: Table, block: list[tuple[int, list[str]]], column: int, parse: Callable[[str], float], wanted: str
+) -> list[float]:
+    values: list[float] = []
+    try:
+        for _, cells in block:
+            values.append(parse(cells[column]))
+    except ValueError:
+        line, cells = block[len(values)]
+        found = repr(cells[column][:40]) if cells[column] else "empty"
+        raise DatasetError(
+            f"{table.path}'s {table.header[column]} is {found} in line {line:,}. "
+            f"Write {wanted}, or remove the line if it is no step."
+        ) from None
+    return values

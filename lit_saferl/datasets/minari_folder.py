@@ -1,0 +1,111 @@
+"""Minari datasets on this machine, with the cost in their infos."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lit_saferl.datasets.fitting import checked_box
+from lit_saferl.datasets.log import Log, check_room
+from lit_saferl.datasets.reading import Reading
+from lit_saferl.errors import DatasetError, EnvError
+from lit_saferl.spaces import ObservationCodec
+
+_ID = re.compile(r"([\w-]+/)*[\w-]+-v\d+")
+
+
+def folder_of_id(name: str) -> Path | None:
+    """Where Minari keeps the dataset of this id; None if it is no id."""
+    if not _ID.fullmatch(name):
+        return None
+    folder = Path(os.environ.get("MINARI_DATASETS_PATH", Path.home() / ".minari" / "datasets")) / name
+    if not folder.is_dir():
+        raise DatasetError(
+            f"There is no file {name}, and no Minari dataset at {folder}. Check the name, or: minari download {name}"
+        )
+    return folder
+
+
+def read_minari(folder: Path, reading: Reading) -> Log:
+    data = folder / "data" if (folder / "data").is_dir() else folder
+    if not (data / "metadata.json").is_file():
+        raise DatasetError(f"{folder} is a folder, and not a Minari dataset's. Name the file that holds the data.")
+    try:
+        from minari.dataset.minari_storage import MinariStorage
+
+        # Minari would otherwise import and run the environment that the file names.
+        if not {"observation_space", "action_space"} <= MinariStorage.read_raw_metadata(data).keys():
+            raise DatasetError(f"{folder} does not state its spaces. Save it again with a recent Minari.")
+        return _read(str(folder), MinariStorage.read(data), reading.named().get("cost", ["cost"]))
+    except ImportError as error:
+        raise DatasetError(f"Reading {folder} needs Minari: pip install 'lit-saferl[minari]'. {error}") from error
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, AssertionError, EnvError) as error:
+        raise DatasetError(
+            f"Cannot read the Minari dataset {folder} ({error!r}). Download or save it again."
+        ) from error
+
+
+def _read(name: str, storage: Any, cost_keys: list[str]) -> Log:
+    codec, box = ObservationCodec(storage.observation_space), checked_box(storage.action_space)
+    total = int(storage.total_steps)
+    if total < 1:
+        raise DatasetError(f"{name} has no steps. Record some episodes first.")
+    check_room(name, total * (4 * (2 * codec.size + box.low.size + 1 + len(cost_keys)) + 2))
+    arrays: dict[str, np.ndarray] = {}
+    starts, stop = [], 0
+    for index, episode in enumerate(storage.get_episodes(range(storage.total_episodes))):
+        fields = _fields(f"{name}'s episode {index}", episode, codec, cost_keys)
+        starts.append(stop)
+        if (stop := stop + len(fields["reward"])) > total:
+            break
+        for field, values in fields.items():
+            if index == 0:
+                arrays[field] = np.empty((total, *values.shape[1:]), values.dtype)
+            if values.shape != (expected := arrays[field][starts[-1] : stop].shape):
+                raise DatasetError(
+                    f"{name}'s episode {index} has {field} of shape {values.shape}, not {expected}. Give every field "
+                    "one row for each step, and observations one more."
+                )
+            arrays[field][starts[-1] : stop] = values
+    if stop != total:
+        raise DatasetError(f"{name}'s episodes do not add up to the {total:,} steps that it states. Save it again.")
+
+    def place(row: int) -> str:
+        index = int(np.searchsorted(starts, row, side="right")) - 1
+        return f"step {row - starts[index]:,} of episode {index:,}"
+
+    return Log(name, arrays, storage.observation_space, box, place=place)
+
+
+def _fields(subject: str, episode: Any, codec: ObservationCodec, cost_keys: list[str]) -> dict[str, np.ndarray]:
+    observations, steps = codec.flatten_batch(episode["observations"]), len(episode["rewards"])
+    truncated = np.array(episode["truncations"], bool)
+    truncated[-1:] = True  # Also where the recording stopped short. A termination overrules it.
+    return {
+        "reward": np.asarray(episode["rewards"], np.float32),
+        "observation": observations[:-1],
+        "next_observation": observations[1:],
+        "action": np.asarray(episode["actions"], np.float32),
+        "cost": np.column_stack([_cost(subject, episode["infos"], key, steps) for key in cost_keys]),
+        "terminated": np.asarray(episode["terminations"], bool),
+        "truncated": truncated,
+    }
+
+
+def _cost(subject: str, infos: Any, key: str, steps: int) -> np.ndarray:
+    values = infos
+    for part in key.split("/"):
+        if not isinstance(values, Mapping) or part not in values:
+            raise DatasetError(
+                f"{subject} has no {key!r} in its infos, which hold: {', '.join(infos or ()) or 'nothing'}. Record "
+                "with record_infos=True, or name the entry with reading.columns, as [cost=NAME]."
+            )
+        values = values[part]
+    cost = np.atleast_1d(np.asarray(values, np.float32))
+    if len(cost) not in (steps, steps + 1):
+        raise DatasetError(f"{subject} has {len(cost):,} values of {key} for {steps:,} steps. Give one for each.")
+    # Minari's collector puts the info of `reset` first.
+    return cost[len(cost) - steps :]
