@@ -1,6 +1,7 @@
 """Which columns of a CSV log hold which field."""
 
 import re
+import warnings
 from collections.abc import Sequence
 
 from lit_saferl.datasets.log import ENDINGS, check_fields
@@ -80,6 +81,12 @@ def _ordered(name: str, header: Sequence[str], field: str, usual: dict[int, tupl
     if len(kinds) > 1 or any("next" in rest.split("_") for _, rest in usual.values()):
         raise _unclear(name, header, field, list(usual))
     if not all(rest.isdecimal() for _, rest in usual.values()):
+        if len(usual) > 1 and field != "next_observation":
+            warnings.warn(
+                f"{name}'s {field} is read in the file's order: {', '.join(header[each] for each in usual)}. "
+                "The policy will use the same. To set the order, number the columns or list them in reading.columns.",
+                stacklevel=7,
+            )
         return list(usual)
     columns = sorted(usual, key=lambda column: int(usual[column][1]))
     numbers = [int(usual[column][1]) for column in columns]

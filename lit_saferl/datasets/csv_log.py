@@ -1,9 +1,10 @@
 """CSV logs: from cells to numbers."""
 
+import functools
 import itertools
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ from lit_saferl.datasets.log import ENDINGS, FLAGS, Log, check_room
 from lit_saferl.datasets.reading import Reading
 from lit_saferl.errors import DatasetError
 
-BLOCK_CELLS = 2**15
+BLOCK_CELLS = 2**13
 _WORDS = {"true": True, "false": False, "yes": True, "no": False}
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _DECIMAL = re.compile(r"[-+]?\d*([.,])\d*([eE][-+]?\d+)?")
@@ -31,11 +32,13 @@ def read_csv(path: Path, reading: Reading) -> Log:
     lines, count, rows = np.empty(most, np.uint32), 0, table.rows()
     while block := list(itertools.islice(rows, min(most - count, BLOCK_CELLS // len(table.header) + 1))):
         span = slice(count, count := count + len(block))
-        lines[span] = [line for line, _ in block]
-        for field, columns in fields.items():
-            for index, column in enumerate(columns):
-                with np.errstate(over="ignore"):  # What float32 cannot hold is named later, as not finite.
-                    arrays[field][span, index] = _parsed(table, block, column, *parsers[field])
+        lines[span], cells = zip(*block, strict=True)
+        by_column = list(zip(*cells, strict=False))
+        with np.errstate(over="ignore"):  # What float32 cannot hold is named later, as not finite.
+            for field, columns in fields.items():
+                for index, column in enumerate(columns):
+                    subject = f"{path}'s {table.header[column]}"
+                    arrays[field][span, index] = _parsed(subject, by_column[column], lines[span], *parsers[field])
     if not count:
         raise DatasetError(f"{path} has a header and no rows. Add a row for each step.")
     unused = [name for column, name in enumerate(table.header) if name and column not in table.used]
@@ -56,7 +59,7 @@ def _decimal_mark(table: Table) -> str:
     columns = [column for field, each in table.fields.items() if field != "episode" for column in each]
     doubt = None
     for line, cells in table.rows():
-        for cell in (cells[column] for column in columns):
+        for cell in (cells[column].strip() for column in columns):
             if number := _DECIMAL.fullmatch(cell):
                 if not _THOUSANDS.fullmatch(cell) or (number[1], table.separator) == (".", ","):
                     return "point" if number[1] == "." else "comma"
@@ -76,16 +79,18 @@ def _parser(field: str, decimal: str) -> tuple[Callable[[str], float], str]:
     def with_comma(cell: str) -> float:
         return float(cell.translate(_SWAP_MARKS))
 
+    @functools.lru_cache
     def flag(cell: str) -> bool:
-        value = _WORDS[cell.lower()] if cell.lower() in _WORDS else float(cell.replace(",", "."))
+        word = cell.strip().lower()
+        value = _WORDS[word] if word in _WORDS else float(cell.replace(",", "."))
         if value not in (0, 1):
             raise ValueError
         return bool(value)
 
     def episode(cell: str) -> int:
-        if not cell:
+        if not (name := cell.strip()):
             raise ValueError
-        return episodes.setdefault(cell, len(episodes))
+        return episodes.setdefault(name, len(episodes))
 
     if field == "episode":
         return episode, "the episode's name or number in every row"
@@ -96,17 +101,14 @@ def _parser(field: str, decimal: str) -> tuple[Callable[[str], float], str]:
 
 
 def _parsed(
-    table: Table, block: list[tuple[int, list[str]]], column: int, parse: Callable[[str], float], wanted: str
-) -> list[float]:
-    values: list[float] = []
+    subject: str, cells: Sequence[str], lines: np.ndarray, parse: Callable[[str], float], wanted: str
+) -> np.ndarray:
+    unread = iter(cells)
     try:
-        for _, cells in block:
-            values.append(parse(cells[column]))
+        return np.fromiter(map(parse, unread), np.float64, len(cells))
     except ValueError:
-        line, cells = block[len(values)]
-        found = repr(cells[column][:40]) if cells[column] else "empty"
+        row = len(cells) - len(list(unread)) - 1
+        found = repr(cell[:40]) if (cell := cells[row].strip()) else "empty"
         raise DatasetError(
-            f"{table.path}'s {table.header[column]} is {found} in line {line:,}. "
-            f"Write {wanted}, or remove the line if it is no step."
+            f"{subject} is {found} in line {lines[row]:,}. Write {wanted}, or remove the line if it is no step."
         ) from None
-    return values

@@ -42,7 +42,9 @@ class Table:
                 )
 
     def most_rows(self) -> int:
-        return sum(1 for line in self._lines() if not line.isspace())
+        with self.path.open("rb") as file:
+            chunks = iter(lambda: file.read(MAX_LINE), b"")
+            return sum(each.count(b"\n") + each.count(b"\r") - each.count(b"\r\n") for each in chunks)
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells. Empty rows and repeats of the header are left out."""
@@ -51,14 +53,18 @@ class Table:
         named = max(column for column, name in enumerate(self.header) if name) + 1
         # Where the last column is a note, an empty cell too many or too few may hide a shift of the others.
         exact = named - 1 not in self.used
-        line = self._titles + 1
+        line, width, first = self._titles + 1, len(self.header), self.used[0]
+        suspect = ("", self.header[first])
         try:
             for row in reader:
                 line = self._titles + 1 + reader.line_num
+                if len(row) == named == width and row[first].strip() not in suspect:
+                    yield line, row
+                    continue
                 cells = list(map(str.strip, row))
                 if not any(cells) or cells == self.header:
                     continue
-                if len(cells) < named or any(cells[named:]) or (exact and len(cells) != len(self.header)):
+                if len(cells) < named or any(cells[named:]) or (exact and len(cells) != width):
                     raise DatasetError(
                         f"{self.path} has {len(cells)} cell(s) in line {line:,}, but its header names {named}. Give "
                         f"each row one cell for each column, and quote any cell that holds {self.separator!r}."

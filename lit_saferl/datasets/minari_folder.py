@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from lit_saferl.datasets.reading import Reading
 from lit_saferl.errors import DatasetError, EnvError
 from lit_saferl.spaces import ObservationCodec
 
+EPISODES_AT_ONCE = 16
 _ID = re.compile(r"([\w-]+/)*[\w-]+-v\d+")
 
 
@@ -56,7 +57,7 @@ def _read(name: str, storage: Any, cost_keys: list[str]) -> Log:
     check_room(name, total * (4 * (2 * codec.size + box.low.size + 1 + len(cost_keys)) + 2))
     arrays: dict[str, np.ndarray] = {}
     starts, stop = [], 0
-    for index, episode in enumerate(storage.get_episodes(range(storage.total_episodes))):
+    for index, episode in enumerate(_episodes(storage)):
         fields = _fields(f"{name}'s episode {index}", episode, codec, cost_keys)
         starts.append(stop)
         if (stop := stop + len(fields["reward"])) > total:
@@ -78,6 +79,13 @@ def _read(name: str, storage: Any, cost_keys: list[str]) -> Log:
         return f"step {row - starts[index]:,} of episode {index:,}"
 
     return Log(name, arrays, storage.observation_space, box, place=place)
+
+
+def _episodes(storage: Any) -> Iterator[Any]:
+    # HDF5 caches tens of kilobytes for each episode until the file is closed, which each call does.
+    count = storage.total_episodes
+    for first in range(0, count, EPISODES_AT_ONCE):
+        yield from storage.get_episodes(range(first, min(first + EPISODES_AT_ONCE, count)))
 
 
 def _fields(subject: str, episode: Any, codec: ObservationCodec, cost_keys: list[str]) -> dict[str, np.ndarray]:

@@ -1,0 +1,119 @@
+import re
+
+import pytest
+
+from lit_saferl.datasets import Reading, read_dataset
+from lit_saferl.errors import DatasetError, SafeRLError
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+LOG = """obs_0,obs_1,action,reward,cost,next_obs_0,next_obs_1,terminated,truncated
+0,0.5,0,1,0,1,1.5,0,0
+1,1.5,4,2,1,2,9,1,0
+10,-0.25,1,3,1,11,2,0,0
+11,2,2,4,1,12,3,0,0
+12,3,3,5,0.5,13,8,0,1
+20,4,0.5,6,0,21,5,0,0
+21,5,1.5,7,2,22,1234.5,0,0
+22,1234.5,2.5,8.5,2,23,7,0,1
+"""
+HEADER, *ROWS = LOG.splitlines(keepends=True)
+GERMAN = LOG.replace(",", ";").replace(".", ",")
+
+
+def with_column(name, cells, log=LOG):
+    return "".join(f"{line},{cell}\n" for line, cell in zip(log.splitlines(), [name, *cells], strict=True))
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.setattr("lit_saferl.datasets.csv_log.BLOCK_CELLS", 20)
+
+    def read(text, **reading):
+        (tmp_path / "log.csv").write_bytes(text.encode() if isinstance(text, str) else text)
+        return read_dataset(tmp_path / "log.csv", Reading(**reading))
+
+    return read
+
+
+SAVED = {
+    "plain": LOG,
+    "semicolons and decimal commas": GERMAN,
+    "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', LOG),
+    "tabs": LOG.replace(",", "\t"),
+    "byte order mark": "\ufeff" + LOG,
+    "windows": LOG.replace("\n", "\r\n"),
+    "old mac": LOG.replace("\n", "\r"),
+    "case and spaces": LOG.title().replace("_", " ").replace(",", " , "),
+    "empty rows": LOG.replace("\n", "\n\n,,,,,,,,\n"),
+    "title": 'sep=;\nPump 3: "cost, reward;;;\n2024\n\n' + GERMAN,
+    "empty columns": LOG.replace("\n", ",,\n"),
+    "words for flags": LOG.replace(",0,1\n", ",FALSE,TRUE\n"),
+    "columns reversed": "\n".join(",".join(line.split(",")[::-1]) for line in LOG.splitlines()),
+    "logs joined": "".join([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
+    "steps": with_column("Step", "01012012"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_log_reads_the_same_however_it_was_saved(read, same, form):
+    same(read(SAVED[form]))
+
+
+REFUSED = {
+    "is empty": "\n\n",
+    "header and no rows": HEADER,
+    "has no observation": "".join(ROWS),
+    "has no cost": LOG.replace("cost", "cost_limit"),
+    "Save it as CSV UTF-8": LOG.encode("utf-16"),
+    "lines of under": "x" * 2**20,
+    "10 cell.s. in line 2": LOG.replace("0,0.5,0", "0,0,5,0", 1),
+    "11 cell.s. in line 2": with_column("note", [""] * 8).replace("0,0.5,0", "0,0,5,0", 1),
+    "8 cell.s. in line 9": LOG[:-3],
+    "reward is empty in line 5": LOG.replace("11,2,2,4", "11,2,2,"),
+    "reward is nan in line 7": "Title\n\n" + LOG.replace("11,2,2,4", "11,2,2,NaN"),
+    "'1.234' in line 8.*decimal comma": GERMAN.replace("1234,5", "1.234", 1),
+    "'1,234' in line 8.*decimal point": LOG.replace("1234.5", '"1,234"', 1),
+    "'Total' in line 10": LOG + "Total,0,0,36.5,7.5,0,0,1,2\n",
+    "truncated is '2' in line 6": LOG.replace(",0,1\n", ",0,2\n"),
+    "after line 3.*quotes": LOG.replace("10,-", '"10,-'),
+    "numbers in line 1, above its header": "".join([ROWS[0], HEADER, *ROWS[1:]]),
+    "two columns called": with_column("Cost", "0" * 8),
+    "numbered 0, 2": LOG.replace("obs_1", "obs_2"),
+    "none for obs_1": LOG.replace("next_obs_1", "other"),
+    "action could be in the columns 'action', 'action_time'": with_column("action_time", "0" * 8),
+    "step falls in line 5": with_column("step", "01102012"),
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_a_log_that_could_be_misread_is_refused(read, message):
+    with pytest.raises(DatasetError, match=message):
+        read(REFUSED[message])
+
+
+def test_a_mark_that_could_separate_thousands_needs_a_setting(read):
+    log = "obs;action;reward;cost;terminated\n1;2;1.250;0;1\n"
+    with pytest.raises(DatasetError, match=r"'1\.250' in line 2.*reading\.decimal"):
+        read(log)
+    assert read(log, decimal="point").reward.item() == read(log.replace(";", ",")).reward.item() == 1.25
+
+
+def test_columns_under_the_users_own_names(read, same):
+    log = LOG.replace("obs", "Température").replace("cost", "leak (l/s)")
+    same(read(log, columns=("observation=température *", "cost=leak (l/s)")))
+    swapped = read(log, columns=("observation=température_1", "observation=température_0", "cost=leak*"))
+    assert swapped.next_observation[0].tolist() == [1.5, 1]
+    with pytest.raises(SafeRLError, match=r"no column 'leek \(l/s\)'.*Did you mean leak"):
+        read(log, columns=("observation=temp*", "cost=leek (l/s)"))
+
+
+def test_the_order_of_unnumbered_columns_is_said(read, same):
+    log = LOG.replace("_0", "_speed").replace("_1", "_angle")
+    with pytest.warns(UserWarning, match="file's order: obs_speed, obs_angle"):
+        same(read(log))
+    same(read(log, columns=("observation=obs_speed", "observation=obs_angle")))
+
+
+def test_unused_columns_are_named(read, same):
+    with pytest.warns(UserWarning, match="not used: 'cost_limit'"):
+        same(read(with_column("cost_limit", ['"a, b\nc"'] * 8)))
