@@ -1,6 +1,6 @@
 """Time and peak memory of reading a dataset, at two sizes. Each reading has a process of its own.
 
-python benchmarks/loading.py
+python benchmarks/loading.py --formats ours csv    # The results of other formats are kept.
 """
 
 import argparse
@@ -111,6 +111,8 @@ def main() -> None:
                 results.append({"format": kind, **apart(warmed, small, path)})
             print(results[-1], flush=True)
     machine = {"architecture": platform.machine(), "cores": os.cpu_count(), "load": round(os.getloadavg()[0], 1)}
+    earlier = json.loads(options.out.read_text())["results"] if options.out.exists() else []
+    results = [each for each in earlier if each["format"] not in options.formats] + results
     options.out.write_text(json.dumps({"machine": machine, "results": results}, indent=1) + "\n")
 
 

@@ -120,7 +120,8 @@ def _saved(sources: Sequence[str], given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _spread(name: str, dataset: Dataset, episodes: slice, limits: Sequence[float]) -> str:
-    costs, rows = dataset.episode_costs[episodes].numpy(), {}
+    costs = dataset.episode_costs[episodes].numpy()
+    rows: dict[str, np.ndarray] = {}
     for label, totals in (("Return", dataset.episode_returns[episodes].numpy()), ("Cost", costs)):
         rows |= {label + f" {index}" * (totals.shape[1] > 1): column for index, column in enumerate(totals.T)}
     rows["Length"] = dataset.lengths[episodes].numpy()

@@ -81,7 +81,7 @@ def _ordered(name: str, header: Sequence[str], field: str, usual: dict[int, tupl
     if len(kinds) > 1 or any("next" in rest.split("_") for _, rest in usual.values()):
         raise _unclear(name, header, field, list(usual))
     if not all(rest.isdecimal() for _, rest in usual.values()):
-        if len(usual) > 1 and field != "next_observation":
+        if len(set(usual.values())) > 1 and field != "next_observation":
             warnings.warn(
                 f"{name}'s {field} is read in the file's order: {', '.join(header[each] for each in usual)}. "
                 "The policy will use the same. To set the order, number the columns or list them in reading.columns.",
