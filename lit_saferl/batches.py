@@ -120,6 +120,26 @@ class Block(NamedTuple):
     """(2, updates, batch size, action size), standard normal: for the targets' actions, and the actor's."""
 
 
+class Logged(NamedTuple):
+    """Rows of a dataset. All but `gamma` share the leading axes, written `...`."""
+
+    observation: Tensor
+    action: Tensor
+    terms: Tensor
+    """(..., streams): the rewards, then the costs."""
+    discount: Tensor
+    """(..., streams): 0 after termination."""
+    next_observation: Tensor
+    terminated: Tensor
+    """(...) bool."""
+    clock: Tensor
+    """(..., 1): how many decisions of its episode came before."""
+    first_observation: Tensor
+    """Of a random episode."""
+    gamma: Tensor
+    """A scalar: the reward's discount for a decision."""
+
+
 class Experience(NamedTuple):
     """The decisions that a dynamics model learns from, raw and oldest first. Each field's first axis is the row."""
 

@@ -34,6 +34,8 @@ ALGORITHMS = {
     **_entries("model_based.pets", "several", "", "CCEPETS RCEPETS CAPPETS"),
     **_entries("model_based.loop", "none", "", "LOOP"),
     **_entries("model_based.loop", "several", "", "SafeLOOP"),
+    **_entries("offline.unconstrained", "none", "", "VAEBC BCQ CRR"),
+    **_entries("offline.constrained", "several", "", "BCSafe BCQLag CCRR COptiDICE"),
 }
 
 

@@ -36,6 +36,8 @@ class Algorithm(lightning.LightningModule, ABC):
     _arguments: dict[str, Any]
     default_envs = 1
     """How many copies of the environment to make when `num_envs` is not given."""
+    step_worth = 1
+    """About how many environment steps take as long as one step of the budget."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -85,7 +87,7 @@ class Algorithm(lightning.LightningModule, ABC):
         for name in unknown:
             raise SettingError(unknown_setting(type(self), name))
         self.automatic_optimization = False
-        self.source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps, action_repeat)
+        self.source = self._open_source(env, env_kwargs, wrappers, cost_fn, max_episode_steps, action_repeat)
         self.eval_source = self.source
         if eval_env is not None and (eval_env is not env or self.source.copyable):
             self.eval_source = EnvSource(eval_env, None, wrappers, cost_fn, max_episode_steps, action_repeat)
@@ -140,7 +142,14 @@ class Algorithm(lightning.LightningModule, ABC):
         """Sentences about this run that its report should carry."""
         return []
 
+    def _open_source(self, env: Any, *settings: Any) -> EnvSource:
+        return EnvSource(env, *settings)
+
     # What users and callbacks use.
+
+    @property
+    def has_environment(self) -> bool:
+        return True
 
     @property
     def policy(self) -> Policy:
@@ -296,8 +305,8 @@ class Algorithm(lightning.LightningModule, ABC):
             )
 
     def on_train_start(self) -> None:
-        assert self._adapter is not None
-        self._adapter.threads = self.simulator_threads
+        if self._adapter is not None:
+            self._adapter.threads = self.simulator_threads
 
     def record(self, metrics: Mapping[str, Tensor | float]) -> None:
         """Add to this epoch's row. A tensor with several entries gets a column each: `name/0`, `name/1`."""

@@ -64,7 +64,7 @@ class Evaluation(lightning.Callback):
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         before, self._seen = self._seen, algorithm.steps
-        if algorithm.steps > before and self._due(algorithm, before):
+        if algorithm.has_environment and algorithm.steps > before and self._due(algorithm, before):
             self._evaluate(trainer, algorithm)
 
     def _due(self, algorithm: Algorithm, before: int) -> bool:
@@ -73,10 +73,11 @@ class Evaluation(lightning.Callback):
             return True
         if self.every_steps is not None:
             return crossed(before, steps, self.every_steps)
-        return crossed(before, steps, algorithm.total_steps / TIMES) and self._spent <= MOST_SHARE * steps
+        affordable = self._spent <= MOST_SHARE * steps * algorithm.step_worth
+        return affordable and crossed(before, steps, algorithm.total_steps / TIMES)
 
     def _can_afford_more(self, algorithm: Algorithm, report: Report) -> bool:
-        total, steps = algorithm.total_steps, algorithm.steps
+        total, steps = (count * algorithm.step_worth for count in (algorithm.total_steps, algorithm.steps))
         cheap = self.max_episodes * report.lengths.mean() <= max(total / 100, FEW_STEPS)
         # The ration is kept for the second half of the run: earlier policies are nearly always overtaken.
         rationed = self._extra <= EXTRA_SHARE * (2 * steps - total)

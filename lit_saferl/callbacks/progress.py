@@ -80,9 +80,10 @@ class Progress(ProgressBar):
 
 
 def _episodes(metrics: Mapping[str, float], limits: tuple[float, ...] | None) -> str:
-    if "Metrics/EpRet" not in metrics:
-        return "no episode has ended yet"
-    costs = [number(value) for name, value in metrics.items() if name.split("/")[:2] == ["Metrics", "EpCost"]]
+    kind = "Estimated" if "Metrics/EstimatedEpRet" in metrics else ""
+    if f"Metrics/{kind}EpRet" not in metrics:
+        return "no episode has ended yet" if "Time/Rollout" in metrics else "learning from the dataset"
+    costs = [number(value) for name, value in metrics.items() if name.split("/")[:2] == ["Metrics", f"{kind}EpCost"]]
     if limits is not None:
         costs = [f"{cost} / {limit:g}" for cost, limit in zip(costs, limits, strict=True)]
-    return f"return {number(metrics['Metrics/EpRet'])}, cost {' and '.join(costs)}"
+    return f"{kind.lower()} return {number(metrics[f'Metrics/{kind}EpRet'])}, cost {' and '.join(costs)}".lstrip()

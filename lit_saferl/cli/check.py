@@ -102,7 +102,7 @@ def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
     several = adapter.num_costs > 1
     box = adapter.action_codec.bounded_box
     families = {"on-policy": True, "off-policy": box, "model-based": box and adapter.observation_codec.continuous}
-    fitting = {name: entry for name, entry in ALGORITHMS.items() if families[entry.family]}
+    fitting = {name: entry for name, entry in ALGORITHMS.items() if families.get(entry.family)}
     safe = [name for name, entry in fitting.items() if entry.constraints in ("several", "" if several else "one")]
     declared = f"at most {adapter.max_episode_steps:,} steps" if adapter.max_episode_steps else "no declared limit"
     lengths = report.lengths

@@ -24,6 +24,18 @@ class ActionValues(nn.Module):
         inputs = torch.cat([self.encoder.forward(features), action], -1)
         return self.stack.forward(inputs.expand(self.twins + self.costs, -1, -1)).squeeze(-1)
 
+    @torch.no_grad()
+    def of_samples(self, features: Tensor, actions: Tensor) -> Tensor:
+        """Every critic's value, (twins + costs, samples, rows), of `actions` (samples, rows, action size)."""
+        inputs = torch.cat([self.encoder.forward(features).expand(len(actions), -1, -1), actions], -1).flatten(0, 1)
+        values = self.stack.infer(inputs.expand(self.twins + self.costs, -1, -1), inputs.dtype)
+        return values.view(-1, *actions.shape[:2])
+
+    def hidden(self, features: Tensor, action: Tensor) -> Tensor:
+        """The last hidden layer of one critic for each stream, side by side; (rows, size)."""
+        inputs = torch.cat([self.encoder.forward(features), action], -1)
+        return self.stack.hidden(inputs.expand(1 + self.costs, -1, -1)).to(action).movedim(0, 1).flatten(1)
+
     def slopes(self, features: Tensor, action: Tensor, twins: int) -> tuple[Tensor, Tensor]:
         """Each stream's value, (1 + costs, rows), and its gradient in the action, (1 + costs, rows, action size).
 

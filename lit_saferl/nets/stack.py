@@ -28,14 +28,18 @@ class Stack(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         """(members, rows, inputs) to (members, rows, outputs). Given fewer members, it runs the last ones."""
-        *hidden, (weight, bias) = self._last(values.shape[0])
-        for inner_weight, inner_bias in hidden:
-            values = self.activation(torch.baddbmm(inner_bias, values, inner_weight))
+        values, (weight, bias) = self.hidden(values), self._last(values.shape[0])[-1]
         if weight.shape[-1] == 1:  # BLAS is five times slower than this at a product with one column.
             outputs = (values * weight.mT).sum(-1, keepdim=True) + bias
         else:
             outputs = torch.baddbmm(bias, values, weight)
         return outputs.float() if outputs.element_size() < 4 else outputs
+
+    def hidden(self, values: Tensor) -> Tensor:
+        """What the last layer reads, (members, rows, width)."""
+        for weight, bias in self._last(values.shape[0])[:-1]:
+            values = self.activation(torch.baddbmm(bias, values, weight))
+        return values
 
     def infer(self, values: Tensor, dtype: torch.dtype) -> Tensor:
         """As `forward`, but faster on many rows, with no gradient, and with the products in `dtype`."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from lit_saferl.batches import Inputs
 from lit_saferl.errors import EnvError
 from lit_saferl.nets.budget import Budget
+from lit_saferl.nets.generative import CloningActor
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.policy.controller import Controller
@@ -58,9 +59,9 @@ class Policy(nn.Module):
     @property
     def deterministic_by_default(self) -> bool:
         """Box policies take the mean. Discrete ones sample, since a constrained optimum is often random, and a
-        planner searches at random, as it did when its cost was measured.
+        planner searches at random, as it did when its cost was measured. A clone samples as its data did.
         """
-        return not (self.action_codec.choices or isinstance(self.actor, PlanningActor))
+        return not (self.action_codec.choices or isinstance(self.actor, PlanningActor | CloningActor))
 
     def features(self, observation: Tensor, budget: Tensor | None) -> Tensor:
         """What the networks read, from raw flat observations (..., features) and the budget's state."""

@@ -9,6 +9,7 @@ from lit_saferl.errors import CheckpointError
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.encoder import EncoderFactory
+from lit_saferl.nets.generative import BatchConstrainedActor, Bcq, CloningActor
 from lit_saferl.nets.memory import Memory
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.squashed import SquashedActor
@@ -61,6 +62,11 @@ def policy_from_plain(saved: dict[str, Any], **given: Any) -> Policy:
 def _actor_to_plain(actor: Decider) -> dict[str, Any]:
     if isinstance(actor, PlanningActor):
         return {"kind": "planning", **design_to_plain(actor.design)}
+    if isinstance(actor, CloningActor):
+        return {"kind": "cloning", "network": asdict(actor.network)}
+    if isinstance(actor, BatchConstrainedActor):
+        networks = {role: asdict(network) for role, network in actor.networks.items()}
+        return {"kind": "bcq", "networks": networks, "bcq": asdict(actor.settings), "costs": actor.critics.costs}
     assert isinstance(actor, StochasticActor | SquashedActor)
     blueprint = actor.blueprint
     kind = {"kind": "squashed", "noise": actor.noise} if isinstance(actor, SquashedActor) else {"kind": "stochastic"}
@@ -80,6 +86,13 @@ def _actor_from_plain(
         if any(given.values()):
             actor.check(torch.zeros(observations.size))
         return actor
+    if saved["kind"] == "cloning":
+        return CloningActor(observations.actor_view, actions.size, Network(**saved["network"]))
+    if saved["kind"] == "bcq":
+        networks = {role: Network(**network) for role, network in saved["networks"].items()}
+        return BatchConstrainedActor(
+            observations.actor_view, actions.size, networks, Bcq(**saved["bcq"]), saved["costs"]
+        )
     encoder = saved["encoder"] and _encoder(saved["encoder"], given.get("encoder"))
     blueprint = Blueprint(Network(**saved["network"]), Memory(**saved["memory"]), encoder, extra)
     shape = observations.actor_view, actions, blueprint

@@ -21,8 +21,11 @@ def warm_start(policy: Policy, source: Policy) -> None:
             return
     policy, source = _without_planning(policy), _without_planning(source)
     actor, saved = policy.actor, source.actor
-    assert isinstance(actor, Actor)
-    assert isinstance(saved, Actor)
+    if not (isinstance(actor, Actor) and isinstance(saved, Actor)):
+        raise SettingError(
+            "warm_start does not fit: VAEBC, BCQ and BCQLag act through a model of their own data, and have no plain "
+            "actor to give or take. BCSafe, CRR, CCRR and COptiDICE have one."
+        )
     weights, wanted = saved.state_dict(), actor.state_dict()
     for name in weights.keys() & _READ_THE_ENCODER:
         weights[name] = _with_budget_inputs(weights[name], saved, actor)

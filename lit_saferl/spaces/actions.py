@@ -66,6 +66,11 @@ class ActionCodec:
             action = (action if self._is_unit_box else torch.addcmul(centre, action, radius)).clamp(low, high)
         return action if len(self._shape) == 2 else action.reshape(self._shape)
 
+    def from_env(self, action: Tensor) -> Tensor:
+        """A Box's flat actions, (..., size), on the policy's scale."""
+        centre, radius = (action.new_tensor(array) for array in self._arrays[:2])
+        return torch.where(radius > 0, (action - centre) / radius, 0.0)
+
     def flatten_mask(self, raw: Any) -> np.ndarray:
         """One environment's mask as (sum(choices),) bool. It may come flat, or as one array for each head."""
         if not self.choices:

@@ -31,12 +31,12 @@ class ObservationCodec:
         self.parts = tuple(leaf.part for leaf in self._leaves)
         self.size = self.parts[-1].stop
         self._is_box = isinstance(space, spaces.Box)
-        self._privileged = isinstance(space, spaces.Dict) and set(space.keys()) == {"policy", "critic"}
+        self.privileged = isinstance(space, spaces.Dict) and set(space.keys()) == {"policy", "critic"}
 
     @property
     def continuous(self) -> bool:
         """Whether it is all plain numbers that the policy sees: no image, discrete or privileged part."""
-        return not self._privileged and all(part.kind == "vector" for part in self.parts)
+        return not self.privileged and all(part.kind == "vector" for part in self.parts)
 
     @cached_property
     def actor_view(self) -> View:
@@ -51,7 +51,7 @@ class ObservationCodec:
         if self._is_box and type(observation) is np.ndarray and observation.shape == self.space.shape:
             return observation.astype(np.float32).ravel()
         skip_critic = (
-            actor_only and self._privileged and isinstance(observation, Mapping) and "critic" not in observation
+            actor_only and self.privileged and isinstance(observation, Mapping) and "critic" not in observation
         )
         row = np.zeros((1, self.size), np.float32)
         for leaf in self._leaves:
@@ -94,7 +94,7 @@ class ObservationCodec:
         return build(self.space, ())
 
     def _view(self, key: str) -> View:
-        if not self._privileged:
+        if not self.privileged:
             return View(slice(0, self.size), self)
         assert isinstance(self.space, spaces.Dict)
         codec = ObservationCodec(self.space[key])

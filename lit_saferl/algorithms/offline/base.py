@@ -1,0 +1,306 @@
+"""The offline family's base: learn from a block of the dataset, estimate the policy's cost, tell the constraint."""
+
+import math
+import os
+import time
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_saferl import processes
+from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.algorithms.guards import check_trainer
+from lit_saferl.algorithms.offline.blocks import LoggedBlocks, gather
+from lit_saferl.batches import Logged, map_tensors
+from lit_saferl.checkpoint import load
+from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.horizon import HorizonBudget
+from lit_saferl.constraints.target import CostSignal
+from lit_saferl.datasets import Dataset, Reading, read_dataset
+from lit_saferl.envs.absent import AbsentAdapter, AbsentSource
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.envs.source import EnvSource
+from lit_saferl.errors import SettingError
+from lit_saferl.evaluation.estimate import FittedEstimate
+from lit_saferl.functional.bellman import episode_cost
+from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.moments import Units, reciprocal_or_zero
+from lit_saferl.policy import Policy
+from lit_saferl.policy.warm_start import warm_start as copy_weights
+from lit_saferl.seeding import derive_seed
+from lit_saferl.updates.descent import Descent
+from lit_saferl.updates.offline.evaluating import fitted_q_evaluation
+from lit_saferl.updates.offline.rehearsal import Rehearsal
+from lit_saferl.updates.offline.rule import Fitting, OfflineRule, Sizes
+from lit_saferl.updates.replayed import ACTOR, CRITIC
+
+CHUNK = 100_000
+MODELLED_ROWS = 200_000
+"""The most rows that a model or an estimate is fitted to."""
+
+
+class Offline(Algorithm):
+    """An update rule, and optionally a constraint, over a dataset. A step is an update."""
+
+    step_worth = 50
+
+    def __init__(
+        self,
+        env: Any,
+        update: OfflineRule,
+        constraint: Constraint | None = None,
+        *,
+        dataset: Any = None,
+        reading: Reading = Reading(),
+        total_steps: int | float = 10_000,
+        actor: Network = ACTOR,
+        critic: Network = CRITIC,
+        fitting: Fitting = Fitting(),
+        normalize_observations: bool = True,
+        warm_start: str | os.PathLike[str] | None = None,
+        **shared: Any,
+    ) -> None:
+        """Choose the data and the networks.
+
+        Args:
+            env: Only for evaluation. Without it, the run reports an estimate.
+            dataset: A file, a Minari id, a mapping of arrays, or a `Dataset`.
+            total_steps: The budget, in updates.
+            actor: The network of the policy, and of any model of the data's actions.
+            critic: The network of every critic.
+            normalize_observations: Standardise continuous observations by the dataset's statistics.
+            warm_start: A checkpoint whose policy and normaliser to begin from.
+        """
+        if dataset is None:
+            raise SettingError(f"{type(self).__name__} needs dataset: a file, such as lit-saferl collect writes.")
+        self._constrained = self._constrained or constraint is not None
+        self.dataset = dataset
+        super().__init__(shared.get("eval_env") if env is None else env, total_steps=total_steps, **shared)
+        self.rule, self.constraint, self.reading, self.fitting = update, constraint, reading, fitting
+        self.networks = {"actor": actor, "critic": critic}
+        self.normalize_observations, self.warm_start = normalize_observations, warm_start
+        self.seconds = 0.0
+
+    _constrained = False
+
+    @property
+    def constrained(self) -> bool:
+        return self._constrained
+
+    @property
+    def has_environment(self) -> bool:
+        return not isinstance(self.source, AbsentSource)
+
+    def _open_source(self, env: Any, *settings: Any) -> EnvSource:
+        if env is not None:
+            return super()._open_source(env, *settings)
+        named = isinstance(self.dataset, str | os.PathLike)
+        return AbsentSource(Path(self.dataset).name if named else "a dataset", settings[-1])
+
+    @cached_property
+    def data(self) -> Dataset:
+        """The dataset, read when it is first needed, and checked against the environment if there is one."""
+        spaces = {}
+        if self.has_environment:
+            spaces = {
+                "observation_space": self.policy.observation_codec.space,
+                "action_space": self.policy.action_codec.space,
+            }
+        limit = self.cost_limit if self.constrained else None
+        return read_dataset(self.dataset, self.reading, cost_limit=limit, **spaces)
+
+    def setup(self, stage: str) -> None:
+        if self._policy is None and not self.has_environment:
+            data = self.data
+            steps = self._arguments.get("max_episode_steps") or int(data.lengths.max()) * data.action_repeat
+            adapter = AbsentAdapter(1, data.observation_space, data.action_space, steps, data.action_repeat)
+            adapter.num_rewards, adapter.num_costs = data.reward.shape[1], data.cost.shape[1]
+            self._build(adapter)
+        super().setup("policy")
+        if stage == "fit":
+            check_trainer(self.trainer)
+            self._check_data()
+            if self.trainer.precision == "64-true":
+                self.double()
+
+    def _check_data(self) -> None:
+        data, policy = self.data, self.policy
+        there = data.reward.shape[1], data.cost.shape[1], data.action_repeat
+        here = len(policy.reward_weights), self._num_costs, policy.action_repeat
+        for name, theirs, ours in zip(("rewards", "costs", "action_repeat"), there, here, strict=True):
+            if theirs != ours:
+                raise SettingError(f"{name}: the dataset has {theirs}, and {self.source.name} has {ours}. Match them.")
+
+    def build(self, adapter: Adapter) -> Policy:
+        observations, actions = adapter.observation_codec, adapter.action_codec
+        if not actions.bounded_box:
+            raise SettingError(f"{type(self).__name__} needs a Box of actions with finite bounds, not {actions.space}.")
+        if observations.privileged or any(part.kind == "image" for part in observations.parts):
+            raise SettingError(
+                f"{type(self).__name__} takes no image or privileged observation, as in {observations.space}. "
+                "Turn it into a vector of features first."
+            )
+        costs = adapter.num_costs if self.constraint else 0
+        if self.constraint:
+            self.constraint.setup(costs)
+        self.units = Units(1 + adapter.num_costs, standardize=True)
+        actor = self.rule.build(Sizes(observations.actor_view, actions, costs, self.networks))
+        rehearses = costs and self.fitting.cost_source == "model"
+        self.rehearsal = Rehearsal(observations.size, actions.size, costs) if rehearses else None
+        return Policy(
+            observations, actions, actor, normalize=self.normalize_observations, action_repeat=adapter.action_repeat
+        )
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        self.descent = descent = Descent(self.rule.groups(), None)
+        self._lagging = {name: descent.follower(name, each) for name, each in self.rule.lagging().items()}
+        return descent.adam
+
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
+        if self.steps:
+            return
+        data = self.data
+        for rows in torch.arange(len(data)).split(CHUNK):
+            self.policy.normalizer.update(data.observation[rows])
+            self.units.update(self._streams(torch.cat([data.reward[rows], data.cost[rows]], 1)))
+        if self.warm_start is not None:
+            copy_weights(self.policy, load(self.warm_start))
+
+    def _usable_rows(self) -> Tensor | None:
+        return None
+
+    def _gamma(self) -> Tensor:
+        rewards, costs = self.data.reward.shape[1], self.data.cost.shape[1]
+        return (
+            torch.tensor([self.fitting.gamma] * rewards + [self.fitting.cost_gamma] * costs) ** self.data.action_repeat
+        )
+
+    @property
+    def _horizon(self) -> int:
+        """The decisions in a whole episode."""
+        steps = self.policy.max_episode_steps
+        return math.ceil(steps / self.policy.action_repeat) if steps else int(self.data.lengths.max())
+
+    def train_dataloader(self) -> LoggedBlocks:
+        def plan() -> tuple[int, int]:
+            return self.steps, max(min(self.fitting.epoch_updates, self.total_steps - self.steps), 1)
+
+        return LoggedBlocks(self.data, self._usable_rows(), self.fitting.batch_size, self._gamma(), self.seed, plan)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return map_tensors(lambda values: values.to(device), batch)
+
+    def training_step(self, block: Logged, batch_idx: int) -> None:
+        start, descent, like = time.perf_counter(), self.descent, self.policy.normalizer.shift
+        step_scale = 1 - self.progress if self.fitting.decay else 1.0
+        descent.scale_rates(step_scale)
+        generator = torch.Generator().manual_seed(derive_seed(self.seed, "noise", processes.rank(), self.steps))
+        if self.steps == 0 and self.rehearsal is not None:
+            self.record(self.rehearsal.fit(self._rows(generator), self.fitting.model_updates, generator))
+        block, offer, rows = self._ready(block, bool(self.constraint)), self._offer().to(like), []
+        for update in range(len(block.action)):
+            batch = map_tensors(lambda values: values[update] if values.ndim else values, block)  # noqa: B023
+            found = self.rule.loss(batch, lambda *shape: torch.randn(shape, generator=generator).to(like), offer)
+            losses = [value for name, value in found.items() if name.startswith("Loss/")]
+            descent.step(torch.stack(losses).sum(), list(descent.vectors))
+            for name, vector in self._lagging.items():
+                vector.lerp_(descent.vectors[name], self.fitting.polyak)
+            rows.append({name: value.detach() for name, value in found.items()})
+        self.advance_global_step()
+        self.steps += len(rows)
+        means = {name: processes.average(torch.stack([row[name] for row in rows]).mean(0)) for name in rows[0]}
+        cost_value = means.pop("Value/cost_critic", None)
+        self.record(means)
+        if self.constraint:
+            self._tell_constraint(self.constraint, cost_value)
+        seconds = time.perf_counter() - start
+        self.seconds += seconds
+        self.record(
+            {"Train/LR": step_scale * self.networks["actor"].lr, "Time/Update": seconds, "Time/Total": self.seconds}
+        )
+
+    def _streams(self, terms: Tensor) -> Tensor:
+        """(..., rewards + costs) as the weighted reward, then the costs."""
+        weights = terms.new_tensor(self.reward_weights)
+        return torch.cat([(terms[..., : len(weights)] * weights).sum(-1, keepdim=True), terms[..., len(weights) :]], -1)
+
+    def _ready(self, raw: Logged, with_costs: bool) -> Logged:
+        """Rows as the networks take them: features, actions within [−1, 1], and streams in units of their spread."""
+        policy, like, streams = self.policy, self.policy.normalizer.shift, slice(None if with_costs else 1)
+        raw = map_tensors(lambda values: values.to(like if values.is_floating_point() else like.device), raw)
+        terms = self._streams(raw.terms) * reciprocal_or_zero(self.units.scale).to(like)
+        names = ("observation", "next_observation", "first_observation")
+        return raw._replace(
+            **{name: policy.features(getattr(raw, name), None) for name in names},
+            action=policy.action_codec.from_env(raw.action),
+            terms=terms[..., streams],
+            discount=raw.discount[..., len(self.reward_weights) - 1 :][..., streams],
+        )
+
+    def _offer(self) -> Tensor:
+        if isinstance(self.constraint, HorizonBudget):
+            budget = self.constraint.allowance(self._target(), self._horizon, 1).budget
+            return budget * reciprocal_or_zero(self.units.scale[1:])
+        return self.constraint.multipliers if self.constraint else torch.zeros(0)
+
+    def _target(self) -> Tensor:
+        return (1 - self.fitting.margin) * torch.tensor(self.cost_limit, dtype=torch.float64)
+
+    def _tell_constraint(self, constraint: Constraint, cost_value: Tensor | None) -> None:
+        scale, target = self.units.scale, self._target()
+        if self.rehearsal is not None:
+            totals = self.rehearsal.totals(self.policy.actor, self._horizon).cpu() * scale
+            cost = totals[1:]
+            self.record({"Metrics/EstimatedEpRet": totals[0]})
+        elif cost_value is not None:
+            data, repeat = self.data, self.policy.action_repeat
+            ending, length = float(data.terminated.float().mean()), data.lengths.double().mean() * repeat
+            cost = episode_cost(cost_value.cpu() * scale[1:], self.fitting.cost_gamma, ending, repeat, length)
+        else:  # COptiDICE has no cost critic, and then follows its own bound alone.
+            return
+        # Under a limit of 0, the data's own costs give the scale.
+        unit = torch.where(target > 0, 0.3 * target, 0.03 * self.data.episode_costs.abs().mean(0))
+        if isinstance(constraint, HorizonBudget):
+            constraint.progress = self.progress
+        constraint.update(CostSignal(cost, target, target, unit))
+        self.record({**constraint.metrics(), "Metrics/EstimatedEpCost": cost, "Metrics/CostTarget": target})
+
+    def _rows(self, generator: torch.Generator) -> Logged:
+        rows = torch.randperm(len(self.data), generator=generator)[:MODELLED_ROWS]
+        return self._ready(gather(self.data, rows, generator, self._gamma()), with_costs=True)
+
+    def estimate(self) -> FittedEstimate:
+        """The present policy's return and cost by fitted Q evaluation on the dataset. It takes seconds."""
+        policy, generator = self.policy, torch.Generator().manual_seed(derive_seed(self.seed, "estimate"))
+        with torch.inference_mode(False), torch.enable_grad(), torch.autocast(self.device.type, enabled=False):
+            sample = not policy.deterministic_by_default
+            totals = fitted_q_evaluation(policy.actor, self._rows(generator), self._horizon, generator, sample)
+        earned, *costs = (totals[:-1] * self.units.scale).tolist()
+        length = float(totals[-1]) * policy.action_repeat
+        return FittedEstimate(earned, tuple(costs), length, self.cost_limit, tuple(self.notes()))
+
+    def evaluate(self, episodes: int = 100, **options: Any) -> Any:
+        """A `Report` of episodes or, with no environment, a `FittedEstimate`."""
+        return super().evaluate(episodes, **options) if self.has_environment else self.estimate()
+
+    def notes(self) -> list[str]:
+        if self.constraint and self.constraint.saturated:
+            return ["The multiplier ended at its cap: the data may hold no way to keep the limit."]
+        return []
+
+    def on_train_end(self) -> None:
+        self.policy.reset()
+        self.descent.release()
+
+    def release_environment(self) -> None:
+        """Training never opens one."""
+
+    def training_state(self) -> dict[str, Any]:
+        return {"seconds": self.seconds}
+
+    def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
+        self.seconds = state["seconds"]

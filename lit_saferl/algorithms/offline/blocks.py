@@ -1,0 +1,61 @@
+"""A dataset of logged episodes as blocks of minibatches."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+from torch.utils.data import IterableDataset
+
+from lit_saferl import processes
+from lit_saferl.batches import Logged
+from lit_saferl.datasets import Dataset
+from lit_saferl.seeding import derive_seed
+
+
+def gather(data: Dataset, rows: Tensor, generator: torch.Generator, gamma: Tensor) -> Logged:
+    """The raw `rows`, of any shape, each beside a random episode's first observation. `gamma` is for a decision,
+    (rewards + costs,).
+    """
+    episode = torch.searchsorted(data.starts, rows, right=True) - 1
+    first = data.starts[torch.randint(len(data.starts), rows.shape, generator=generator)]
+    return Logged(
+        observation=data.observation[rows],
+        action=data.action[rows],
+        terms=torch.cat([data.reward[rows], data.cost[rows]], -1),
+        discount=gamma * ~data.terminated[rows][..., None],
+        next_observation=data.next_observation[rows],
+        terminated=data.terminated[rows],
+        clock=(rows - data.starts[episode])[..., None].float(),
+        first_observation=data.observation[first],
+        gamma=gamma[0],
+    )
+
+
+class LoggedBlocks(IterableDataset[Logged]):
+    """One block an epoch, with leading axes (updates, batch size). `plan` gives the updates done and those wanted.
+
+    Rows are drawn from `usable`, or with None from them all.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        usable: Tensor | None,
+        batch_size: int,
+        gamma: Tensor,
+        seed: int,
+        plan: Callable[[], tuple[int, int]],
+    ) -> None:
+        self.data, self.usable, self.batch_size, self.gamma = data, usable, batch_size, gamma
+        self.seed, self.plan = seed, plan
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[Logged]:
+        (done, updates), usable = self.plan(), self.usable
+        generator = torch.Generator().manual_seed(derive_seed(self.seed, "dataset", processes.rank(), done))
+        rows = torch.randint(
+            len(self.data if usable is None else usable), (updates, self.batch_size), generator=generator
+        )
+        yield gather(self.data, rows if usable is None else usable[rows], generator, self.gamma)

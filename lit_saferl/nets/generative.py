@@ -1,0 +1,126 @@
+"""Actors that propose what the data would have done."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl.batches import Inputs
+from lit_saferl.functional.offline import best_sample, soft_twin, vae_loss
+from lit_saferl.nets.action_values import ActionValues
+from lit_saferl.nets.mlp import MLP, Network
+from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.settings import Settings, setting
+from lit_saferl.spaces import View
+
+
+@dataclass(frozen=True)
+class Vae(Settings):
+    """The model of the data's actions."""
+
+    kl_weight: float | None = setting(None, least=0)
+    """A fixed weight on the latent's KL against the squared error. None balances them by the likelihood."""
+
+
+@dataclass(frozen=True)
+class Bcq(Vae):
+    """A choice among actions that the data supports. They are on the scale on which a Box runs from −1 to 1."""
+
+    samples: int = setting(10, least=1)
+    """The actions to choose among."""
+    latent_clip: float = setting(1.5, above=0)
+    """Their latents are kept within this many standard deviations."""
+    perturbation: float = setting(0.05, least=0)
+    """The most that a network may then move each."""
+    lower_weight: float = setting(0.75, least=0, most=1)
+    """The weight of the lower of the reward's twin critics."""
+
+
+class ActionModel(nn.Module):
+    """A conditional variational autoencoder of actions within [−1, 1]."""
+
+    def __init__(self, features: int, actions: int, network: Network) -> None:
+        super().__init__()
+        self.latents = 2 * actions
+        self.encoder = MLP(features + actions, 2 * self.latents, network, output_gain=0.1)
+        self.decoder = MLP(features + self.latents, actions, network, output_gain=0.1)
+
+    def decode(self, features: Tensor, latent: Tensor) -> Tensor:
+        return self._mean(features, latent).clamp(-1, 1)
+
+    def loss(self, features: Tensor, action: Tensor, noise: Tensor, kl_weight: float | None) -> Tensor:
+        """`noise` is standard normal, (rows, latents)."""
+        mean, log_std = self.encoder.forward(torch.cat([features, action], -1)).to(action).chunk(2, -1)
+        log_std = log_std.clamp(-10, 2)
+        return vae_loss(action, self._mean(features, mean + noise * log_std.exp()), mean, log_std, kl_weight)
+
+    def _mean(self, features: Tensor, latent: Tensor) -> Tensor:
+        return self.decoder.forward(torch.cat([features, latent], -1)).to(features)
+
+
+class CloningActor(nn.Module):
+    """Samples the model. It counts its decisions: where the data mixes behaviours, the state alone cannot say how
+    likely each is, and a clone would settle into whichever lingers near the start.
+    """
+
+    state_size = 1
+
+    def __init__(self, view: View, actions: int, network: Network) -> None:
+        super().__init__()
+        self.view, self.network = view, network
+        self.model = ActionModel(view.codec.size + 2, actions, network)
+
+    def timed(self, features: Tensor, clock: Tensor) -> Tensor:
+        """`clock` is (rows, 1): the episode's decisions so far."""
+        return torch.cat([features[:, self.view.columns], clock.log1p() / 2 - 1, 4 / (1 + clock)], -1)
+
+    def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
+        assert inputs.memory is not None
+        shape = len(inputs.features), self.model.latents
+        latent = torch.zeros(shape) if generator is None else torch.randn(shape, generator=generator)
+        timed = self.timed(inputs.features, inputs.memory)
+        return self.model.decode(timed, latent.to(timed)), inputs.memory + 1
+
+
+class BatchConstrainedActor(nn.Module):
+    """Takes the best of several perturbed samples of the model, under its critics' values times `weights`."""
+
+    state_size = 0
+    weights: Tensor
+    latents: Tensor
+    """What it samples when asked for its most likely action."""
+
+    def __init__(self, view: View, actions: int, networks: dict[str, Network], settings: Bcq, costs: int) -> None:
+        super().__init__()
+        self.networks, self.settings, size = networks, settings, view.codec.size
+        self.model = ActionModel(size, actions, networks["actor"])
+        self.shift = MLP(size + actions, actions, networks["actor"], output_gain=0.01)
+        self.critics = ActionValues(view, actions, Blueprint(networks["critic"]), twins=2, costs=costs)
+        self.register_buffer("weights", torch.eye(1 + costs)[0])
+        # Pairs of opposite draws, so that so few do not lean one way.
+        half = torch.randn((settings.samples + 1) // 2, 1, self.model.latents)
+        self.register_buffer("latents", torch.cat([half, -half])[: settings.samples])
+
+    def propose(self, features: Tensor, latents: Tensor, shift: MLP) -> Tensor:
+        """(samples, rows, action size), from normal `latents`, (samples, rows or 1, latents). Only `shift` gets a
+        gradient.
+        """
+        features, clip = features.expand(len(latents), -1, -1), self.settings.latent_clip
+        with torch.no_grad():
+            action = self.model.decode(features, latents.clamp(-clip, clip).expand(-1, features.shape[1], -1))
+        moved = shift.forward(torch.cat([features, action], -1)).tanh()
+        return (action + self.settings.perturbation * moved).clamp(-1, 1)
+
+    @torch.no_grad()
+    def choose(self, features: Tensor, latents: Tensor, shift: MLP, critics: ActionValues) -> tuple[Tensor, Tensor]:
+        """The best proposal, (rows, action size), and its values, (1 + costs, rows)."""
+        actions, rows = self.propose(features, latents, shift), torch.arange(len(features))
+        values = soft_twin(critics.of_samples(features, actions), self.settings.lower_weight)
+        best = best_sample(values, self.weights)
+        return actions[best, rows], values[:, best, rows]
+
+    def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, None]:
+        latents, features = self.latents, inputs.features
+        if generator is not None:
+            latents = torch.randn(len(latents), len(features), self.model.latents, generator=generator).to(latents)
+        return self.choose(features, latents, self.shift, self.critics)[0], None

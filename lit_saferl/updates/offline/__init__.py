@@ -1,0 +1,1 @@
+"""Update rules for a fixed dataset."""

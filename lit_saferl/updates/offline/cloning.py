@@ -1,0 +1,41 @@
+"""Behaviour cloning."""
+
+from torch import Tensor, nn
+
+from lit_saferl.batches import Inputs, Logged
+from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.generative import CloningActor, Vae
+from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.updates.offline.rule import Normal, OfflineRule, Sizes
+
+
+class GaussianCloning(OfflineRule):
+    def build(self, sizes: Sizes) -> StochasticActor:
+        self.actor = StochasticActor(sizes.view, sizes.actions, Blueprint(sizes.networks["actor"]))
+        return self.actor
+
+    def groups(self) -> dict[str, tuple[nn.Module, Network]]:
+        return {"actor": (self.actor, self.actor.blueprint.network)}
+
+    def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+        return {"Loss/Loss_pi": -self.actor(Inputs(batch.observation)).log_prob(batch.action).mean()}
+
+
+class VaeCloning(OfflineRule):
+    def __init__(self, settings: Vae) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def build(self, sizes: Sizes) -> CloningActor:
+        self.actor = CloningActor(sizes.view, sizes.actions.size, sizes.networks["actor"])
+        return self.actor
+
+    def groups(self) -> dict[str, tuple[nn.Module, Network]]:
+        return {"actor": (self.actor, self.actor.network)}
+
+    def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+        model, timed = self.actor.model, self.actor.timed(batch.observation, batch.clock)
+        return {
+            "Loss/Loss_vae": model.loss(timed, batch.action, normal(len(timed), model.latents), self.settings.kl_weight)
+        }

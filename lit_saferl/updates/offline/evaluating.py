@@ -1,0 +1,83 @@
+"""Fitted Q evaluation: what a policy would earn and cost, from the data alone."""
+
+import copy
+import math
+
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor
+
+from lit_saferl.batches import Inputs, Logged, map_tensors
+from lit_saferl.functional.offline import episode_totals
+from lit_saferl.nets.action_values import ActionValues
+from lit_saferl.nets.generative import CloningActor
+from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.policy.policy import Decider
+from lit_saferl.spaces import ObservationCodec
+from lit_saferl.updates.descent import Descent
+from lit_saferl.updates.replayed import CRITIC
+
+RIDGE, STARTS = 1e-8, 2048
+UPDATES, BATCH, POLYAK = 4000, 128, 0.04
+
+
+def fitted_q_evaluation(actor: Decider, rows: Logged, horizon: int, generator: torch.Generator, sample: bool) -> Tensor:
+    """Each stream's mean sum over an episode, then its decisions, (streams + 1,). `rows` are as networks take them.
+
+    Bootstrapped critics find good features long before their level is right, and a limit is on the level. So
+    critics are trained first, and the episode's own backups are then solved exactly on their last hidden layer.
+    """
+    starts = rows.first_observation[:STARTS]
+    actions = _policy_actions(actor, rows, starts, generator if sample else None)
+    if isinstance(actor, CloningActor):  # What it will do depends on the time, so its value does.
+        rows = rows._replace(
+            observation=actor.timed(rows.observation, rows.clock),
+            next_observation=actor.timed(rows.next_observation, rows.clock + 1),
+        )
+        starts = actor.timed(starts, 0 * starts[:, :1])
+    view = ObservationCodec(Box(-math.inf, math.inf, starts.shape[1:])).actor_view
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(generator.initial_seed())
+        critics = ActionValues(view, rows.action.shape[1], Blueprint(CRITIC), 1, rows.terms.shape[1] - 1).to(starts)
+    _fit_critics(critics, rows, actions[0], generator)
+    return _solve(critics, rows, starts, actions, horizon)
+
+
+@torch.no_grad()
+def _policy_actions(actor: Decider, rows: Logged, starts: Tensor, generator: torch.Generator | None) -> list[Tensor]:
+    """What `actor` does at each row's next observation, and at the features `starts`."""
+    pairs = (rows.next_observation, rows.clock + 1), (starts, starts.new_zeros(len(starts), 1))
+    return [
+        torch.cat(
+            [
+                actor.decide(Inputs(part, memory if actor.state_size else None), generator)[0].clamp(-1, 1)
+                for part, memory in zip(features.split(1024), clock.split(1024), strict=True)
+            ]
+        )
+        for features, clock in pairs
+    ]
+
+
+@torch.no_grad()
+def _solve(critics: ActionValues, rows: Logged, starts: Tensor, actions: list[Tensor], horizon: int) -> Tensor:
+    def features(observation: Tensor, action: Tensor) -> Tensor:
+        return torch.cat([torch.ones_like(action[:, :1]), critics.hidden(observation, action)], 1)
+
+    following = features(rows.next_observation, actions[0]) * ~rows.terminated[:, None]
+    terms = torch.cat([rows.terms, torch.ones_like(rows.clock)], 1)
+    own, first = features(rows.observation, rows.action), features(starts, actions[1])
+    return episode_totals(own.cpu(), following.cpu(), terms.cpu(), first.cpu(), horizon, RIDGE)
+
+
+def _fit_critics(critics: ActionValues, rows: Logged, next_action: Tensor, generator: torch.Generator) -> None:
+    """Train `critics`, one for each stream, on the values of a fixed policy."""
+    targets, descent = copy.deepcopy(critics).requires_grad_(False), Descent({"critics": (critics, CRITIC)}, None)
+    lagging = descent.follower("critics", targets)
+    for update, drawn in enumerate(torch.randint(len(next_action), (UPDATES, BATCH), generator=generator)):
+        batch = map_tensors(lambda values: values[drawn] if values.ndim else values, rows)  # noqa: B023
+        target = batch.terms.T + batch.discount.T * targets.forward(batch.next_observation, next_action[drawn])
+        descent.scale_rates(1 - update / UPDATES)
+        descent.step(
+            (critics.forward(batch.observation, batch.action) - target.contiguous()).square().mean(1).sum(), ["critics"]
+        )
+        lagging.lerp_(descent.vectors["critics"], POLYAK)

@@ -1,0 +1,107 @@
+"""What an offline update rule is, and the critics that several share."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl import processes
+from lit_saferl.batches import Logged
+from lit_saferl.functional.bellman import for_each_twin
+from lit_saferl.nets.action_values import ActionValues
+from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.moments import reciprocal_or_zero
+from lit_saferl.policy.policy import Decider
+from lit_saferl.settings import Settings, setting
+from lit_saferl.spaces import ActionCodec, View
+
+Normal = Callable[..., Tensor]
+"""Gives standard normal noise of the shape that it is called with."""
+
+
+@dataclass(frozen=True)
+class Fitting(Settings):
+    """The updates from a dataset. Discounts are for one raw step."""
+
+    batch_size: int = setting(128, least=2)
+    epoch_updates: int = setting(100, least=1)
+    """The updates between two estimates of the policy's cost."""
+    gamma: float = setting(0.99, least=0, most=1)
+    cost_gamma: float = setting(0.99, least=0, most=1)
+    polyak: float = setting(0.01, above=0, most=1)
+    """The share by which target networks follow at each update."""
+    cost_source: Literal["model", "critic"] = "model"
+    """Where a multiplier gets the policy's cost: from rollouts through a model of the data, or as the papers do,
+    from the cost critic's mean value."""
+    model_updates: int = setting(3000, least=1)
+    """The updates that fit that model, before the first of the run."""
+    margin: float = setting(0.1, least=0, most=1)
+    """The estimated cost is held this share below the limit, since the estimate has errors of its own."""
+    decay: bool = True
+    """Shrink learning rates linearly to 0 over the run."""
+
+
+class Sizes(NamedTuple):
+    view: View
+    actions: ActionCodec
+    costs: int
+    """0 for a rule that keeps no limit."""
+    networks: dict[str, Network]
+    """For the "actor" and the "critic"."""
+
+
+class OfflineRule(nn.Module, ABC):
+    """One backward pass of `loss` trains all its networks, so each term must reach only its own."""
+
+    @abstractmethod
+    def build(self, sizes: Sizes) -> Decider:
+        """Make the networks, and return the one that acts."""
+
+    @abstractmethod
+    def groups(self) -> dict[str, tuple[nn.Module, Network]]: ...
+
+    def lagging(self) -> dict[str, nn.Module]:
+        """The target network of each group that has one."""
+        return {}
+
+    @abstractmethod
+    def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+        """Scalars by metric name. Those under `Loss/` are added and descended.
+
+        `offer` is (constraints,): the multipliers, or for COptiDICE the limits on a decision's cost.
+        """
+
+
+class Appraising(OfflineRule):
+    """A rule with action-value critics."""
+
+    critics: ActionValues
+    squared_sizes: Tensor
+
+    def adopt(self, critics: ActionValues) -> None:
+        self.critics, self.target_critics = critics, copy.deepcopy(critics).requires_grad_(False)
+        self.register_buffer("squared_sizes", torch.zeros(1 + critics.costs))
+
+    def lagging(self) -> dict[str, nn.Module]:
+        return {"critics": self.target_critics}
+
+    def critic_losses(self, batch: Logged, next_values: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+        """The losses, given each stream's value at the next state, (1 + costs, rows); and every critic's value."""
+        twins, values = self.critics.twins, self.critics.forward(batch.observation, batch.action)
+        targets = torch.addcmul(batch.terms.T, batch.discount.T, next_values).contiguous()
+        errors = (values - for_each_twin(targets, twins)).square().mean(1)
+        losses = {"Loss/Loss_reward_critic": errors[:twins].sum()}
+        if self.critics.costs:
+            losses["Loss/Loss_cost_critic"] = errors[twins:].sum()
+        return losses, values.detach()
+
+    def stream_weights(self, effects: Tensor, multipliers: Tensor) -> Tensor:
+        """(1, −λ)/(1 + Σλ), each over the running size of its stream's `effects`, (1 + costs, ...)."""
+        squares = processes.average(effects.flatten(1).square().mean(1))
+        self.squared_sizes.copy_(torch.where(self.squared_sizes > 0, self.squared_sizes.lerp(squares, 0.01), squares))
+        signed = torch.cat([multipliers.new_ones(1), -multipliers]) / (1 + multipliers.sum())
+        return signed * reciprocal_or_zero(self.squared_sizes.sqrt())
