@@ -1,4 +1,4 @@
-"""Trains every algorithm with its defaults on Cruise-v0, whose constrained optimum is a formula, and judges each run.
+"""Trains each online algorithm with its defaults on Cruise-v0, whose optimum is a formula, and judges each run.
 
     python -m benchmarks.small_task [ALGORITHM ...] [--jobs 2]
 
@@ -108,7 +108,8 @@ def table(rows: list[dict[str, Any]]) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("algorithms", nargs="*", default=list(ALGORITHMS))
+    online = [name for name, entry in ALGORITHMS.items() if entry.family in STEPS]
+    parser.add_argument("algorithms", nargs="*", default=online)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--output", type=Path, default=RESULTS / "small_task.jsonl")

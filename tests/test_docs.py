@@ -70,7 +70,7 @@ def test_the_settings_page_gives_every_default():
     table = rows("settings.md")
     for algorithm, entry in ALGORITHMS.items():
         for name, parameter in parameters(getattr(lit_saferl, algorithm)).items():
-            if isinstance(parameter.default, Settings) and "critic" not in name:
+            if isinstance(parameter.default, Settings) and "critic" not in name and name != "reading":
                 for field, default in dataclasses.asdict(parameter.default).items():
                     usual, meaning = table[f"`{name}.{field}`"]
                     own = algorithm in meaning and f"`{default}`" in meaning

@@ -7,11 +7,13 @@ import pytest
 import torch
 
 import lit_saferl
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.catalog import ALGORITHMS as CATALOGUE
 from lit_saferl.errors import SettingError
 from tests.algorithms.envs import Counter, Noise
 from tests.algorithms.runs import GRU, fit, make, play, weights
 
+# test_offline.py has the same for those that learn from a dataset.
+ALGORITHMS = {name: entry for name, entry in CATALOGUE.items() if entry.family != "offline"}
 CONSTRAINED = [name for name, entry in ALGORITHMS.items() if entry.constraints != "none"]
 ON_POLICY = [name for name, entry in ALGORITHMS.items() if entry.family == "on-policy"]
 # One algorithm for each way in which the limit bears on learning.
@@ -21,8 +23,8 @@ PLANNERS = ["CAPPETS", "SafeLOOP"]
 
 
 def test_the_catalogue_has_each_family():
-    sizes = collections.Counter(entry.family for entry in ALGORITHMS.values())
-    assert sizes == {"on-policy": 23, "off-policy": 9, "model-based": 6}
+    sizes = collections.Counter(entry.family for entry in CATALOGUE.values())
+    assert sizes == {"on-policy": 23, "off-policy": 9, "model-based": 6, "offline": 7}
 
 
 @pytest.mark.parametrize(
@@ -124,5 +126,5 @@ def test_the_units_of_cost_and_reward_change_no_weight(name):
 
 
 def test_the_package_exports_every_algorithm_in_the_catalogue():
-    assert {getattr(lit_saferl, name).__module__ for name in ALGORITHMS} == {e.module for e in ALGORITHMS.values()}
-    assert set(ALGORITHMS) <= set(lit_saferl.__all__)
+    assert {getattr(lit_saferl, name).__module__ for name in CATALOGUE} == {e.module for e in CATALOGUE.values()}
+    assert set(CATALOGUE) <= set(lit_saferl.__all__)

@@ -1,0 +1,136 @@
+import dataclasses
+import json
+import math
+
+import pytest
+import torch
+
+import lit_saferl
+from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.cli import main
+from lit_saferl.errors import DatasetError, SettingError
+from tests.algorithms.envs import Counter, Noise
+from tests.algorithms.runs import TINY, fit, play, weights
+from tests.algorithms.test_resume import resumed, untimed
+
+OFFLINE = [name for name, entry in ALGORITHMS.items() if entry.family == "offline"]
+CONSTRAINED = ["BCQLag", "CCRR", "COptiDICE"]
+BRIEF = {"batch_size": 16, "epoch_updates": 4, "model_updates": 1}
+
+
+@pytest.fixture(autouse=True)
+def brief_estimates(monkeypatch):
+    monkeypatch.setattr("lit_saferl.updates.offline.evaluating.UPDATES", 50)
+
+
+@pytest.fixture(scope="module")
+def logged(tmp_path_factory):
+    path = tmp_path_factory.mktemp("data") / "noise.npz"
+    lit_saferl.save_dataset(lit_saferl.collect("random", Noise, 40, max_episode_steps=6), path)
+    return path
+
+
+def make(name, dataset, env=None, **settings):
+    small = {"cost_limit": 2.0, "total_steps": 12, "seed": 0, "actor": TINY, "critic": TINY, "fitting": BRIEF}
+    return getattr(lit_saferl, name)(env, dataset=dataset, **{**small, **settings})
+
+
+@pytest.mark.parametrize("name", OFFLINE)
+def test_it_trains_without_an_environment_reloads_and_resumes_exactly(name, logged, tmp_path):
+    whole = make(name, logged)
+    before, rows = weights(whole.policy), fit(whole, save=tmp_path / "run.ckpt").rows
+    assert [row["TotalEnvSteps"] for row in rows] == [4, 8, 12]
+    assert all(math.isfinite(value) for row in rows for value in row.values())
+    assert not torch.equal(weights(whole.policy), before)
+    assert play(lit_saferl.load(tmp_path / "run.ckpt"), Noise()) == play(whole.policy, Noise())
+
+    fit(make(name, logged), max_epochs=1, save=tmp_path / "part.ckpt")
+    algorithm, later_rows = resumed(tmp_path / "part.ckpt")
+    assert untimed(later_rows) == untimed(rows[1:])
+    assert torch.equal(weights(algorithm), weights(whole))
+
+
+@pytest.mark.parametrize("name", CONSTRAINED)
+def test_the_units_of_cost_and_reward_change_no_weight(name, logged):
+    data = lit_saferl.read_dataset(logged)
+    scaled = dataclasses.replace(data, cost=128 * data.cost, reward=data.reward / 64)
+    first, second = make(name, data), make(name, scaled, cost_limit=256)
+    fit(first), fit(second)
+    torch.testing.assert_close(weights(first), weights(second))
+
+
+@pytest.mark.parametrize("name", CONSTRAINED)
+def test_each_of_two_constraints_is_followed_and_a_limit_of_zero_stays_finite(name):
+    algorithm = make(name, lit_saferl.collect("random", Noise, 20, env_kwargs={"costs": 2}), cost_limit=[100, 0])
+    with pytest.warns(UserWarning, match="within"):
+        row = fit(algorithm).rows[-1]
+    assert row["Metrics/LagrangeMultiplier/0"] < 1 < row["Metrics/LagrangeMultiplier/1"]
+    assert weights(algorithm).isfinite().all()
+
+
+@pytest.mark.parametrize("precision", ["64-true", "bf16-mixed"])
+@pytest.mark.parametrize("name", CONSTRAINED)
+def test_other_precisions_train(name, precision, logged):
+    rows = fit(make(name, logged, total_steps=4), precision=precision).rows
+    assert all(math.isfinite(value) for value in rows[-1].values())
+
+
+@pytest.mark.parametrize("terminated", [False, True])
+def test_rows_know_their_time_and_only_termination_stops_the_bootstrap(terminated):
+    data = lit_saferl.collect("random", Counter, 3, env_kwargs={"terminated": terminated})
+    block = fit(make("VAEBC", data, fitting={**BRIEF, "gamma": 0.5, "cost_gamma": 0.25})).rollouts[0]
+    assert torch.equal(block.clock, block.observation)
+    assert not block.first_observation.any()
+    assert torch.equal(block.discount, torch.tensor([0.5, 0.25]) * ~((block.clock == 3) & terminated))
+
+
+def test_bcsafe_sees_only_the_episodes_within_the_limit(logged):
+    algorithm = make("BCSafe", logged)
+    seen = torch.cat([block.action.flatten() for block in fit(algorithm).rollouts]).unique()
+    data = algorithm.data
+    over = (data.episode_costs[:, 0] > 2).repeat_interleave(data.lengths)
+    assert 0.2 < over.float().mean() < 0.8
+    assert not torch.isin(data.action[over], seen).any()
+
+
+@pytest.mark.filterwarnings("ignore:.*within")
+def test_bcsafe_refuses_data_with_no_such_episode(logged):
+    with pytest.raises(SettingError, match="no episode within the limit"):
+        fit(make("BCSafe", logged, cost_limit=0))
+
+
+@pytest.mark.parametrize("source", ["model", "critic"])
+def test_the_limit_is_for_an_episode_whichever_way_cost_is_estimated(source):
+    fitting = {"batch_size": 32, "cost_source": source, "cost_gamma": 0.5, "polyak": 0.2, "model_updates": 200}
+    data = lit_saferl.collect("random", Counter, 20)
+    row = fit(make("CCRR", data, cost_limit=9, total_steps=300, fitting=fitting)).rows[-1]
+    assert row["Metrics/EstimatedEpCost"] == pytest.approx(4, rel=0.05)
+
+
+def test_the_fitted_estimate_of_a_known_episode():
+    algorithm = make("VAEBC", lit_saferl.collect("random", Counter, 50, env_kwargs={"terminated": True}))
+    fit(algorithm)
+    estimate = algorithm.evaluate()
+    assert (estimate.episode_return, *estimate.costs, estimate.length) == pytest.approx((10, 4, 4), rel=0.02)
+    assert "limit 2, which this is OVER" in str(estimate)
+
+
+def test_data_that_is_not_the_environments_is_refused_before_training(logged):
+    with pytest.raises(DatasetError, match="observation"):
+        fit(make("CRR", logged, Counter))
+    with pytest.raises(SettingError, match=r"costs: the dataset has 1, and Noise has 2"):
+        fit(make("CRR", logged, Noise, env_kwargs={"costs": 2}, cost_limit=None))
+    with pytest.raises(SettingError, match="needs dataset"):
+        lit_saferl.CRR(Noise)
+
+
+@pytest.mark.parametrize("env", [[], ["--model.env=tests.algorithms.envs.Noise"]], ids=["alone", "with env"])
+def test_the_command_line_reports_episodes_or_a_labelled_estimate(env, logged, tmp_path, capsys, monkeypatch):
+    monkeypatch.setenv("PL_GLOBAL_SEED", "0")
+    flags = ["--model=CCRR", f"--model.dataset={logged}", "--model.cost_limit=2", "--model.total_steps=8", *env]
+    assert main(["fit", *flags, f"--model.fitting={json.dumps(BRIEF)}", f"--trainer.default_root_dir={tmp_path}"]) == 0
+    report, printed = json.loads((tmp_path / "report.json").read_text()), capsys.readouterr().out
+    assert (tmp_path / "checkpoints" / "best.ckpt").exists() == ("Verdict" in printed) == bool(env)
+    assert ("ESTIMATE by fitted Q" in printed) == ("estimated_by" in report) == (report["verdict"] is None) == (not env)
+    assert main(["test", f"--ckpt_path={tmp_path}/checkpoints/last.ckpt"]) == 0
+    assert printed.splitlines()[3] in capsys.readouterr().out
