@@ -38,6 +38,7 @@ from lit_saferl.updates.offline.rule import Fitting, OfflineRule, Sizes
 from lit_saferl.updates.replayed import ACTOR, CRITIC
 
 CHUNK = 100_000
+VERIFIED_EPISODES = 64
 MODELLED_ROWS = 200_000
 """The most rows that a model or an estimate is fitted to."""
 
@@ -85,6 +86,7 @@ class Offline(Algorithm):
         self.seconds = 0.0
 
     _constrained = False
+    rehearsal: Rehearsal | None
 
     @property
     def constrained(self) -> bool:
@@ -200,7 +202,7 @@ class Offline(Algorithm):
         descent.scale_rates(step_scale)
         generator = torch.Generator().manual_seed(derive_seed(self.seed, "noise", processes.rank(), self.steps))
         if self.steps == 0 and self.rehearsal is not None:
-            self.record(self.rehearsal.fit(self._rows(generator), self.fitting.model_updates, generator))
+            self._fit_model(self.rehearsal, generator)
         block, offer, rows = self._ready(block, bool(self.constraint)), self._offer().to(like), []
         for update in range(len(block.action)):
             batch = map_tensors(lambda values: values[update] if values.ndim else values, block)  # noqa: B023
@@ -222,6 +224,19 @@ class Offline(Algorithm):
         self.record(
             {"Train/LR": step_scale * self.networks["actor"].lr, "Time/Update": seconds, "Time/Total": self.seconds}
         )
+
+    def _fit_model(self, rehearsal: Rehearsal, generator: torch.Generator) -> None:
+        self.record(rehearsal.fit(self._rows(generator), self.fitting.model_updates, generator))
+        data = self.data
+        chosen = torch.randperm(len(data.starts), generator=generator)[:VERIFIED_EPISODES]
+        steps, lengths = torch.arange(int(data.lengths[chosen].max()))[:, None], data.lengths[chosen]
+        episodes = gather(data, data.starts[chosen] + steps.minimum(lengths - 1), generator, self._gamma())
+        rehearsal.verify(self._ready(episodes, with_costs=True), (steps < lengths).to(self.device))
+        self.record({"Loss/DynamicsEpisodeError": rehearsal.error})
+
+    @property
+    def _model_failed(self) -> bool:
+        return self.rehearsal is not None and bool(self.rehearsal.error > self.fitting.model_tolerance)
 
     def _streams(self, terms: Tensor) -> Tensor:
         """(..., rewards + costs) as the weighted reward, then the costs."""
@@ -245,14 +260,15 @@ class Offline(Algorithm):
         if isinstance(self.constraint, HorizonBudget):
             budget = self.constraint.allowance(self._target(), self._horizon, 1).budget
             return budget * reciprocal_or_zero(self.units.scale[1:])
-        return self.constraint.multipliers if self.constraint else torch.zeros(0)
+        least = self.fitting.cautious_multiplier * self._model_failed
+        return self.constraint.multipliers.clamp(min=least) if self.constraint else torch.zeros(0)
 
     def _target(self) -> Tensor:
         return (1 - self.fitting.margin) * torch.tensor(self.cost_limit, dtype=torch.float64)
 
     def _tell_constraint(self, constraint: Constraint, cost_value: Tensor | None) -> None:
         scale, target = self.units.scale, self._target()
-        if self.rehearsal is not None:
+        if self.rehearsal is not None and not self._model_failed:
             totals = self.rehearsal.totals(self.policy.actor, self._horizon).cpu() * scale
             cost = totals[1:]
             self.record({"Metrics/EstimatedEpRet": totals[0]})
@@ -268,6 +284,8 @@ class Offline(Algorithm):
             constraint.progress = self.progress
         constraint.update(CostSignal(cost, target, target, unit))
         self.record({**constraint.metrics(), "Metrics/EstimatedEpCost": cost, "Metrics/CostTarget": target})
+        if cost_value is not None:
+            self.record({"Train/AppliedMultiplier": self._offer()})
 
     def _rows(self, generator: torch.Generator) -> Logged:
         rows = torch.randperm(len(self.data), generator=generator)[:MODELLED_ROWS]
@@ -288,9 +306,15 @@ class Offline(Algorithm):
         return super().evaluate(episodes, **options) if self.has_environment else self.estimate()
 
     def notes(self) -> list[str]:
+        notes = []
+        if self._model_failed:
+            notes.append(
+                "A model could not reproduce the costs of the logged episodes, so training had no good estimate of "
+                "the policy's cost and kept to the cautious side. Test the policy before relying on it."
+            )
         if self.constraint and self.constraint.saturated:
-            return ["The multiplier ended at its cap: the data may hold no way to keep the limit."]
-        return []
+            notes.append("The multiplier ended at its cap: the data may hold no way to keep the limit.")
+        return notes
 
     def on_train_end(self) -> None:
         self.policy.reset()

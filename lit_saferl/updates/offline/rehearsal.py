@@ -21,12 +21,15 @@ class Rehearsal(nn.Module):
 
     starts: Tensor
     bounds: Tensor
+    error: Tensor
+    """How far off it was about logged episodes' costs, as a share of them."""
 
     def __init__(self, features: int, actions: int, costs: int) -> None:
         super().__init__()
         self.model = GaussianEnsemble(features, actions, 1, costs, MODEL)
         self.register_buffer("starts", torch.zeros(MODEL.elites, EPISODES, features))
         self.register_buffer("bounds", torch.zeros(2, features))
+        self.register_buffer("error", torch.zeros(()))
 
     def fit(self, rows: Logged, updates: int, generator: torch.Generator) -> dict[str, Tensor]:
         reward, cost = rows.terms.tensor_split([1], 1)
@@ -36,6 +39,22 @@ class Rehearsal(nn.Module):
         self.starts.copy_(rows.first_observation[drawn])
         self.bounds.copy_(torch.stack(torch.cat([rows.observation, rows.next_observation]).aminmax(dim=0)))
         return fit_ensemble(self.model, data, updates, 1.0, generator)
+
+    @torch.no_grad()
+    def verify(self, episodes: Logged, running: Tensor) -> None:
+        """Replay logged episodes' actions from their first observations, and compare each one's cost.
+
+        Leading axes are (steps, episodes), and `running` marks the steps that an episode has.
+        """
+        state, misses = episodes.observation[:1].repeat(MODEL.elites, 1, 1), []
+        for action, terms, counts in zip(episodes.action, episodes.terms, running, strict=True):
+            step = self.model.forward(state, action.expand(MODEL.elites, -1, -1), torch.zeros_like(state))
+            assert step.cost is not None
+            misses.append((step.cost.mean(0) - terms[:, 1:]) * counts[:, None])
+            state = step.observation.clamp(*self.bounds)
+        logged = (episodes.terms[..., 1:] * running[..., None]).sum(0).abs().mean(0)
+        missed = torch.stack(misses).sum(0).abs().mean(0)
+        self.error.copy_((processes.average(missed) / processes.average(logged).clamp(min=1e-9)).max())
 
     @torch.no_grad()
     def totals(self, actor: Decider, horizon: int) -> Tensor:
