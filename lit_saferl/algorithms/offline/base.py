@@ -171,9 +171,17 @@ class Offline(Algorithm):
             self.units.update(self._streams(torch.cat([data.reward[rows], data.cost[rows]], 1)))
         if self.warm_start is not None:
             copy_weights(self.policy, load(self.warm_start))
+        if self.rehearsal is not None:
+            self._fit_model(self.rehearsal)
 
     def _usable_rows(self) -> Tensor | None:
-        return None
+        """None for them all. With no way to measure a policy's cost, only the data's own costs can be trusted."""
+        return self._rows_within_limit() if self._model_failed else None
+
+    def _rows_within_limit(self) -> Tensor | None:
+        """Of the episodes that keep every limit; None if there are none."""
+        within = (self.data.episode_costs <= torch.tensor(self.cost_limit, dtype=torch.float64)).all(1)
+        return within.repeat_interleave(self.data.lengths).nonzero()[:, 0] if within.any() else None
 
     def _gamma(self) -> Tensor:
         rewards, costs = self.data.reward.shape[1], self.data.cost.shape[1]
@@ -201,8 +209,8 @@ class Offline(Algorithm):
         step_scale = 1 - self.progress if self.fitting.decay else 1.0
         descent.scale_rates(step_scale)
         generator = torch.Generator().manual_seed(derive_seed(self.seed, "noise", processes.rank(), self.steps))
-        if self.steps == 0 and self.rehearsal is not None:
-            self._fit_model(self.rehearsal, generator)
+        if self.rehearsal is not None:
+            self.record({"Loss/DynamicsEpisodeError": self.rehearsal.error})
         block, offer, rows = self._ready(block, bool(self.constraint)), self._offer().to(like), []
         for update in range(len(block.action)):
             batch = map_tensors(lambda values: values[update] if values.ndim else values, block)  # noqa: B023
@@ -225,14 +233,14 @@ class Offline(Algorithm):
             {"Train/LR": step_scale * self.networks["actor"].lr, "Time/Update": seconds, "Time/Total": self.seconds}
         )
 
-    def _fit_model(self, rehearsal: Rehearsal, generator: torch.Generator) -> None:
-        self.record(rehearsal.fit(self._rows(generator), self.fitting.model_updates, generator))
+    def _fit_model(self, rehearsal: Rehearsal) -> None:
+        generator = torch.Generator().manual_seed(derive_seed(self.seed, "model"))
+        rehearsal.fit(self._rows(generator), self.fitting.model_updates, generator)
         data = self.data
         chosen = torch.randperm(len(data.starts), generator=generator)[:VERIFIED_EPISODES]
         steps, lengths = torch.arange(int(data.lengths[chosen].max()))[:, None], data.lengths[chosen]
         episodes = gather(data, data.starts[chosen] + steps.minimum(lengths - 1), generator, self._gamma())
         rehearsal.verify(self._ready(episodes, with_costs=True), (steps < lengths).to(self.device))
-        self.record({"Loss/DynamicsEpisodeError": rehearsal.error})
 
     @property
     def _model_failed(self) -> bool:
@@ -310,7 +318,8 @@ class Offline(Algorithm):
         if self._model_failed:
             notes.append(
                 "A model could not reproduce the costs of the logged episodes, so training had no good estimate of "
-                "the policy's cost and kept to the cautious side. Test the policy before relying on it."
+                "the policy's cost, and kept to the episodes within the limit if there were any. Test the policy "
+                "before relying on it."
             )
         if self.constraint and self.constraint.saturated:
             notes.append("The multiplier ended at its cap: the data may hold no way to keep the limit.")

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from lit_saferl.algorithms.offline.base import Offline
@@ -28,11 +27,9 @@ class BCSafe(Offline):
         super().__init__(env, GaussianCloning(), None, **shared)
 
     def _usable_rows(self) -> Tensor:
-        data = self.data
-        within = (data.episode_costs <= torch.tensor(self.cost_limit, dtype=torch.float64)).all(1)
-        if not within.any():
+        if (rows := self._rows_within_limit()) is None:
             raise SettingError("BCSafe has no episode within the limit to clone. Raise cost_limit, or try CCRR.")
-        return within.repeat_interleave(data.lengths).nonzero()[:, 0]
+        return rows
 
 
 class BCQLag(Offline):

@@ -42,7 +42,7 @@ class Fitting(Settings):
     model_tolerance: float = setting(0.2, least=0)
     """If it misses the costs of logged episodes by more than this share, the model is not used."""
     cautious_multiplier: float = setting(2.5, least=0)
-    """The critic then stands in, and since it tends to underestimate, the multiplier is kept at least this high."""
+    """Learning then keeps to the episodes within the limit, and the multiplier stays at least this high."""
     margin: float = setting(0.1, least=0, most=1)
     """The estimated cost is held this share below the limit, since the estimate has errors of its own."""
     decay: bool = True
