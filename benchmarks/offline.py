@@ -28,7 +28,7 @@ CONSTRAINED = ("BCQLag", "CCRR", "COptiDICE")
 CIRCLE = "SafetyPointCircle1-v0"
 # driver: (the throttle that it holds, its episodes)
 DRIVERS = {"idle": (0.0, 120), "safe": (0.35, 180), "unsafe": (1.0, 300)}
-UPDATES = {"cruise": 5_000, "circle": 10_000}
+UPDATES = {"cruise": 4_000, "circle": 5_000}
 
 
 def cruise_data(seed: int) -> dict[str, np.ndarray]:

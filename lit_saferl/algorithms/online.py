@@ -15,7 +15,7 @@ from lit_saferl.algorithms.arguments import to_plain
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.batches import map_tensors
 from lit_saferl.checkpoint import load
-from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.base import Constraint, Multiplier
 from lit_saferl.constraints.target import CostTarget
 from lit_saferl.data.episodes import Episodes
 from lit_saferl.data.rollouts import RolloutDataset, Rollouts
@@ -155,7 +155,8 @@ class Online(Algorithm):
                 "Raise total_steps, lower num_envs, or set max_episode_steps."
             ]
         if self.constraint and self.constraint.saturated:
-            return ["The multiplier ended at its cap: the limit may be out of reach, or the run too short."]
+            name = "multiplier" if isinstance(self.constraint, Multiplier) else "pressure on cost"
+            return [f"The {name} ended at its cap: the limit may be out of reach, or the run too short."]
         return []
 
     def release_environment(self) -> None:

@@ -62,5 +62,9 @@ class HorizonBudget(Constraint):
         caution = 1 + self.settings.caution * tightening.max()
         return Allowance(limit * share * (-self.log_correction).exp(), torch.zeros_like(limit), caution)
 
+    @property
+    def saturated(self) -> bool:
+        return self.settings.most > 1 and bool((self.log_correction >= math.log(self.settings.most)).any())
+
     def metrics(self) -> dict[str, Tensor]:
         return {"Metrics/BudgetCorrection": self.log_correction.exp()}

@@ -87,6 +87,11 @@ def _action_space(log: Log, given: Space[Any] | None, reading: Reading, unit: bo
         return own
     if unit:
         return spaces.Box(-1, 1, shape)
+    warnings.warn(
+        f"{log.name} states no bounds for its actions, so their own range is taken. To test a policy on an environment "
+        "later, give that one's bounds as reading.action_low and reading.action_high.",
+        stacklevel=5,
+    )
     low, high = action.min(axis=0).reshape(shape), action.max(axis=0).reshape(shape)
     # An action that never varies still needs a range to be scaled by.
     margin = np.where(low == high, ROUNDING * np.maximum(1, np.abs(low)), 0).astype(np.float32)

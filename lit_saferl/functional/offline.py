@@ -75,7 +75,7 @@ def episode_totals(
     """
     features, size = features.double(), features.shape[1]
     gram = features.T @ features / len(features)
-    penalty = ridge * (gram.diagonal() - gram[0].square())[1:].mean().clamp(min=1e-12) * torch.eye(size).to(gram)
+    penalty = ridge * (gram.diagonal() - gram[0].square())[1:].mean().clamp(min=1e-3) * torch.eye(size).to(gram)
     penalty[0] = 0
     solved = torch.linalg.solve(gram + penalty, features.T @ torch.cat([next_features, terms], 1).double())
     backup, immediate = (solved / len(features)).split([size, terms.shape[1]], 1)

@@ -8,14 +8,14 @@ import torch
 import lit_saferl
 from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli import main
-from lit_saferl.errors import DatasetError, SettingError
+from lit_saferl.errors import CheckpointError, DatasetError, SafeRLError, SettingError
 from tests.algorithms.envs import Counter, Noise
 from tests.algorithms.runs import TINY, fit, play, weights
 from tests.algorithms.test_resume import resumed, untimed
 
 OFFLINE = [name for name, entry in ALGORITHMS.items() if entry.family == "offline"]
 CONSTRAINED = ["BCQLag", "CCRR", "COptiDICE"]
-BRIEF = {"batch_size": 16, "epoch_updates": 4, "model_updates": 1}
+BRIEF = {"batch_size": 16, "epoch_updates": 4, "model_updates": 1, "model_tolerance": 100}
 
 
 @pytest.fixture(autouse=True)
@@ -118,7 +118,7 @@ def test_the_fitted_estimate_of_a_known_episode():
 def test_data_that_is_not_the_environments_is_refused_before_training(logged):
     with pytest.raises(DatasetError, match="observation"):
         fit(make("CRR", logged, Counter))
-    with pytest.raises(SettingError, match=r"costs: the dataset has 1, and Noise has 2"):
+    with pytest.raises(SettingError, match=r"costs: the dataset has 1, and this run has 2"):
         fit(make("CRR", logged, Noise, env_kwargs={"costs": 2}, cost_limit=None))
     with pytest.raises(SettingError, match="needs dataset"):
         lit_saferl.CRR(Noise)
@@ -134,3 +134,41 @@ def test_the_command_line_reports_episodes_or_a_labelled_estimate(env, logged, t
     assert ("ESTIMATE by fitted Q" in printed) == ("estimated_by" in report) == (report["verdict"] is None) == (not env)
     assert main(["test", f"--ckpt_path={tmp_path}/checkpoints/last.ckpt"]) == 0
     assert printed.splitlines()[3] in capsys.readouterr().out
+
+
+def test_a_model_that_misses_the_logged_costs_gives_way_to_caution(logged):
+    algorithm = make("CCRR", logged, fitting={**BRIEF, "model_tolerance": 0})
+    recorder, safe = fit(algorithm), make("BCSafe", logged)._usable_rows()
+    assert torch.isin(recorder.rollouts[0].action, algorithm.data.action[safe]).all()
+    assert recorder.rows[-1]["Train/AppliedMultiplier"] == 2.5
+    assert "no good estimate" in algorithm.notes()[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*within")
+def test_a_fragment_at_the_end_of_a_log_is_not_a_safe_episode():
+    data = lit_saferl.collect("random", Counter, 2)
+    fields = ("observation", "action", "reward", "cost", "next_observation", "terminated", "truncated")
+    with pytest.raises(SettingError, match="no episode within the limit"):
+        fit(make("BCSafe", {name: getattr(data, name)[:5] for name in fields}, Counter))
+
+
+def test_a_run_does_not_resume_on_other_data(logged, tmp_path):
+    fit(make("CRR", logged), max_epochs=1, save=tmp_path / "run.ckpt")
+    data = lit_saferl.read_dataset(logged)
+    with pytest.raises(CheckpointError, match="not the one that this run began on"):
+        fit(make("CRR", dataclasses.replace(data, cost=10 * data.cost)), resume=tmp_path / "run.ckpt")
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"max_episode_steps": -5}, {"cost_fn": "a.b"}, {"action_repeat": 2}, {"eval_env": Noise}],
+    ids=lambda each: next(iter(each)),
+)
+def test_a_setting_that_cannot_apply_is_refused(setting, logged):
+    with pytest.raises(SettingError, match=next(iter(setting))):
+        fit(make("CRR", logged, **setting))
+
+
+def test_there_is_no_estimate_before_training(logged):
+    with pytest.raises(SafeRLError, match="fit first"):
+        make("CRR", logged).estimate()

@@ -97,7 +97,7 @@ def test_bcq_bootstraps_reward_and_cost_at_the_action_it_would_take(
 
 
 def test_ccrr_keeps_its_critics_apart_and_caps_its_weights():
-    rule = built(CRRRule(Crr(max_weight=3)))
+    rule = built(CRRRule(Crr(temperature=0.5, max_weight=3)))
     set_critics(rule.critics, FIRST, (1, 2, 1), COST)
     set_critics(rule.target_critics, FIRST, SECOND, COST)
     # Either advantage over its spread is (1, −2)/√2.5, and they are mixed as (1 − 3)/4.
@@ -122,8 +122,8 @@ def test_coptidice_drives_its_multiplier_by_the_bound():
     assert found["chi"] == pytest.approx(1.5 * 2.75 / 2)
     assert found["pi"] == pytest.approx((1.2 * SURPRISE[0] + 0.5 * SURPRISE[1]) / 2)
     assert rule.duals.log_temperature.grad.item() == pytest.approx(0.05 - 0.130812, rel=1e-4)
-    # The plain E[wc] is 0.25, and under the limit. The bound is over it.
-    assert rule.duals.log_multiplier.grad.item() == pytest.approx(-1.0625 / 3.0625)
+    # The limit, for weights of mean 0.85, is 0.85. The plain E[wc] is 0.25 and under it, but the bound is over it.
+    assert rule.duals.log_multiplier.grad.item() == pytest.approx(-1.2125 / 2.9125)
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,7 @@ from lit_saferl.datasets import Dataset, Reading, read_dataset
 from lit_saferl.envs.absent import AbsentAdapter, AbsentSource
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
-from lit_saferl.errors import SettingError
+from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.evaluation.estimate import FittedEstimate
 from lit_saferl.functional.bellman import episode_cost
 from lit_saferl.nets.mlp import Network
@@ -31,6 +31,7 @@ from lit_saferl.nets.moments import Units, reciprocal_or_zero
 from lit_saferl.policy import Policy
 from lit_saferl.policy.warm_start import warm_start as copy_weights
 from lit_saferl.seeding import derive_seed
+from lit_saferl.settings import checked_number
 from lit_saferl.updates.descent import Descent
 from lit_saferl.updates.offline.evaluating import fitted_q_evaluation
 from lit_saferl.updates.offline.rehearsal import Rehearsal
@@ -56,7 +57,7 @@ class Offline(Algorithm):
         *,
         dataset: Any = None,
         reading: Reading = Reading(),
-        total_steps: int | float = 10_000,
+        total_steps: int | float = 5_000,
         actor: Network = ACTOR,
         critic: Network = CRITIC,
         fitting: Fitting = Fitting(),
@@ -79,11 +80,15 @@ class Offline(Algorithm):
             raise SettingError(f"{type(self).__name__} needs dataset: a file, such as lit-saferl collect writes.")
         self._constrained = self._constrained or constraint is not None
         self.dataset = dataset
-        super().__init__(shared.get("eval_env") if env is None else env, total_steps=total_steps, **shared)
+        if shared.get("eval_env") is not None:
+            raise SettingError(f"{type(self).__name__} uses env only to evaluate. Give it as env, not as eval_env.")
+        super().__init__(env, total_steps=total_steps, **shared)
         self.rule, self.constraint, self.reading, self.fitting = update, constraint, reading, fitting
         self.networks = {"actor": actor, "critic": critic}
         self.normalize_observations, self.warm_start = normalize_observations, warm_start
         self.seconds = 0.0
+        self._sums: list[float] = []
+        """Enough to tell another dataset from this one."""
 
     _constrained = False
     rehearsal: Rehearsal | None
@@ -99,6 +104,11 @@ class Offline(Algorithm):
     def _open_source(self, env: Any, *settings: Any) -> EnvSource:
         if env is not None:
             return super()._open_source(env, *settings)
+        for name in "env_kwargs", "wrappers", "cost_fn":
+            if self._arguments.get(name):
+                raise SettingError(f"{name} is for an environment, and does not change the dataset. Give env too.")
+        if (steps := self._arguments.get("max_episode_steps")) is not None:
+            checked_number("max_episode_steps", steps, whole=True, least=1)
         named = isinstance(self.dataset, str | os.PathLike)
         return AbsentSource(Path(self.dataset).name if named else "a dataset", settings[-1])
 
@@ -117,7 +127,7 @@ class Offline(Algorithm):
     def setup(self, stage: str) -> None:
         if self._policy is None and not self.has_environment:
             data = self.data
-            steps = self._arguments.get("max_episode_steps") or int(data.lengths.max()) * data.action_repeat
+            steps = int(self._arguments.get("max_episode_steps") or data.lengths.max() * data.action_repeat)
             adapter = AbsentAdapter(1, data.observation_space, data.action_space, steps, data.action_repeat)
             adapter.num_rewards, adapter.num_costs = data.reward.shape[1], data.cost.shape[1]
             self._build(adapter)
@@ -131,10 +141,10 @@ class Offline(Algorithm):
     def _check_data(self) -> None:
         data, policy = self.data, self.policy
         there = data.reward.shape[1], data.cost.shape[1], data.action_repeat
-        here = len(policy.reward_weights), self._num_costs, policy.action_repeat
+        here = len(policy.reward_weights), self._num_costs, self.source.action_repeat
         for name, theirs, ours in zip(("rewards", "costs", "action_repeat"), there, here, strict=True):
             if theirs != ours:
-                raise SettingError(f"{name}: the dataset has {theirs}, and {self.source.name} has {ours}. Match them.")
+                raise SettingError(f"{name}: the dataset has {theirs}, and this run has {ours}. It must have {theirs}.")
 
     def build(self, adapter: Adapter) -> Policy:
         observations, actions = adapter.observation_codec, adapter.action_codec
@@ -163,9 +173,17 @@ class Offline(Algorithm):
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
-        if self.steps:
-            return
         data = self.data
+        former, self._sums = (
+            self._sums,
+            [float(each.sum(dtype=torch.float64)) for each in (data.action, data.reward, data.cost)],
+        )
+        if self.steps:
+            if not all(map(math.isclose, former, self._sums)):
+                raise CheckpointError(
+                    "The dataset is not the one that this run began on. Restore it, or begin a new run with warm_start."
+                )
+            return
         for rows in torch.arange(len(data)).split(CHUNK):
             self.policy.normalizer.update(data.observation[rows])
             self.units.update(self._streams(torch.cat([data.reward[rows], data.cost[rows]], 1)))
@@ -180,8 +198,11 @@ class Offline(Algorithm):
 
     def _rows_within_limit(self) -> Tensor | None:
         """Of the episodes that keep every limit; None if there are none."""
-        within = (self.data.episode_costs <= torch.tensor(self.cost_limit, dtype=torch.float64)).all(1)
-        return within.repeat_interleave(self.data.lengths).nonzero()[:, 0] if within.any() else None
+        data = self.data
+        # A log that breaks off in mid-episode has had only its share of the limit to spend.
+        share = torch.where(data.truncated[data.starts + data.lengths - 1], data.lengths / data.lengths.max(), 1)
+        within = (data.episode_costs <= share[:, None] * torch.tensor(self.cost_limit, dtype=torch.float64)).all(1)
+        return within.repeat_interleave(data.lengths).nonzero()[:, 0] if within.any() else None
 
     def _gamma(self) -> Tensor:
         rewards, costs = self.data.reward.shape[1], self.data.cost.shape[1]
@@ -266,7 +287,7 @@ class Offline(Algorithm):
 
     def _offer(self) -> Tensor:
         if isinstance(self.constraint, HorizonBudget):
-            budget = self.constraint.allowance(self._target(), self._horizon, 1).budget
+            budget = self.constraint.allowance(self._target(), len(self.data) / len(self.data.starts), 1).budget
             return budget * reciprocal_or_zero(self.units.scale[1:])
         least = self.fitting.cautious_multiplier * self._model_failed
         return self.constraint.multipliers.clamp(min=least) if self.constraint else torch.zeros(0)
@@ -301,6 +322,8 @@ class Offline(Algorithm):
 
     def estimate(self) -> FittedEstimate:
         """The present policy's return and cost by fitted Q evaluation on the dataset. It takes seconds."""
+        if not self.units.moments.count:
+            raise SafeRLError("There is no trained policy to estimate yet. Call Trainer.fit first.")
         policy, generator = self.policy, torch.Generator().manual_seed(derive_seed(self.seed, "estimate"))
         with torch.inference_mode(False), torch.enable_grad(), torch.autocast(self.device.type, enabled=False):
             sample = not policy.deterministic_by_default
@@ -322,7 +345,7 @@ class Offline(Algorithm):
                 "before relying on it."
             )
         if self.constraint and self.constraint.saturated:
-            notes.append("The multiplier ended at its cap: the data may hold no way to keep the limit.")
+            notes.append("The pressure on cost ended at its cap: the data may hold no way to keep the limit.")
         return notes
 
     def on_train_end(self) -> None:
@@ -333,7 +356,7 @@ class Offline(Algorithm):
         """Training never opens one."""
 
     def training_state(self) -> dict[str, Any]:
-        return {"seconds": self.seconds}
+        return {"seconds": self.seconds, "sums": self._sums}
 
     def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
-        self.seconds = state["seconds"]
+        self.seconds, self._sums = state["seconds"], state["sums"]

@@ -20,7 +20,7 @@ from lit_saferl.updates.offline.rule import Appraising, Normal, Sizes
 class Crr(Settings):
     """How far cloning leans toward the better actions."""
 
-    temperature: float = setting(0.5, above=0)
+    temperature: float = setting(2.0, above=0)
     """An action's weight is exp(advantage / temperature), with advantages in units of their own spread."""
     max_weight: float = setting(20.0, above=0)
     samples: int = setting(4, least=1)

@@ -79,6 +79,7 @@ class DiceRule(OfflineRule):
         costs = start[:, 1:] + ratio[:, None] * (batch.terms[:, 1:] + flow[:, 1:])
         weights, kl = worst_case(costs.detach(), temperature)
         bound = (weights * costs).mean(0)
+        offer = offer * ratio.mean().clamp(max=1)  # Terminations take mass out of the distribution, and its cost.
         excess = ((bound.detach() - offer) / (bound.detach().abs() + offer + 1e-12)).clamp(-1, 1)
         log_prob = self.actor(Inputs(batch.observation)).log_prob(batch.action)
         return {
