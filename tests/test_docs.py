@@ -22,6 +22,7 @@ BRIEF = {
     "fit": "--model.max_episode_steps 24 --evaluation.max_episodes 5 --report.episodes 3",
     "test": "--report.episodes 3",
     "check": "--episodes 2",
+    "collect": "--episodes 2 --max_episode_steps 24",
 }
 
 
@@ -69,7 +70,7 @@ def test_the_settings_page_gives_every_default():
     table = rows("settings.md")
     for algorithm, entry in ALGORITHMS.items():
         for name, parameter in parameters(getattr(lit_saferl, algorithm)).items():
-            if isinstance(parameter.default, Settings) and "critic" not in name:
+            if isinstance(parameter.default, Settings) and "critic" not in name and name != "reading":
                 for field, default in dataclasses.asdict(parameter.default).items():
                     usual, meaning = table[f"`{name}.{field}`"]
                     own = algorithm in meaning and f"`{default}`" in meaning

@@ -10,17 +10,20 @@ LARGE = 2**23
 """From so many multiplications a member, oneDNN's speed repays a call for each, and the copies between them."""
 
 
-def stacked_linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """(members, rows, inputs) @ (members, inputs, outputs) + (members, 1, outputs)."""
-    if (
+def is_large(values: Tensor, weight: Tensor) -> bool:
+    """Whether so many rows through this layer are better sent to oneDNN."""
+    return (
         values.shape[1] * weight.shape[1] * weight.shape[2] >= LARGE
         and values.is_cpu
         and values.dtype == torch.float32
         and not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
         and torch.backends.mkldnn.is_available()
-    ):
-        return _ByMember.apply(values, weight, bias)  # type: ignore[no-untyped-call, unused-ignore]
-    return torch.baddbmm(bias, values, weight)
+    )
+
+
+def stacked_linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """(members, rows, inputs) @ (members, inputs, outputs) + (members, 1, outputs)."""
+    return _ByMember.apply(values, weight, bias) if is_large(values, weight) else torch.baddbmm(bias, values, weight)
 
 
 def _products(left: Tensor, right: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lit_saferl.nets.inference import infer
 from lit_saferl.nets.mlp import ACTIVATIONS, MLP, Network
-from lit_saferl.nets.products import stacked_linear
+from lit_saferl.nets.products import is_large, stacked_linear
 
 
 class Stack(nn.Module):
@@ -29,14 +29,21 @@ class Stack(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         """(members, rows, inputs) to (members, rows, outputs). Given fewer members, it runs the last ones."""
-        *hidden, (weight, bias) = self._last(values.shape[0])
-        for inner_weight, inner_bias in hidden:
-            values = self.activation(stacked_linear(values, inner_weight, inner_bias))
+        layers = self._last(values.shape[0])
+        if not torch.is_grad_enabled() and any(is_large(values, weight) for weight, _ in layers):
+            return self.infer(values, values.dtype)
+        values, (weight, bias) = self.hidden(values), layers[-1]
         if weight.shape[-1] == 1:  # BLAS is five times slower than this at a product with one column.
             outputs = (values * weight.mT).sum(-1, keepdim=True) + bias
         else:
             outputs = torch.baddbmm(bias, values, weight)
         return outputs.float() if outputs.element_size() < 4 else outputs
+
+    def hidden(self, values: Tensor) -> Tensor:
+        """What the last layer reads, (members, rows, width)."""
+        for weight, bias in self._last(values.shape[0])[:-1]:
+            values = self.activation(stacked_linear(values, weight, bias))
+        return values
 
     def infer(self, values: Tensor, dtype: torch.dtype) -> Tensor:
         """As `forward`, but faster on many rows, with no gradient, and with the products in `dtype`."""
