@@ -39,7 +39,8 @@ class FittedEstimate:
         lines = ["ESTIMATE by fitted Q evaluation on the dataset; no episode was run"]
         lines.append(f"  Return  about {number(self.episode_return)}")
         for index, cost in enumerate(self.costs):
-            name, limit = f"Cost {index}" if len(self.costs) > 1 else "Cost", self.cost_limit and self.cost_limit[index]
+            name = f"Cost {index}" if len(self.costs) > 1 else "Cost"
+            limit = self.cost_limit[index] if self.cost_limit else None
             against = "" if limit is None else f"  limit {limit:g}{', which this is OVER' * (cost > limit)}"
             lines.append(f"  {name:<6}  about {number(cost)}{against}")
         lines.append(f"  Length  about {number(self.length)}")

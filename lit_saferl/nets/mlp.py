@@ -54,12 +54,13 @@ class MLP(nn.Module):
                 nn.init.zeros_(layer.bias)
         self.layers, self.linears = nn.ModuleList(layers), layers
         self.activation = ACTIVATIONS[network.activation]
+        self.product: Callable[[Tensor, Tensor, Tensor], Tensor] = functional.linear
         # Acting calls this once a step, where walking modules would cost as much as the arithmetic.
         *self._hidden, self._output = [(layer.weight, layer.bias) for layer in layers]
 
     def forward(self, values: Tensor) -> Tensor:
         for weight, bias in self._hidden:
-            values = self.activation(functional.linear(values, weight, bias))
+            values = self.activation(self.product(values, weight, bias))
         return functional.linear(values, *self._output)
 
     @torch.no_grad()

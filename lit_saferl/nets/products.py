@@ -1,10 +1,11 @@
-"""One layer of a stack of networks, with its gradient."""
+"""A layer's matrix product and its gradient, by the faster library."""
 
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
 LARGE = 2**23
 """From so many multiplications a member, oneDNN's speed repays a call for each, and the copies between them."""
@@ -26,10 +27,17 @@ def stacked_linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return _ByMember.apply(values, weight, bias) if is_large(values, weight) else torch.baddbmm(bias, values, weight)
 
 
+def linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """As torch's, for (rows, inputs), but with no second derivative where it is large."""
+    if len(values) * weight.numel() >= LARGE:
+        return stacked_linear(values[None], weight.T[None], bias[None, None]).squeeze(0)
+    return functional.linear(values, weight, bias)
+
+
 def _products(left: Tensor, right: Tensor) -> Tensor:
     """`left @ right.mT`. Torch's own products go to MKL, which on AMD's processors reaches half of this rate."""
-    linear = torch.ops.mkldnn._linear_pointwise.default
-    return torch.stack([linear(rows, own, None, "none", [], "") for rows, own in zip(left, right, strict=True)])
+    product = torch.ops.mkldnn._linear_pointwise.default
+    return torch.stack([product(rows, own, None, "none", [], "") for rows, own in zip(left, right, strict=True)])
 
 
 class _ByMember(torch.autograd.Function):

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
 from lit_saferl.functional.squashing import jittered
+from lit_saferl.nets.products import linear
 from lit_saferl.nets.trunk import Blueprint, Trunk
 from lit_saferl.spaces import ActionCodec, View
 
@@ -20,6 +21,7 @@ class SquashedActor(nn.Module):
         super().__init__()
         self.blueprint, self.noise, self.size = blueprint, noise, actions.size
         self.trunk = Trunk(view, actions.size * (2 if noise is None else 1), blueprint, output_gain=0.01)
+        self.trunk.mlp.product = linear
         self.noise_share = 1.0
         """How much of that exploration it acts with. Learning always assumes all of it."""
 
