@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/lit-saferl fit --config configs/demo.yaml $(ARGS)
 
 test: install
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
