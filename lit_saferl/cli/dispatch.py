@@ -14,6 +14,10 @@ COMMANDS = {
     "test": "Evaluate a checkpoint against the cost limit, and optionally film it",
     "check": "Step an environment at random, and say what fits it",
     "collect": "Run checkpoints or a random policy, and save the episodes as a dataset",
+    "plot": "Draw runs' return and cost, and summarise them",
+    "export": "Save a policy as ONNX or torch.export, to run without this package",
+    "convert": "Print the config that matches one of OmniSafe's",
+    "list": "Name the algorithms, with what each supports, and the tasks",
 }
 
 

@@ -16,8 +16,9 @@ from lit_saferl.algorithms.guards import check_trainer
 from lit_saferl.callbacks import Checkpoints, Placement, PlannerLogging, Progress
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.cli.console import quiet, say
+from lit_saferl.cli.events import Events
 from lit_saferl.cli.folders import folder_for_fit
-from lit_saferl.cli.loggers import Events, MetricsFile
+from lit_saferl.cli.metrics_file import MetricsFile
 from lit_saferl.cli.parser import SafeRLCLI
 from lit_saferl.cli.reading import to_yaml
 from lit_saferl.cli.record import SaveSettings, show, write_report
