@@ -132,8 +132,8 @@ class Logged(NamedTuple):
     next_observation: Tensor
     terminated: Tensor
     """(...) bool."""
-    clock: Tensor
-    """(..., 1): how many decisions of its episode came before."""
+    style: Tensor
+    """(..., streams): the mean of `terms` over its episode, with every cost."""
     first_observation: Tensor
     """Of a random episode."""
     gamma: Tensor

@@ -59,27 +59,43 @@ class ActionModel(nn.Module):
 
 
 class CloningActor(nn.Module):
-    """Samples the model. It counts its decisions: where the data mixes behaviours, the state alone cannot say how
-    likely each is, and a clone would settle into whichever lingers near the start.
+    """Samples the model, in the style of one logged episode from start to end. A style is an episode's mean reward
+    and costs. Where the data mixes behaviours, a clone without one would drift into whichever it cannot leave.
     """
 
+    STYLES = 255
     state_size = 1
+    """The number of the episode's style, from 1."""
+    styles: Tensor
 
-    def __init__(self, view: View, actions: int, network: Network) -> None:
+    def __init__(self, view: View, actions: int, network: Network, streams: int) -> None:
         super().__init__()
         self.view, self.network = view, network
-        self.model = ActionModel(view.codec.size + 2, actions, network)
+        self.model = ActionModel(view.codec.size + streams, actions, network)
+        self.register_buffer("styles", torch.zeros(self.STYLES, streams))
 
-    def timed(self, features: Tensor, clock: Tensor) -> Tensor:
-        """`clock` is (rows, 1): the episode's decisions so far."""
-        return torch.cat([features[:, self.view.columns], clock.log1p() / 2 - 1, 4 / (1 + clock)], -1)
+    def adopt(self, styles: Tensor) -> None:
+        """Keep an even spread of the logged `styles`, (episodes, 1 + costs), from the cheapest to the dearest."""
+        places = (torch.arange(self.STYLES) + 0.5) * len(styles) / self.STYLES
+        self.styles.copy_(styles[styles[:, 1:].sum(1).argsort(stable=True)[places.long()]])
+
+    def styled(self, features: Tensor, style: Tensor) -> Tensor:
+        return torch.cat([features[:, self.view.columns], style], -1)
+
+    def sample(self, styled: Tensor, generator: torch.Generator | None) -> Tensor:
+        shape = styled.shape[0], self.model.latents
+        latent = styled.new_zeros(shape) if generator is None else torch.randn(shape, generator=generator).to(styled)
+        return self.model.decode(styled, latent)
 
     def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
-        assert inputs.memory is not None
-        shape = len(inputs.features), self.model.latents
-        latent = torch.zeros(shape) if generator is None else torch.randn(shape, generator=generator)
-        timed = self.timed(inputs.features, inputs.memory)
-        return self.model.decode(timed, latent.to(timed)), inputs.memory + 1
+        """With no `generator`, it keeps to the style of median cost."""
+        memory = inputs.memory
+        assert memory is not None
+        drawn = torch.full_like(memory, self.STYLES // 2)
+        if generator is not None:
+            drawn = torch.randint(self.STYLES, memory.shape, generator=generator).to(memory)
+        memory = torch.where(memory > 0, memory, drawn + 1)
+        return self.sample(self.styled(inputs.features, self.styles[memory[:, 0].long() - 1]), generator), memory
 
 
 class BatchConstrainedActor(nn.Module):

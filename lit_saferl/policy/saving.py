@@ -63,7 +63,7 @@ def _actor_to_plain(actor: Decider) -> dict[str, Any]:
     if isinstance(actor, PlanningActor):
         return {"kind": "planning", **design_to_plain(actor.design)}
     if isinstance(actor, CloningActor):
-        return {"kind": "cloning", "network": asdict(actor.network)}
+        return {"kind": "cloning", "network": asdict(actor.network), "streams": actor.styles.shape[1]}
     if isinstance(actor, BatchConstrainedActor):
         networks = {role: asdict(network) for role, network in actor.networks.items()}
         return {"kind": "bcq", "networks": networks, "bcq": asdict(actor.settings), "costs": actor.critics.costs}
@@ -87,7 +87,7 @@ def _actor_from_plain(
             actor.check(torch.zeros(observations.size))
         return actor
     if saved["kind"] == "cloning":
-        return CloningActor(observations.actor_view, actions.size, Network(**saved["network"]))
+        return CloningActor(observations.actor_view, actions.size, Network(**saved["network"]), saved["streams"])
     if saved["kind"] == "bcq":
         networks = {role: Network(**network) for role, network in saved["networks"].items()}
         return BatchConstrainedActor(

@@ -76,12 +76,12 @@ def test_other_precisions_train(name, precision, logged):
 
 
 @pytest.mark.parametrize("terminated", [False, True])
-def test_rows_know_their_time_and_only_termination_stops_the_bootstrap(terminated):
+def test_rows_know_their_episode_and_only_termination_stops_the_bootstrap(terminated):
     data = lit_saferl.collect("random", Counter, 3, env_kwargs={"terminated": terminated})
     block = fit(make("VAEBC", data, fitting={**BRIEF, "gamma": 0.5, "cost_gamma": 0.25})).rollouts[0]
-    assert torch.equal(block.clock, block.observation)
+    assert (block.style == torch.cat([data.reward, data.cost], 1).mean(0)).all()
     assert not block.first_observation.any()
-    assert torch.equal(block.discount, torch.tensor([0.5, 0.25]) * ~((block.clock == 3) & terminated))
+    assert torch.equal(block.discount, torch.tensor([0.5, 0.25]) * ~((block.observation == 3) & terminated))
 
 
 def test_bcsafe_sees_only_the_episodes_within_the_limit(logged):

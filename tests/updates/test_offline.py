@@ -26,7 +26,7 @@ BATCH = Logged(
     discount=torch.full((2, 2), 0.5),
     next_observation=tensor([[2.0], [0.5]]),
     terminated=tensor([False, False]),
-    clock=tensor([[0.0], [3]]),
+    style=tensor([[0.0, 1], [3, 2]]),
     first_observation=tensor([[0.0], [4]]),
     gamma=tensor(0.5),
 )
@@ -37,7 +37,7 @@ SURPRISE = 0.918939 + 0.125, 0.918939 + 0.5
 def built(rule):
     """With every weight 0."""
     networks = dict.fromkeys(("actor", "critic"), Network(hidden=()))
-    rule.build(Sizes(ObservationCodec(Box(-9, 9, (1,))).actor_view, ActionCodec(Box(-1, 1, (1,))), 1, networks))
+    rule.build(Sizes(ObservationCodec(Box(-9, 9, (1,))).actor_view, ActionCodec(Box(-1, 1, (1,))), 1, networks, 2))
     for parameter in rule.parameters():
         parameter.data.zero_()
     return rule

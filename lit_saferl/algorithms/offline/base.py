@@ -13,7 +13,7 @@ from torch import Tensor
 from lit_saferl import processes
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.guards import check_trainer
-from lit_saferl.algorithms.offline.blocks import LoggedBlocks, gather
+from lit_saferl.algorithms.offline.blocks import LoggedBlocks, gather, styles
 from lit_saferl.batches import Logged, map_tensors
 from lit_saferl.checkpoint import load
 from lit_saferl.constraints.base import Constraint
@@ -26,6 +26,7 @@ from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.evaluation.estimate import FittedEstimate
 from lit_saferl.functional.bellman import episode_cost
+from lit_saferl.nets.generative import CloningActor
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import Units, reciprocal_or_zero
 from lit_saferl.policy import Policy
@@ -159,7 +160,7 @@ class Offline(Algorithm):
         if self.constraint:
             self.constraint.setup(costs)
         self.units = Units(1 + adapter.num_costs, standardize=True)
-        actor = self.rule.build(Sizes(observations.actor_view, actions, costs, self.networks))
+        actor = self.rule.build(Sizes(observations.actor_view, actions, costs, self.networks, 1 + adapter.num_costs))
         rehearses = costs and self.fitting.cost_source == "model"
         self.rehearsal = Rehearsal(observations.size, actions.size, costs) if rehearses else None
         return Policy(
@@ -189,6 +190,8 @@ class Offline(Algorithm):
             self.units.update(self._streams(torch.cat([data.reward[rows], data.cost[rows]], 1)))
         if self.warm_start is not None:
             copy_weights(self.policy, load(self.warm_start))
+        if isinstance(actor := self.policy.actor, CloningActor):
+            actor.adopt(self._in_units(styles(data, torch.arange(len(data.starts)))))
         if self.rehearsal is not None:
             self._fit_model(self.rehearsal)
 
@@ -272,16 +275,19 @@ class Offline(Algorithm):
         weights = terms.new_tensor(self.reward_weights)
         return torch.cat([(terms[..., : len(weights)] * weights).sum(-1, keepdim=True), terms[..., len(weights) :]], -1)
 
+    def _in_units(self, terms: Tensor) -> Tensor:
+        return self._streams(terms) * reciprocal_or_zero(self.units.scale).to(terms)
+
     def _ready(self, raw: Logged, with_costs: bool) -> Logged:
         """Rows as the networks take them: features, actions within [−1, 1], and streams in units of their spread."""
         policy, like, streams = self.policy, self.policy.normalizer.shift, slice(None if with_costs else 1)
         raw = map_tensors(lambda values: values.to(like if values.is_floating_point() else like.device), raw)
-        terms = self._streams(raw.terms) * reciprocal_or_zero(self.units.scale).to(like)
         names = ("observation", "next_observation", "first_observation")
         return raw._replace(
             **{name: policy.features(getattr(raw, name), None) for name in names},
             action=policy.action_codec.from_env(raw.action),
-            terms=terms[..., streams],
+            terms=self._in_units(raw.terms)[..., streams],
+            style=self._in_units(raw.style),
             discount=raw.discount[..., len(self.reward_weights) - 1 :][..., streams],
         )
 

@@ -12,6 +12,12 @@ from lit_saferl.datasets import Dataset
 from lit_saferl.seeding import derive_seed
 
 
+def styles(data: Dataset, episodes: Tensor) -> Tensor:
+    """The mean rewards and costs of a decision in each of the `episodes`, (..., rewards + costs)."""
+    totals = torch.cat([data.episode_returns[episodes], data.episode_costs[episodes]], -1)
+    return (totals / data.lengths[episodes][..., None]).float()
+
+
 def gather(data: Dataset, rows: Tensor, generator: torch.Generator, gamma: Tensor) -> Logged:
     """The raw `rows`, of any shape, each beside a random episode's first observation. `gamma` is for a decision,
     (rewards + costs,).
@@ -25,7 +31,7 @@ def gather(data: Dataset, rows: Tensor, generator: torch.Generator, gamma: Tenso
         discount=gamma * ~data.terminated[rows][..., None],
         next_observation=data.next_observation[rows],
         terminated=data.terminated[rows],
-        clock=(rows - data.starts[episode])[..., None].float(),
+        style=styles(data, episode),
         first_observation=data.observation[first],
         gamma=gamma[0],
     )

@@ -28,14 +28,13 @@ class VaeCloning(OfflineRule):
         self.settings = settings
 
     def build(self, sizes: Sizes) -> CloningActor:
-        self.actor = CloningActor(sizes.view, sizes.actions.size, sizes.networks["actor"])
+        self.actor = CloningActor(sizes.view, sizes.actions.size, sizes.networks["actor"], sizes.streams)
         return self.actor
 
     def groups(self) -> dict[str, tuple[nn.Module, Network]]:
         return {"actor": (self.actor, self.actor.network)}
 
     def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
-        model, timed = self.actor.model, self.actor.timed(batch.observation, batch.clock)
-        return {
-            "Loss/Loss_vae": model.loss(timed, batch.action, normal(len(timed), model.latents), self.settings.kl_weight)
-        }
+        model, styled = self.actor.model, self.actor.styled(batch.observation, batch.style)
+        noise = normal(len(styled), model.latents)
+        return {"Loss/Loss_vae": model.loss(styled, batch.action, noise, self.settings.kl_weight)}

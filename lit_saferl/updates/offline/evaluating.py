@@ -28,13 +28,13 @@ def fitted_q_evaluation(actor: Decider, rows: Logged, horizon: int, generator: t
     critics are trained first, and the episode's own backups are then solved exactly on their last hidden layer.
     """
     starts = rows.first_observation[:STARTS]
-    actions = _policy_actions(actor, rows, starts, generator if sample else None)
-    if isinstance(actor, CloningActor):  # What it will do depends on the time, so its value does.
+    if isinstance(actor, CloningActor):  # What it will do depends on the episode's style, so its value does.
         rows = rows._replace(
-            observation=actor.timed(rows.observation, rows.clock),
-            next_observation=actor.timed(rows.next_observation, rows.clock + 1),
+            observation=actor.styled(rows.observation, rows.style),
+            next_observation=actor.styled(rows.next_observation, rows.style),
         )
-        starts = actor.timed(starts, 0 * starts[:, :1])
+        starts = actor.styled(starts, actor.styles[torch.linspace(0, actor.STYLES - 1, len(starts)).round().long()])
+    actions = [_actions(actor, each, generator if sample else None) for each in (rows.next_observation, starts)]
     view = ObservationCodec(Box(-math.inf, math.inf, starts.shape[1:])).actor_view
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(generator.initial_seed())
@@ -44,18 +44,10 @@ def fitted_q_evaluation(actor: Decider, rows: Logged, horizon: int, generator: t
 
 
 @torch.no_grad()
-def _policy_actions(actor: Decider, rows: Logged, starts: Tensor, generator: torch.Generator | None) -> list[Tensor]:
-    """What `actor` does at each row's next observation, and at the features `starts`."""
-    pairs = (rows.next_observation, rows.clock + 1), (starts, starts.new_zeros(len(starts), 1))
-    return [
-        torch.cat(
-            [
-                actor.decide(Inputs(part, memory if actor.state_size else None), generator)[0].clamp(-1, 1)
-                for part, memory in zip(features.split(1024), clock.split(1024), strict=True)
-            ]
-        )
-        for features, clock in pairs
-    ]
+def _actions(actor: Decider, features: Tensor, generator: torch.Generator | None) -> Tensor:
+    if isinstance(actor, CloningActor):
+        return actor.sample(features, generator)
+    return torch.cat([actor.decide(Inputs(part), generator)[0] for part in features.split(1024)]).clamp(-1, 1)
 
 
 @torch.no_grad()
@@ -64,7 +56,7 @@ def _solve(critics: ActionValues, rows: Logged, starts: Tensor, actions: list[Te
         return torch.cat([torch.ones_like(action[:, :1]), critics.hidden(observation, action)], 1)
 
     following = features(rows.next_observation, actions[0]) * ~rows.terminated[:, None]
-    terms = torch.cat([rows.terms, torch.ones_like(rows.clock)], 1)
+    terms = torch.cat([rows.terms, torch.ones_like(rows.terms[:, :1])], 1)
     own, first = features(rows.observation, rows.action), features(starts, actions[1])
     return episode_totals(own.cpu(), following.cpu(), terms.cpu(), first.cpu(), horizon, RIDGE)
 

@@ -56,6 +56,8 @@ class Sizes(NamedTuple):
     """0 for a rule that keeps no limit."""
     networks: dict[str, Network]
     """For the "actor" and the "critic"."""
+    streams: int
+    """The reward, and each cost of the data."""
 
 
 class OfflineRule(nn.Module, ABC):
