@@ -6,6 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import filelock
+
+from lit_saferl.errors import SettingError
+
+LOCK = ".lock"
+
 
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -26,6 +32,25 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 def write_text(path: str | os.PathLike[str], text: str) -> None:
     with replacing(path) as staged:
         staged.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Be the only run that writes to `folder`. The claim ends with the process, however that ends."""
+    lock = filelock.FileLock(folder / LOCK)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise SettingError(f"Another run is writing to {folder}. Stop it first, or choose another folder.") from None
+    except OSError as error:
+        raise SettingError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
+    try:
+        for staged in folder.glob(".*.[0-9]*.tmp"):  # What `replacing` leaves when it is killed.
+            staged.unlink()
+        yield
+    finally:
+        lock.release()
 
 
 def fresh_folder(wanted: Path) -> Path:

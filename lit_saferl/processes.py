@@ -1,17 +1,33 @@
 """Every reduction across data-parallel processes. With one process, each returns its input."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import torch.distributed as distributed
-from torch import Tensor
+from torch import Tensor, nn
+
+_ALONE = ContextVar("alone", default=False)
 
 
 def count() -> int:
-    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+    together = distributed.is_available() and distributed.is_initialized() and not _ALONE.get()
+    return distributed.get_world_size() if together else 1
 
 
 def rank() -> int:
     return distributed.get_rank() if count() > 1 else 0
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Work as the only process, so that the others need not take part."""
+    token = _ALONE.set(True)
+    try:
+        yield
+    finally:
+        _ALONE.reset(token)
 
 
 def total(values: Tensor) -> Tensor:
@@ -19,6 +35,7 @@ def total(values: Tensor) -> Tensor:
     if count() == 1:
         return values
     summed = values.detach().to("cuda" if distributed.get_backend() == "nccl" else values.device, copy=True)
+    summed = summed.contiguous()
     distributed.all_reduce(summed)
     return summed.to(values.device)
 
@@ -28,6 +45,13 @@ def average(values: Tensor) -> Tensor:
     return values if count() == 1 else total(values) / count()
 
 
+def average_weights(module: nn.Module) -> None:
+    """Replace the floating-point parameters and buffers by their means over processes."""
+    for values in (*module.parameters(), *module.buffers()):
+        if values.is_floating_point() and count() > 1:
+            values.detach().copy_(average(values))
+
+
 def gather(value: Any) -> list[Any]:
     """Every process's `value`, by rank."""
     if count() == 1:
@@ -35,3 +59,12 @@ def gather(value: Any) -> list[Any]:
     values: list[Any] = [None] * count()
     distributed.all_gather_object(values, value)
     return values
+
+
+def gather_at_first(value: Any) -> list[Any]:
+    """As `gather` for the first process. The others get only their own, and need no room for the rest."""
+    if count() == 1:
+        return [value]
+    values: list[Any] | None = None if rank() else [None] * count()
+    distributed.gather_object(value, values)
+    return values or [value]

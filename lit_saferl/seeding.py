@@ -1,8 +1,10 @@
 """Independent random streams from one seed."""
 
+import random
 import zlib
 
 import numpy as np
+import torch
 
 
 def derive_seed(seed: int, *path: int | str) -> int:
@@ -12,3 +14,10 @@ def derive_seed(seed: int, *path: int | str) -> int:
     """
     key = [zlib.crc32(part.encode()) if isinstance(part, str) else part for part in path]
     return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 1
+
+
+def seed_globals(seed: int) -> None:
+    """Seed the global generators of Python, NumPy and torch's CPU, from which many environments draw."""
+    random.seed(seed % 2**32)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    torch.default_generator.manual_seed(seed % 2**32)

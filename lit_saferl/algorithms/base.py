@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import math
 import os
 import warnings
 from abc import ABC, abstractmethod
@@ -13,20 +14,23 @@ import torch
 from torch import Tensor
 
 from lit_saferl import checkpoint as checkpoints
+from lit_saferl import processes
 from lit_saferl.algorithms.arguments import recording, to_plain
 from lit_saferl.algorithms.compatibility import check_compatible, same_environment
-from lit_saferl.algorithms.guards import CloseOnException, check_trainer
+from lit_saferl.algorithms.guards import CloseOnException, check_strategy, check_trainer
+from lit_saferl.algorithms.interruptions import Interruptions
 from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.fit import check_fit
+from lit_saferl.evaluation.sharing import shared_out
 from lit_saferl.evaluation.sources import run_on_source
 from lit_saferl.functional.columns import columns
 from lit_saferl.policy import Policy
 from lit_saferl.policy.saving import policy_to_plain
-from lit_saferl.seeding import derive_seed
+from lit_saferl.seeding import derive_seed, seed_globals
 from lit_saferl.settings import checked_number, checked_numbers
 
 
@@ -114,6 +118,7 @@ class Algorithm(lightning.LightningModule, ABC):
         self.simulator_device = torch.device("cpu")
         self.acting_device: torch.device | None = None
         """Where rollouts act; by default where the networks learn."""
+        self.replay_device = torch.device("cpu")
 
     # What a family supplies.
 
@@ -141,6 +146,10 @@ class Algorithm(lightning.LightningModule, ABC):
     def notes(self) -> list[str]:
         """Sentences about this run that its report should carry."""
         return []
+
+    def replay_bytes(self) -> int:
+        """The room that this process's replay will take, once a fit has opened the environment."""
+        return 0
 
     def _open_source(self, env: Any, *settings: Any) -> EnvSource:
         return EnvSource(env, *settings)
@@ -262,11 +271,12 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def configure_callbacks(self) -> list[lightning.Callback]:
         callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
-        return [] if any(isinstance(each, CloseOnException) for each in callbacks) else [CloseOnException()]
+        check_strategy(self.trainer.strategy)  # This is the last hook before the strategy sets itself up.
+        return [kind() for kind in (CloseOnException, Interruptions) if kind not in map(type, callbacks)]
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
-            check_trainer(self.trainer)
+            self._join_trainer()
             self._adapter = self.source.open(self.num_envs, default_envs=self.default_envs, workers=self.workers)
             self._build(self._adapter)
             if remark := self._adapter.unread_mask():
@@ -279,6 +289,10 @@ class Algorithm(lightning.LightningModule, ABC):
         elif self._policy is None:
             with self.source.open() as adapter:
                 self._build(adapter)
+
+    def _join_trainer(self) -> None:
+        check_trainer(self.trainer)
+        self.seed = processes.gather(self.seed)[0]  # Unseeded processes each drew their own.
 
     def _build(self, adapter: Adapter) -> None:
         self.simulator_device = adapter.device
@@ -296,6 +310,8 @@ class Algorithm(lightning.LightningModule, ABC):
     def on_fit_start(self) -> None:
         for logger in self.loggers:
             logger.log_hyperparams(self.saved_arguments()[0])
+        if processes.rank():  # `seed_everything` gives every process the same stream.
+            seed_globals(derive_seed(self.seed, "process", processes.rank(), self.steps))
         self.trainer.should_stop = self.steps >= self.total_steps
         if self.trainer.should_stop:
             warnings.warn(
@@ -322,9 +338,12 @@ class Algorithm(lightning.LightningModule, ABC):
         self.metrics = {}
 
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        faulty = [name for name, value in self.metrics.items() if name.startswith("Loss/") and not math.isfinite(value)]
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
+            faulty.append("the weights")
+        if faulty:
             raise SafeRLError(
-                f"The weights stopped being finite at step {self.steps:,}. Lower the learning rates, or "
+                f"At step {self.steps:,}, {' and '.join(faulty)} stopped being finite. Lower the learning rates, or "
                 "look for huge values among the observations, and resume from the last checkpoint."
             )
         self.record({"TotalEnvSteps": self.steps, "Train/Epoch": self.current_epoch})
@@ -346,9 +365,10 @@ class Algorithm(lightning.LightningModule, ABC):
         return range(1)
 
     def test_step(self, batch: Any, batch_idx: int) -> None:
-        self.report = self.evaluate(**self.test_options)
+        options = self.test_options
+        self.report = shared_out(self.evaluate, **options) if self.has_environment else self.evaluate(**options)
         # Lightning takes "step" as the loggers' axis.
-        self.log_dict({**self.report.metrics(), "step": float(self.steps)}, batch_size=1)
+        self.log_dict({**self.report.metrics(), "step": float(self.steps)}, batch_size=1, sync_dist=True)
 
     def teardown(self, stage: str) -> None:
         if self._adapter is not None:
@@ -381,6 +401,7 @@ class Algorithm(lightning.LightningModule, ABC):
             "seed": self.seed,
             "steps": self.steps,
             "precision": self._trainer and self._trainer.precision,
+            "device": self._trainer and self._trainer.strategy.root_device.type,
             "policy": policy_to_plain(self.policy),
             "training": self.training_state(),
         }

@@ -1,13 +1,30 @@
 """What an algorithm needs from, and on leaving, a Trainer."""
 
 import lightning
+from lightning.pytorch import strategies
 
 from lit_saferl.errors import SettingError
 
 PRECISIONS = ("32-true", "64-true", "bf16-mixed")
 
 
+def check_strategy(strategy: str | strategies.Strategy) -> None:
+    """Only whole copies of the networks work: updates average their own flat gradients."""
+    kind = type(strategy)
+    if isinstance(strategy, str):
+        if strategy not in strategies.StrategyRegistry:  # "auto", or a name that Lightning will refuse.
+            return
+        kind = strategies.StrategyRegistry[strategy]["strategy"]
+    others = strategies.DeepSpeedStrategy, strategies.XLAStrategy, strategies.SingleDeviceXLAStrategy
+    if issubclass(kind, others) or not issubclass(kind, strategies.SingleDeviceStrategy | strategies.DDPStrategy):
+        raise SettingError(
+            f"{kind.__name__} is not supported: each process needs the whole of every network, on a CPU or GPU, "
+            "to act and to step it. Use the strategy ddp or ddp_spawn."
+        )
+
+
 def check_trainer(trainer: lightning.Trainer) -> None:
+    check_strategy(trainer.strategy)
     if trainer.precision not in PRECISIONS:
         raise SettingError(
             f"precision {trainer.precision} is not supported: probability ratios and small steps do not "

@@ -81,6 +81,10 @@ class Online(Algorithm):
     @abstractmethod
     def _load_process_state(self, state: dict[str, Any]) -> None: ...
 
+    def _joined(self, states: list[dict[str, Any]]) -> dict[str, Any]:
+        """One process's state from those of the several that it succeeds."""
+        return states[0]
+
     @property
     def constrained(self) -> bool:
         return self._constrained
@@ -174,12 +178,12 @@ class Online(Algorithm):
             "rollouts": self._paused if self._rollouts is None else self._rollouts.state_dict(),
             **self._process_state(),
         }
-        return {"seconds": self.seconds, "processes": processes.gather(own)}
+        return {"seconds": self.seconds, "processes": processes.gather_at_first(own)}
 
     def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
         saved = state["processes"]
         same_layout = len(saved) == processes.count()
-        own = saved[processes.rank() if same_layout else 0]
+        own = self._joined(saved[processes.rank() % len(saved) :: processes.count()])
         self.seconds = state["seconds"]
         self.episodes.load_state_dict(own["episodes"])
         self._paused = own["rollouts"] if same_layout and same_environment else None

@@ -14,7 +14,7 @@ from lit_saferl.constraints.base import Constraint
 from lit_saferl.constraints.target import CostSignal
 from lit_saferl.data.blocks import BlockDataset, Schedule
 from lit_saferl.data.episodes import Episodes
-from lit_saferl.data.replay import Replay, ReplayBuffer, allocate
+from lit_saferl.data.replay import Replay, ReplayBuffer, allocate, joined_states, row_bytes
 from lit_saferl.data.rollouts import Rollouts
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
@@ -56,15 +56,20 @@ class Replaying(Online):
             self.constraint.setup(adapter.num_costs)
         self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window, every_stage=True)
 
+    def _capacity(self, adapter: Adapter) -> int:
+        # An episode's end can cut an action repeat short, so only the raw steps bound the decisions.
+        most = math.ceil(max(self.total_steps, self.steps) / processes.count()) + adapter.num_envs
+        return min(self.replay.size, most)
+
+    def replay_bytes(self) -> int:
+        return 0 if self._adapter is None else self._capacity(self._adapter) * row_bytes(self._adapter)
+
     def on_fit_start(self) -> None:
         super().on_fit_start()
         adapter = self._adapter
         assert adapter is not None
         saved = self._saved_replay or (self.buffer and self.buffer.state_dict())
-        # An episode's end can cut an action repeat short, so only the raw steps bound the decisions.
-        most = math.ceil(max(self.total_steps, self.steps) / processes.count()) + adapter.num_envs
-        device = self.device if self.replay.device == "learner" else torch.device("cpu")
-        self.buffer = allocate(self.replay, most, self.rollout.size, adapter, device)
+        self.buffer = allocate(self.replay, self._capacity(adapter), self.rollout.size, adapter, self.replay_device)
         if saved:
             self.buffer.load_state_dict(saved)
         elif self.steps and self.steps < self.total_steps:
@@ -109,6 +114,9 @@ class Replaying(Online):
     def _process_state(self) -> dict[str, Any]:
         replay = None if self.saving_compactly else self._saved_replay or (self.buffer and self.buffer.state_dict())
         return {"replay": replay, "schedule": dict(vars(self.schedule)), "unmeasured": self._unmeasured}
+
+    def _joined(self, states: list[dict[str, Any]]) -> dict[str, Any]:
+        return {**states[0], "replay": states[0]["replay"] and joined_states([each["replay"] for each in states])}
 
     def _load_process_state(self, state: dict[str, Any]) -> None:
         self.buffer, self._saved_replay, self.schedule = None, state["replay"], Schedule(**state["schedule"])

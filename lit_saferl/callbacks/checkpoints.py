@@ -1,19 +1,22 @@
 """last.ckpt, best.ckpt and numbered checkpoints."""
 
 import os
-import shutil
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import lightning
+import torch
 from lightning.pytorch.callbacks import Checkpoint
 
+from lit_saferl import processes
 from lit_saferl.callbacks.evaluation import Evaluation
 from lit_saferl.callbacks.schedule import checked_interval, crossed
+from lit_saferl.callbacks.writing import copy, write
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.errors import SettingError
-from lit_saferl.files import replacing
+from lit_saferl.files import claimed
 from lit_saferl.settings import checked_number
 
 TIMES = 20
@@ -46,6 +49,9 @@ class Checkpoints(Checkpoint):
         self.keep_every_steps = checked_interval("Checkpoints.keep_every_steps", keep_every_steps)
         self._seen = self._saved_steps = 0
         self._saved_time = self._save_seconds = 0.0
+        self._claim = ExitStack()
+        self._later_best: dict[str, Any] | None = None
+        """The Evaluation's state in a best.ckpt from further on than the run has come."""
 
     @property
     def last_path(self) -> Path:
@@ -60,11 +66,19 @@ class Checkpoints(Checkpoint):
             resumed = Path(trainer.ckpt_path or "").absolute().parent
             ours = trainer.ckpt_path and resumed.name == "checkpoints"
             self.folder = resumed if ours else Path(trainer.log_dir or trainer.default_root_dir) / "checkpoints"
+        if trainer.is_global_zero:
+            self._claim.enter_context(claimed(self.folder))
         if algorithm.steps == 0 and trainer.strategy.broadcast(self.last_path.exists() or self.best_path.exists()):
             raise SettingError(
                 f"{self.folder} holds the checkpoints of an earlier run. "
                 f"Choose another folder, or resume with ckpt_path {self.last_path}."
             )
+
+    def teardown(self, trainer: lightning.Trainer, algorithm: Any, stage: str) -> None:
+        self._claim.close()
+
+    def on_exception(self, trainer: lightning.Trainer, algorithm: Any, exception: BaseException) -> None:
+        self._claim.close()
 
     def on_train_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         self._seen = self._saved_steps = algorithm.steps
@@ -72,29 +86,34 @@ class Checkpoints(Checkpoint):
         if trainer.is_global_zero and self.last_path.exists() and not self._is_last(trainer.ckpt_path):
             steps = read_checkpoint(self.last_path)[KEY]["steps"]
             if steps > algorithm.steps:  # Going back to an earlier checkpoint must not cost the later one.
-                _copy(self.last_path, self._numbered(steps))
+                copy(self.last_path, self._numbered(steps))
         if evaluation := _evaluation(trainer):
             # What a candidate has to beat is the file that it would replace, whatever was resumed from.
             state = None
             if trainer.is_global_zero and self.best_path.exists():
                 state = read_checkpoint(self.best_path).get("callbacks", {}).get(evaluation.state_key)
-            evaluation.load_best(trainer.strategy.broadcast(state))
+            state = trainer.strategy.broadcast(state)
+            # A later one must not bear on the evaluations before it, or they would differ from the first time.
+            self._later_best = state if state and state["best"]["steps"] > algorithm.steps else None
+            if self._later_best is None:
+                evaluation.load_best(state)
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         before, steps = self._seen, algorithm.steps
         self._seen = steps
         if steps == before:
             return
-        evaluation = _evaluation(trainer)
-        if improved := evaluation is not None and evaluation.best_steps == steps:
-            algorithm.saving_compactly = True
+        if improved := self._improved(_evaluation(trainer), algorithm):
+            self._later_best, algorithm.saving_compactly = None, True
             try:
-                _write(trainer, self.best_path)
+                write(trainer, self.best_path)
             finally:
                 algorithm.saving_compactly = False
         waited = time.monotonic() - self._saved_time
         affordable = self._save_seconds <= max(SLOW_SECONDS, MOST_SHARE * waited)
-        wanted = trainer.strategy.broadcast(affordable and (improved or waited >= self.every_seconds))
+        # The processes' clocks differ, so the first one decides.
+        wanted = affordable and (improved or waited >= self.every_seconds) and trainer.is_global_zero
+        wanted = bool(processes.total(torch.tensor(int(wanted))))
         keep = self.keep_every_steps and crossed(before, steps, self.keep_every_steps)
         if wanted or keep or crossed(before, steps, self.every_steps or algorithm.total_steps / TIMES):
             self._save_last(trainer, steps, self._numbered(steps) if keep else None)
@@ -103,9 +122,16 @@ class Checkpoints(Checkpoint):
         if algorithm.steps > self._saved_steps:
             self._save_last(trainer, algorithm.steps, None)
 
-    def _save_last(self, trainer: lightning.Trainer, steps: int, copy: Path | None) -> None:
+    def _improved(self, evaluation: Evaluation | None, algorithm: Any) -> bool:
+        if evaluation is None or evaluation.best_steps != algorithm.steps:
+            return False
+        return self._later_best is None or evaluation.matches(self._later_best, algorithm)
+
+    def _save_last(self, trainer: lightning.Trainer, steps: int, numbered: Path | None) -> None:
         start = time.monotonic()
-        _write(trainer, self.last_path, copy)
+        write(trainer, numbered or self.last_path)
+        if numbered and trainer.is_global_zero:  # In this order, a run that resumes between the two writes both.
+            copy(numbered, self.last_path)
         self._saved_steps, self._saved_time = steps, time.monotonic()
         self._save_seconds = self._saved_time - start
 
@@ -118,18 +144,3 @@ class Checkpoints(Checkpoint):
 
 def _evaluation(trainer: Any) -> Evaluation | None:
     return next((each for each in trainer.callbacks if isinstance(each, Evaluation)), None)
-
-
-def _write(trainer: lightning.Trainer, path: Path, copy: Path | None = None) -> None:
-    if trainer.is_global_zero:
-        with replacing(path) as staged:
-            trainer.save_checkpoint(staged, weights_only=False)
-            if copy is not None:
-                _copy(staged, copy)
-    else:  # Every process gives its state, and only the first writes.
-        trainer.save_checkpoint(path, weights_only=False)
-
-
-def _copy(source: Path, target: Path) -> None:
-    with replacing(target) as staged:
-        shutil.copyfile(source, staged)

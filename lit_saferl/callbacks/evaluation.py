@@ -8,10 +8,11 @@ import numpy as np
 import torch
 
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.callbacks.ranking import ENOUGH, could_win, joined, rank
+from lit_saferl.callbacks.ranking import ENOUGH, could_win, rank
 from lit_saferl.callbacks.schedule import checked_interval, crossed
 from lit_saferl.evaluation import Report
 from lit_saferl.evaluation.episodes import checked_episodes
+from lit_saferl.evaluation.sharing import joined, shared_out
 from lit_saferl.seeding import derive_seed
 
 TIMES = 10
@@ -65,7 +66,7 @@ class Evaluation(lightning.Callback):
     def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         before, self._seen = self._seen, algorithm.steps
         if algorithm.has_environment and algorithm.steps > before and self._due(algorithm, before):
-            self._evaluate(trainer, algorithm)
+            self._evaluate(algorithm)
 
     def _due(self, algorithm: Algorithm, before: int) -> bool:
         steps = algorithm.steps
@@ -83,28 +84,33 @@ class Evaluation(lightning.Callback):
         rationed = self._extra <= EXTRA_SHARE * (2 * steps - total)
         return bool(self.every_steps is not None or steps >= total or cheap or rationed)
 
-    def _evaluate(self, trainer: lightning.Trainer, algorithm: Algorithm) -> None:
+    def _evaluate(self, algorithm: Algorithm) -> None:
         def run(episodes: int, done: int) -> Report:
             # Fresh seeds each time, none of which a final report uses.
             seed = derive_seed(algorithm.seed, "evaluation", algorithm.steps, done)
-            return trainer.strategy.broadcast(algorithm.evaluate(episodes, seed=seed, deterministic=self.deterministic))
+            return shared_out(algorithm.evaluate, episodes, seed=seed, deterministic=self.deterministic)
 
-        # The limit and the weights may have been changed since the best was found.
-        best = self.best and replace(
-            self.best, cost_limit=algorithm.cost_limit, reward_weights=algorithm.reward_weights
-        )
+        best = self.best and _as_now(self.best, algorithm)
         report = first = run(self.episodes, 0)
-        constrained, enough = algorithm.constrained, min(ENOUGH, self.max_episodes)
-        if constrained and self._can_afford_more(algorithm, first):
+        enough = min(ENOUGH, self.max_episodes)
+        if algorithm.constrained and self._can_afford_more(algorithm, first):
             while could_win(report, best, self.max_episodes):
                 done = report.episodes
                 report = joined(report, run(min(max(done, enough - done), self.max_episodes - done), done))
-        if best is None or rank(report, constrained, enough) > rank(best, constrained, enough):
+        if best is None or self._rank(report, algorithm) > self._rank(best, algorithm):
             self.best, self.best_steps = report, algorithm.steps
         self.report, self._metrics = report, report.metrics()
         self._spent += int(report.lengths.sum())
         self._extra += int(report.lengths.sum() - first.lengths.sum())
         algorithm.metrics.update(self._metrics)
+
+    def _rank(self, report: Report, algorithm: Algorithm) -> tuple[float, ...]:
+        return rank(_as_now(report, algorithm), algorithm.constrained, min(ENOUGH, self.max_episodes))
+
+    def matches(self, state: dict[str, Any], algorithm: Algorithm) -> bool:
+        """Whether the best policy so far is at least as good as the best of a `state_dict`."""
+        assert self.best is not None
+        return self._rank(self.best, algorithm) >= self._rank(_best_of(state), algorithm)
 
     def state_dict(self) -> dict[str, Any]:
         best = self.best and {
@@ -121,6 +127,15 @@ class Evaluation(lightning.Callback):
     def load_best(self, state: dict[str, Any] | None) -> None:
         """Take only the best policy's record from a `state_dict`; with None, forget it."""
         self.best = self.best_steps = None
-        if best := state and state["best"]:
-            rewards, costs, lengths = map(np.array, best["episodes"])
-            self.best, self.best_steps = Report(rewards, costs, lengths, *best["conditions"]), best["steps"]
+        if state and state["best"]:
+            self.best, self.best_steps = _best_of(state), state["best"]["steps"]
+
+
+def _best_of(state: dict[str, Any]) -> Report:
+    rewards, costs, lengths = map(np.array, state["best"]["episodes"])
+    return Report(rewards, costs, lengths, *state["best"]["conditions"])
+
+
+def _as_now(report: Report, algorithm: Algorithm) -> Report:
+    """The limit and the weights may have been changed since it was made."""
+    return replace(report, cost_limit=algorithm.cost_limit, reward_weights=algorithm.reward_weights)

@@ -1,49 +1,70 @@
 """Where a run's work happens: devices and threads."""
 
 import os
+import socket
 import sys
-from typing import Any
+from typing import Any, Literal
 
 import lightning
 import torch
 
+from lit_saferl import processes
 from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.data.room import free_bytes
 from lit_saferl.errors import SettingError
+from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.settings import checked_number
 
 SMALL_NETWORK = 200_000
 """Below this many weights, waking threads or a GPU costs more than a policy's matrix products."""
 MOST_THREADS = 16
+REPLAY_SHARE = 0.5
+"""The most of the learner's free memory that a replay is given."""
+
+Place = Literal["cpu", "learner"]
 
 
 class Placement(lightning.Callback):
-    """Chooses thread counts and the acting device, and says once what it chose.
+    """Chooses thread counts and where acting and replay live, and says once what it chose.
 
     Args:
-        torch_threads: By default 1 for a small policy, and otherwise the cores that this process may use.
+        torch_threads: By default 1 for a small policy, and otherwise this process's share of the cores.
             The former count is restored afterwards.
-        simulator_threads: For built-in tasks; by default the cores that this process may use. Results do not
+        simulator_threads: For built-in tasks; by default this process's share of the cores. Results do not
             depend on it.
         acting_device: Where the policy acts. By default a small one acts beside the simulator, and a large one
-            where it learns.
+            or a planner where it learns.
+        replay_device: Where the replay is kept. By default with the learner, if it needs under half of the
+            memory that is free there.
     """
 
     def __init__(
-        self, torch_threads: int | None = None, simulator_threads: int | None = None, acting_device: str | None = None
+        self,
+        torch_threads: int | None = None,
+        simulator_threads: int | None = None,
+        acting_device: Place | None = None,
+        replay_device: Place | None = None,
     ) -> None:
         self.torch_threads = _checked_threads("Placement.torch_threads", torch_threads)
         self.simulator_threads = _checked_threads("Placement.simulator_threads", simulator_threads)
-        self.acting_device = None if acting_device is None else _checked_device(acting_device)
+        self.acting_device = _checked_place("Placement.acting_device", acting_device)
+        self.replay_device = _checked_place("Placement.replay_device", replay_device)
         self._former_threads: int | None = None
         self._said = False
 
-    def place(self, algorithm: Algorithm, processes: int = 1) -> None:
-        """Apply the choices, sharing the cores among this machine's `processes`, until `restore`."""
-        cores, small = min(max(usable_cores() // processes, 1), MOST_THREADS), _is_small(algorithm.policy)
+    def place(self, algorithm: Algorithm) -> None:
+        """Apply the choices until `restore`. Every process must call it."""
+        cores, small = min(own_cores(), MOST_THREADS), _is_small(algorithm.policy)
         self._former_threads = self._former_threads or torch.get_num_threads()
         torch.set_num_threads(self.torch_threads or (1 if small else cores))
         algorithm.simulator_threads = self.simulator_threads or cores
-        algorithm.acting_device = self.acting_device or (algorithm.simulator_device if small else algorithm.device)
+
+        learner, replay = algorithm.device, algorithm.replay_bytes()
+        places = {"cpu": torch.device("cpu"), "learner": learner, "simulator": algorithm.simulator_device}
+        light = small and not isinstance(algorithm.policy.actor, PlanningActor)
+        algorithm.acting_device = places[self.acting_device or ("simulator" if light else "learner")]
+        fits = replay and replay <= REPLAY_SHARE * free_bytes(learner)
+        algorithm.replay_device = places[self.replay_device or ("learner" if fits else "cpu")]
 
     def restore(self) -> None:
         if self._former_threads is not None:
@@ -51,13 +72,16 @@ class Placement(lightning.Callback):
             self._former_threads = None
 
     def on_fit_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
-        self.place(algorithm, trainer.num_devices)
+        self.place(algorithm)
         if trainer.is_global_zero and not self._said:
             dtype = str(next(algorithm.parameters()).dtype).removeprefix("torch.")
             mixed = " with bfloat16 autocast" if trainer.precision == "bf16-mixed" else ""
+            replay = f", replay on {algorithm.replay_device}" if algorithm.replay_bytes() else ""
+            each = f" in each of {trainer.world_size} processes" if trainer.world_size > 1 else ""
             print(
-                f"Networks on {algorithm.device} in {dtype}{mixed}, acting on {algorithm.acting_device}; "
-                f"threads: {torch.get_num_threads()} for torch, up to {algorithm.simulator_threads} for the simulator",
+                f"Networks on {algorithm.device} in {dtype}{mixed}, acting on {algorithm.acting_device}{replay}; "
+                f"threads{each}: {torch.get_num_threads()} for torch, "
+                f"up to {algorithm.simulator_threads} for the simulator",
                 file=sys.stderr,
             )
         self._said = True
@@ -72,8 +96,12 @@ class Placement(lightning.Callback):
         self.restore()
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def own_cores() -> int:
+    """This process's share of the cores that it may use. A scheduler may have given each process its own already."""
+    cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+    host = socket.gethostname()
+    sharing = sum(there == host and bool(theirs & cores) for there, theirs in processes.gather((host, cores)))
+    return max(len(cores) // sharing, 1)
 
 
 def _is_small(policy: torch.nn.Module) -> bool:
@@ -86,10 +114,7 @@ def _checked_threads(name: str, count: int | None) -> int | None:
     return None if count is None else checked_number(name, count, whole=True, least=1, most=1024)
 
 
-def _checked_device(name: str) -> torch.device:
-    try:
-        return torch.empty(0, device=name).device
-    except (RuntimeError, AssertionError, ImportError) as error:
-        raise SettingError(
-            f"Placement.acting_device {name!r} is not a device of this machine. Use cpu, or a GPU such as cuda:0."
-        ) from error
+def _checked_place(name: str, place: Place | None) -> Place | None:
+    if place not in (None, "cpu", "learner"):
+        raise SettingError(f"{name} must be one of cpu, learner, not {place!r}.")
+    return place

@@ -1,10 +1,9 @@
 """Which of two evaluated policies is the better."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from lit_saferl.evaluation import Report
+from lit_saferl.evaluation.sharing import joined
 
 ENOUGH = 20
 """Fewer episodes than this can agree by luck, whatever their bound says."""
@@ -22,13 +21,6 @@ def rank(report: Report, constrained: bool, enough: int = ENOUGH) -> tuple[float
     means, _, highs = np.array(report.cost_estimates).T
     units = np.where(limits > 0, limits, 1.0)
     return 0.0, *(-float(((costs - limits).clip(min=0) / units).sum()) for costs in (means, highs)), earned
-
-
-def joined(*reports: Report) -> Report:
-    """The episodes of all the `reports`, as one."""
-    fields = ("rewards", "costs", "lengths")
-    rewards, costs, lengths = (np.concatenate([getattr(each, name) for each in reports]) for name in fields)
-    return replace(reports[0], rewards=rewards, costs=costs, lengths=lengths)
 
 
 def could_win(report: Report, best: Report | None, most: int) -> bool:

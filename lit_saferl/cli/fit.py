@@ -8,9 +8,8 @@ from typing import Any
 import lightning
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.utilities import rank_zero_only
-from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from lit_saferl import processes
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.guards import check_trainer
 from lit_saferl.callbacks import Checkpoints, Placement, PlannerLogging, Progress
@@ -18,11 +17,11 @@ from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.cli.console import quiet, say
 from lit_saferl.cli.events import Events
 from lit_saferl.cli.folders import folder_for_fit
+from lit_saferl.cli.launching import is_first, supervising
 from lit_saferl.cli.metrics_file import MetricsFile
 from lit_saferl.cli.parser import SafeRLCLI
 from lit_saferl.cli.reading import to_yaml
 from lit_saferl.cli.record import SaveSettings, show, write_report
-from lit_saferl.errors import SettingError
 from lit_saferl.evaluation.isolation import own_random_streams
 
 
@@ -35,17 +34,18 @@ def run(args: Sequence[str]) -> None:
     algorithm = cli.model
     with own_random_streams(algorithm.seed):
         algorithm.setup("policy")  # An environment that cannot be learned from is refused before a folder is made.
-    if getattr(rank_zero_only, "rank", 0) > 0:
+    if not is_first():
         _fit(cli, Path())  # Only the first process writes.
         return
     label = f"{type(algorithm).__name__}-{algorithm.source.name}"
-    with folder_for_fit(cli.config.trainer.default_root_dir, cli.config.ckpt_path, label) as folder:
+    with folder_for_fit(cli.config.trainer.default_root_dir, cli.config.ckpt_path, label, cli.retry) as folder:
         _fit(cli, folder)
 
 
 def _fit(cli: SafeRLCLI, folder: Path) -> None:
     algorithm, resumed, name = cli.model, cli.config.ckpt_path, type(cli.model).__name__
-    steps = cli.saved["steps"] if cli.saved else 0
+    # Read again, since a run that was still ending may have replaced it before the folder was ours.
+    steps = read_checkpoint(resumed)[KEY]["steps"] if resumed else 0
     trainer = _make_trainer(cli, folder, steps)
     check_trainer(trainer)
     checkpoints = next((each for each in trainer.checkpoint_callbacks if isinstance(each, Checkpoints)), None)
@@ -56,18 +56,16 @@ def _fit(cli: SafeRLCLI, folder: Path) -> None:
         span = f"from step {steps:,} to" if resumed else "for"
         say(f"Training {name} on {algorithm.source.name} {span} {algorithm.total_steps:,} steps, in {folder}")
     try:
-        trainer.fit(algorithm, ckpt_path=resumed, weights_only=True)
-    except MisconfigurationException as error:
-        raise SettingError(str(error)) from error
-    except SystemExit as stop:
+        with supervising(trainer):
+            trainer.fit(algorithm, ckpt_path=resumed, weights_only=True)
+    except SystemExit:
         if checkpoints and checkpoints.last_path.exists():
             say(f"Interrupted. Resume with: lit-saferl fit --ckpt_path {checkpoints.last_path}")
-        # Lightning would report success after SIGTERM, and an error after Ctrl-C.
-        code = 130 if isinstance(stop.__context__, KeyboardInterrupt) else stop.code
-        raise SystemExit(143 if isinstance(stop, SIGTERMException) else code) from None
+        raise
     last, best = (checkpoints.last_path, checkpoints.best_path) if checkpoints else (None, None)
     if trainer.is_global_zero:
-        _report(cli, folder, last, best)
+        with processes.alone():
+            _report(cli, folder, last, best)
 
 
 def _make_trainer(cli: SafeRLCLI, folder: Path, steps: int) -> lightning.Trainer:

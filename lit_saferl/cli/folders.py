@@ -8,9 +8,17 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lit_saferl.errors import SettingError
-from lit_saferl.files import fresh_folder
+from lit_saferl.files import LOCK, claimed, fresh_folder
 
 RUNS = Path("runs")
+
+
+def last_of(named: str | Path | None) -> str | None:
+    """What `--ckpt_path last` stands for: the named folder's last.ckpt, if it has one yet."""
+    if named is None:
+        raise SettingError("--ckpt_path last needs the run's folder too. Name it with --trainer.default_root_dir.")
+    last = Path(named).expanduser() / "checkpoints" / "last.ckpt"
+    return str(last) if last.exists() else None
 
 
 def run_of(checkpoint: str | None) -> Path | None:
@@ -22,32 +30,35 @@ def run_of(checkpoint: str | None) -> Path | None:
 
 
 @contextmanager
-def folder_for_fit(named: str | Path | None, checkpoint: str | None, label: str) -> Iterator[Path]:
-    """The one named, else the checkpoint's, else a fresh one, which is removed if training never begins."""
+def folder_for_fit(named: str | Path | None, checkpoint: str | None, label: str, retry: bool) -> Iterator[Path]:
+    """The one named, else the checkpoint's, else a fresh one, which is removed if training never begins.
+
+    With `retry`, it may hold a run that ended before its first last.ckpt.
+    """
     own = run_of(checkpoint)
-    if named is not None:
-        yield _claimed(Path(named).expanduser(), own)
-    elif own is not None:
-        yield own
-    else:
-        folder = _fresh(label)
-        try:
+    folder = Path(named).expanduser() if named is not None else own or _fresh(label)
+    try:
+        with claimed(folder):
+            if _holds_run(folder) and (own is None or own.resolve() != folder.resolve()):
+                _make_way(folder, retry)
             yield folder
-        finally:
-            if all(path.name.startswith("events.out.") for path in folder.iterdir()):
-                shutil.rmtree(folder)
+    finally:
+        files = [path.name for path in folder.rglob("*") if path.is_file()] if named is None and own is None else None
+        if files is not None and all(name.startswith(("events.out.", LOCK)) for name in files):
+            shutil.rmtree(folder)
 
 
-def _claimed(folder: Path, own: Path | None) -> Path:
-    if _holds_run(folder) and (own is None or own.resolve() != folder.resolve()):
-        last = folder / "checkpoints" / "last.ckpt"
+def _make_way(folder: Path, retry: bool) -> None:
+    last = folder / "checkpoints" / "last.ckpt"
+    if not retry or last.exists() or (folder / "report.json").exists():
         raise SettingError(
             f"{folder} already holds a run. Name another folder with --trainer.default_root_dir"
             + (f", or continue that run with --ckpt_path {last}." if last.exists() else ".")
         )
-    with writing(folder):
-        folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    kept = fresh_folder(folder / "earlier" / "before-step-0")
+    for pattern in "config.yaml", "metrics.csv", "checkpoints/*.ckpt":
+        for path in list(folder.glob(pattern)):
+            path.rename(kept / path.name)
 
 
 def folder_for_test(named: str | Path | None, checkpoint: str) -> Path:

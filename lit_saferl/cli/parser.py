@@ -11,17 +11,21 @@ from typing import Any, NoReturn
 
 import jsonargparse
 import lightning
+import torch
 import yaml
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.algorithms.guards import check_strategy
 from lit_saferl.algorithms.registry import find_algorithm
 from lit_saferl.callbacks import Checkpoints, Evaluation, Placement
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.cli import model as models
+from lit_saferl.cli.console import say
 from lit_saferl.cli.dispatch import COMMANDS
+from lit_saferl.cli.folders import last_of
 from lit_saferl.cli.layers import merged, nested, take_flags
 from lit_saferl.cli.reading import read_config
 from lit_saferl.errors import SafeRLError, SettingError, nearest_setting
@@ -31,6 +35,8 @@ from lit_saferl.settings import checked_number
 SETTINGS_KEY = "lit_saferl_cli"
 """The entry of a checkpoint that holds the command line's settings, apart from the model's."""
 _STOPS = ("max_epochs", "min_epochs", "max_steps", "min_steps", "max_time", "fast_dev_run")
+_HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
+_LISTS = ("callbacks", "logger", "plugins")
 _TRAINER_DEFAULTS = {"devices": 1, "enable_model_summary": False, "inference_mode": False}
 _CALLBACKS: dict[str, dict[str, type]] = {
     "fit": {"evaluation": Evaluation, "checkpoints": Checkpoints, "placement": Placement},
@@ -72,6 +78,8 @@ class SafeRLCLI(LightningCLI):
         self.command = command
         self.saved: dict[str, Any] | None = None
         """Our entry of the checkpoint, if one was named."""
+        self.retry = False
+        """Whether the command is to start its run, or resume it, whichever applies."""
         super().__init__(
             Algorithm,
             subclass_mode_model=True,
@@ -92,7 +100,12 @@ class SafeRLCLI(LightningCLI):
 
     def add_core_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.add_argument("--print_config", action="store_true", help="Print the resolved settings and exit.")
-        parser.add_argument("--ckpt_path", type=str | None, help="A checkpoint, which brings its own settings.")
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help="A checkpoint, which brings its own settings; or last, for the last.ckpt in "
+            "--trainer.default_root_dir if there is one yet.",
+        )
         if self.command == "test":
             parser.add_argument("--video", type=str | None, help="Film the first episode to this .gif file.")
         parser.add_argument(
@@ -116,10 +129,16 @@ class SafeRLCLI(LightningCLI):
         files = [self._own_sections(read_config(text)) for key, text in flags if key == "config"]
         paths = [file.pop("ckpt_path", None) for file in files] + [text for key, text in flags if key == "ckpt_path"]
         path = next((str(each) for each in reversed(paths) if each is not None), None)
+        if path == "last":
+            self.retry, path = True, last_of(_named_folder(files, others))
         settings = {} if path is None else self._saved_settings(read_checkpoint(path))
         saved_seed = settings.get("seed_everything")
         layers = [models.from_section(file.pop("model")) for file in files if "model" in file]
         layers += [models.from_flag(key, text) for key, text in flags if key.startswith("model")]
+        if self.retry and any(layer.name for layer in layers):
+            # This is the line that began the run, so the checkpoint's lists already hold all that it appends.
+            layers = [models.combine(layers)]
+            _drop(settings.get("trainer", {}), _LISTS)
         for file in files:
             settings = merged(settings, file)
 
@@ -167,6 +186,9 @@ class SafeRLCLI(LightningCLI):
             return merged(settings, {"report": earlier.get("report", {})})
         for key in _STOPS:  # What stopped the run would stop it again at once.
             earlier.get("trainer", {}).pop(key, None)
+        if saved["device"] not in (None, "cpu") and not torch.accelerator.is_available():
+            say(f"This run was on {saved['device']}, which is not here, so its choice of devices is not restored.")
+            _drop(earlier.get("trainer", {}), _HARDWARE)
         return merged(settings, earlier)
 
     def _refuse_unknown(self, flags: list[str], settings: dict[str, Any]) -> None:
@@ -206,6 +228,7 @@ class SafeRLCLI(LightningCLI):
         given = options["callbacks"] or []
         given = given if isinstance(given, list) else [given]
         added = [each for each in callbacks if not any(isinstance(other, type(each)) for other in given)]
+        check_strategy(options["strategy"])  # Lightning would first ask for a GPU or a package.
         with _as_setting_error():
             self.trainer = self.trainer_class(**{**options, "callbacks": [*added, *given]})
         return self.trainer
@@ -221,6 +244,18 @@ class SafeRLCLI(LightningCLI):
             model["init_args"]["seed"] = None  # Otherwise --seed_everything could not vary this config.
         sections = {key: config[key] for key in ("report", *_CALLBACKS[self.command])}
         return {"seed_everything": config["seed_everything"], "model": model, **sections, "trainer": trainer}
+
+
+def _named_folder(files: list[dict[str, Any]], args: list[str]) -> str | None:
+    sections = [file["trainer"] for file in files if isinstance(file.get("trainer"), dict)]
+    named = [section.get("default_root_dir") for section in sections]
+    named += [text for key, text in take_flags(args, ("trainer",))[0] if key == "trainer.default_root_dir"]
+    return next((str(each) for each in reversed(named) if each is not None), None)
+
+
+def _drop(section: dict[str, Any], keys: Sequence[str]) -> None:
+    for key in keys:
+        section.pop(key, None)
 
 
 def _fresh_seed() -> int:

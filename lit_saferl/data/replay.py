@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,8 +29,6 @@ class Replay(Settings):
     """The decisions whose rewards and costs a target sums before it bootstraps."""
     warmup_steps: int | None = setting(None, least=0)
     """Steps of uniform actions before the first update; by default a twentieth of the budget, up to 10,000."""
-    device: Literal["cpu", "learner"] = "cpu"
-    """Where it is kept."""
 
 
 def layout(features: int, actions: int, streams: int) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
@@ -142,11 +140,25 @@ class ReplayBuffer:
             stored.index_copy_(0, rows, fields[name][count - kept :].to(stored))
 
 
-def allocate(settings: Replay, most: int, rollout_size: int, adapter: Adapter, device: torch.device) -> ReplayBuffer:
-    """A buffer for a run of at `most` so many decisions, or an error if it and a block of samples cannot fit."""
-    sizes = adapter.observation_codec.size, adapter.action_codec.size, adapter.num_rewards + adapter.num_costs
-    capacity = min(settings.size, most)
-    row = sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout(*sizes).values())
+def joined_states(states: list[dict[str, Any]]) -> dict[str, Any]:
+    """The state of one buffer that took in the rows of several in turn."""
+    pieces = [piece for state in states for piece in state["pieces"]]
+    return {**states[-1], "added": sum(state["added"] for state in states), "pieces": pieces}
+
+
+def _sizes(adapter: Adapter) -> tuple[int, int, int]:
+    return adapter.observation_codec.size, adapter.action_codec.size, adapter.num_rewards + adapter.num_costs
+
+
+def row_bytes(adapter: Adapter) -> int:
+    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout(*_sizes(adapter)).values())
+
+
+def allocate(
+    settings: Replay, capacity: int, rollout_size: int, adapter: Adapter, device: torch.device
+) -> ReplayBuffer:
+    """A buffer, or an error if it and a block of samples cannot fit."""
+    row = row_bytes(adapter)
     # A block is held raw and normalised.
     kept, block = capacity * row, 2 * math.ceil(rollout_size * settings.update_ratio) * settings.batch_size * row
     if kept + block > (free := free_bytes(device)):
@@ -157,4 +169,4 @@ def allocate(settings: Replay, most: int, rollout_size: int, adapter: Adapter, d
             f"A replay of {capacity:,} decisions needs {gibibytes(kept)} and a block of its samples "
             f"{gibibytes(block)}, but {device} has {gibibytes(free)} free. Lower {cure}."
         )
-    return ReplayBuffer(capacity, *sizes, device)
+    return ReplayBuffer(capacity, *_sizes(adapter), device)

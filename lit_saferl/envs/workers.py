@@ -1,8 +1,8 @@
 """Copies of an environment, spread over worker processes."""
 
 import multiprocessing
+import multiprocessing.util
 import pickle
-import random
 import signal
 import time
 import traceback
@@ -21,6 +21,7 @@ from lit_saferl.envs.copies import agreed_spaces, longest
 from lit_saferl.envs.recipe import Recipe
 from lit_saferl.envs.simulator import Outcome, Simulator, Start
 from lit_saferl.errors import CheckpointError, EnvError, SafeRLError
+from lit_saferl.seeding import seed_globals
 
 SECONDS_TO_CLOSE = 5.0
 
@@ -40,6 +41,8 @@ class Workers(Simulator):
         self._pipes: list[Connection] = []
         self._processes: list[multiprocessing.Process] = []
         self._cost_source: str | None = None
+        # At exit Python would send SIGTERM to workers left open, which they ignore, and wait for ever.
+        multiprocessing.util.Finalize(self, _kill, (self._processes,), exitpriority=0)
         try:
             for first, stop in pairwise(self._bounds):
                 ours, theirs = multiprocessing.Pipe()
@@ -149,7 +152,7 @@ def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_e
     parents_end.close()
     # The parent decides when to stop, and may want a last checkpoint first.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     torch.set_num_threads(1)
     simulator = None
     try:
@@ -160,7 +163,7 @@ def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_e
             if method == "close":
                 break
             if method == "reset" and arguments[1] is not None:
-                _seed_globals(arguments[1][0])
+                seed_globals(arguments[1][0])  # Forked workers would all draw the same noise from them.
             attribute = getattr(simulator, method)
             _send(pipe, attribute(*arguments) if callable(attribute) else attribute)
     except Exception as error:
@@ -175,8 +178,6 @@ def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_e
             simulator.close()
 
 
-def _seed_globals(seed: int) -> None:
-    """Forked workers inherit the same global generators, and would all draw the same noise from them."""
-    random.seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
-    torch.default_generator.manual_seed(seed)
+def _kill(processes: Sequence[multiprocessing.Process]) -> None:
+    for process in processes:
+        process.kill()

@@ -36,6 +36,7 @@ def run_episodes(
     deterministic: bool | None = None,
     cost_limit: float | Sequence[float] | None = None,
     info_keys: Sequence[str] = (),
+    first_episode: int = 0,
 ) -> Report:
     """Run the episodes in waves of one for each copy.
 
@@ -47,13 +48,12 @@ def run_episodes(
     deterministic = policy.deterministic_by_default if deterministic is None else bool(deterministic)
     limits = policy.cost_limit if cost_limit is None else checked_numbers("cost_limit", cost_limit, least=0)
     check_fit(policy, adapter, limits)
-    infos = InfoRecord(info_keys, episodes)
-    with own_random_streams(seed), frozen(policy):
+    numbers = range(first_episode, first_episode + episodes)
+    infos = InfoRecord(info_keys, numbers)
+    with own_random_streams(derive_seed(seed, first_episode) if first_episode else seed), frozen(policy):
         waves = [
-            _run_wave(
-                policy, adapter, range(first, min(first + adapter.num_envs, episodes)), seed, deterministic, infos
-            )
-            for first in range(0, episodes, adapter.num_envs)
+            _run_wave(policy, adapter, numbers[start : start + adapter.num_envs], seed, deterministic, infos)
+            for start in range(0, episodes, adapter.num_envs)
         ]
     rewards, costs, lengths = np.split(np.concatenate(waves), [adapter.num_rewards, -1], axis=1)
     lengths = lengths[:, 0].astype(np.int64)

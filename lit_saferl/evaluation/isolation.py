@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-from lit_saferl.seeding import derive_seed
+from lit_saferl.seeding import derive_seed, seed_globals
 
 
 @contextmanager
@@ -15,12 +15,9 @@ def own_random_streams(seed: int) -> Iterator[None]:
     """Seed the global generators, from which many environments draw, and put them back afterwards."""
     python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
     devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
-    seed = derive_seed(seed, "global") % 2**32
     with torch.random.fork_rng(devices):
         try:
-            random.seed(seed)
-            np.random.seed(seed)  # noqa: NPY002
-            torch.default_generator.manual_seed(seed)
+            seed_globals(derive_seed(seed, "global"))
             yield
         finally:
             random.setstate(python)

@@ -91,7 +91,7 @@ def test_help(run, capsys, line, words):
         (f"{FIT} --trainer.default_root_dir tiny.yaml/run", 2, "Cannot write"),
         (f"{FIT} --evaluation.episodes 0", 2, "error: Evaluation.episodes must be"),
         (f"{FIT} --report.episodes 0", 2, "error: report.episodes must be"),
-        (f"{FIT} --placement.acting_device abacus", 2, "not a device"),
+        (f"{FIT} --placement.acting_device abacus", 2, "learner"),
         (f"{FIT} --seed_everything -1", 2, "seed_everything must be"),
         ("fit --config none.yaml", 2, "Cannot read the config"),
         ("test", 2, "needs --ckpt_path"),

@@ -186,6 +186,7 @@ class ModelBased(Replaying):
             self.record(fit_ensemble(dynamics, data, new, 1 - 0.9 * self.progress, generator))
         else:
             self.record(dynamics.fit(data, generator) or {})
+            processes.average_weights(dynamics)
 
     def _experience(self) -> Experience:
         assert self.buffer is not None
@@ -196,6 +197,9 @@ class ModelBased(Replaying):
 
     def _process_state(self) -> dict[str, Any]:
         return {**super()._process_state(), "fitted": 0 if self.saving_compactly else self._fitted}
+
+    def _joined(self, states: list[dict[str, Any]]) -> dict[str, Any]:
+        return {**super()._joined(states), "fitted": sum(each["fitted"] for each in states)}
 
     def _load_process_state(self, state: dict[str, Any]) -> None:
         super()._load_process_state(state)

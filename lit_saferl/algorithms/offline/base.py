@@ -12,7 +12,6 @@ from torch import Tensor
 
 from lit_saferl import processes
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.algorithms.guards import check_trainer
 from lit_saferl.algorithms.offline.blocks import LoggedBlocks, gather, styles
 from lit_saferl.batches import Logged, map_tensors
 from lit_saferl.checkpoint import load
@@ -126,6 +125,8 @@ class Offline(Algorithm):
         return read_dataset(self.dataset, self.reading, cost_limit=limit, **spaces)
 
     def setup(self, stage: str) -> None:
+        if stage == "fit":
+            self._join_trainer()
         if self._policy is None and not self.has_environment:
             data = self.data
             steps = int(self._arguments.get("max_episode_steps") or data.lengths.max() * data.action_repeat)
@@ -134,7 +135,6 @@ class Offline(Algorithm):
             self._build(adapter)
         super().setup("policy")
         if stage == "fit":
-            check_trainer(self.trainer)
             self._check_data()
             if self.trainer.precision == "64-true":
                 self.double()
@@ -331,7 +331,8 @@ class Offline(Algorithm):
         if not self.units.moments.count:
             raise SafeRLError("There is no trained policy to estimate yet. Call Trainer.fit first.")
         policy, generator = self.policy, torch.Generator().manual_seed(derive_seed(self.seed, "estimate"))
-        with torch.inference_mode(False), torch.enable_grad(), torch.autocast(self.device.type, enabled=False):
+        full_precision = torch.autocast(self.device.type, enabled=False)
+        with torch.inference_mode(False), torch.enable_grad(), full_precision, processes.alone():
             sample = not policy.deterministic_by_default
             totals = fitted_q_evaluation(policy.actor, self._rows(generator), self._horizon, generator, sample)
         earned, *costs = (totals[:-1] * self.units.scale).tolist()
