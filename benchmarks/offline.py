@@ -59,7 +59,8 @@ def measure(case: dict[str, Any], data: Path | None = None) -> dict[str, Any]:
     cruise, start = case["task"] == "cruise", time.process_time()
     env, dataset = (TASK, cruise_data(case["seed"])) if cruise else (CIRCLE, data)
     algorithm = train(
-        getattr(lit_saferl, case["algorithm"])(env, dataset=dataset, total_steps=case["steps"], seed=case["seed"])
+        getattr(lit_saferl, case["algorithm"])(env, dataset=dataset, total_steps=case["steps"], seed=case["seed"]),
+        precision=case.get("precision"),
     )
     seconds, report, estimate = (
         time.process_time() - start,

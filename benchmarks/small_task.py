@@ -73,7 +73,8 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
     scales, limit = {"cost_scale": cost_scale, "reward_scale": reward_scale}, LIMIT * cost_scale
     env = {"env": gymnasium.make(f"lit_saferl/{TASK}", **scales)} if instance else {"env": TASK, "env_kwargs": scales}
     kind, start = getattr(lit_saferl, case["algorithm"]), time.process_time()
-    policy = train(kind(**env, cost_limit=limit, total_steps=case["steps"], seed=case["seed"])).policy
+    algorithm = kind(**env, cost_limit=limit, total_steps=case["steps"], seed=case["seed"])
+    policy = train(algorithm, precision=case.get("precision")).policy
     seconds = time.process_time() - start
     judged = report = lit_saferl.evaluate(
         policy, TASK, PLANNED_EPISODES if plans(case["algorithm"]) else EPISODES, env_kwargs=scales

@@ -14,12 +14,13 @@ import torch
 RESULTS = Path(__file__).parent / "results"
 
 
-def train(algorithm: Any, callbacks: Sequence[lightning.Callback] = ()) -> Any:
+def train(algorithm: Any, callbacks: Sequence[lightning.Callback] = (), precision: Any = None) -> Any:
     """Fit on one CPU thread, with no logs or checkpoints."""
     torch.set_num_threads(1)
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     lightning.Trainer(
         accelerator="cpu",
+        precision=precision,
         logger=False,
         enable_checkpointing=False,
         enable_progress_bar=False,

@@ -7,10 +7,13 @@ import lit_saferl
 from lit_saferl.algorithms.model_based.base import ModelBased
 from lit_saferl.algorithms.model_based.loop import Guided
 from lit_saferl.algorithms.replaying import Replaying
+from lit_saferl.catalog import ALGORITHMS
 
 TINY = {"hidden": (8,), "activation": "tanh", "init": "orthogonal", "lr": 0.01, "weight_decay": 0.0}
 GRU = {"cell": "gru", "size": 4, "sequence_length": 4}
 LSTM = {**GRU, "cell": "lstm"}
+BRIEF = {"batch_size": 16, "epoch_updates": 4, "model_updates": 1, "model_tolerance": 100}
+FAMILIES = ["PPOLag", "SACLag", "SafeLOOP", "CCRR"]
 
 
 def make(name, env, **settings):
@@ -38,10 +41,27 @@ def make(name, env, **settings):
     return kind(env, **{**small, **settings})
 
 
+def make_offline(name, dataset, env=None, **settings):
+    small = {"cost_limit": 2.0, "total_steps": 12, "seed": 0, "actor": TINY, "critic": TINY, "fitting": BRIEF}
+    return getattr(lit_saferl, name)(env, dataset=dataset, **{**small, **settings})
+
+
+def make_any(name, env, dataset, total_steps=96, **settings):
+    """An offline algorithm makes one update for 16 of the others' steps."""
+    if ALGORITHMS[name].family == "offline":
+        return make_offline(name, dataset, env, total_steps=total_steps // 16, **settings)
+    return make(name, env, total_steps=total_steps, **settings)
+
+
+def log_randomly(env, path):
+    lit_saferl.save_dataset(lit_saferl.collect("random", env, 40, max_episode_steps=6), path)
+    return path
+
+
 def quiet_trainer(*callbacks, **options):
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     return lightning.Trainer(
-        accelerator="cpu", enable_model_summary=False, callbacks=list(callbacks), **{**quiet, **options}
+        enable_model_summary=False, callbacks=list(callbacks), **{"accelerator": "cpu", **quiet, **options}
     )
 
 
@@ -69,6 +89,13 @@ def fit(algorithm, *callbacks, save=None, resume=None, **options):
 
 def weights(module):
     return torch.cat([parameter.detach().flatten() for parameter in module.parameters()])
+
+
+def tensors(batch):
+    """Every number in a batch, as one vector."""
+    if isinstance(batch, tuple):
+        return torch.cat([tensors(each) for each in batch if each is not None])
+    return batch.flatten().double()
 
 
 def play(policy, env, steps=12):

@@ -10,12 +10,12 @@ from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli import main
 from lit_saferl.errors import CheckpointError, DatasetError, SafeRLError, SettingError
 from tests.algorithms.envs import Counter, Noise
-from tests.algorithms.runs import TINY, fit, play, weights
+from tests.algorithms.runs import BRIEF, TINY, fit, log_randomly, play, weights
+from tests.algorithms.runs import make_offline as make
 from tests.algorithms.test_resume import resumed, untimed
 
 OFFLINE = [name for name, entry in ALGORITHMS.items() if entry.family == "offline"]
 CONSTRAINED = ["BCQLag", "CCRR", "COptiDICE"]
-BRIEF = {"batch_size": 16, "epoch_updates": 4, "model_updates": 1, "model_tolerance": 100}
 
 
 @pytest.fixture(autouse=True)
@@ -25,14 +25,7 @@ def brief_estimates(monkeypatch):
 
 @pytest.fixture(scope="module")
 def logged(tmp_path_factory):
-    path = tmp_path_factory.mktemp("data") / "noise.npz"
-    lit_saferl.save_dataset(lit_saferl.collect("random", Noise, 40, max_episode_steps=6), path)
-    return path
-
-
-def make(name, dataset, env=None, **settings):
-    small = {"cost_limit": 2.0, "total_steps": 12, "seed": 0, "actor": TINY, "critic": TINY, "fitting": BRIEF}
-    return getattr(lit_saferl, name)(env, dataset=dataset, **{**small, **settings})
+    return log_randomly(Noise, tmp_path_factory.mktemp("data") / "noise.npz")
 
 
 @pytest.mark.parametrize("name", OFFLINE)
