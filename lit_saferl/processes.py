@@ -8,6 +8,9 @@ from typing import Any
 import torch.distributed as distributed
 from torch import Tensor, nn
 
+FEW_VALUES = 2**17
+"""Up to so many in all, gathering them and adding here is faster than a reduction, which exchanges twice."""
+
 _ALONE = ContextVar("alone", default=False)
 
 
@@ -34,10 +37,25 @@ def total(values: Tensor) -> Tensor:
     """The elementwise sum over processes, on the device of `values`."""
     if count() == 1:
         return values
-    summed = values.detach().to("cuda" if distributed.get_backend() == "nccl" else values.device, copy=True)
-    summed = summed.contiguous()
+    if count() * values.numel() <= FEW_VALUES:
+        return stacked(values).sum(0)
+    summed = _sendable(values).clone()
     distributed.all_reduce(summed)
     return summed.to(values.device)
+
+
+def stacked(values: Tensor) -> Tensor:
+    """Every process's `values` along a new first axis, by rank."""
+    if count() == 1:
+        return values[None]
+    own = _sendable(values)
+    everyones = own.new_empty(count(), *own.shape)
+    distributed.all_gather(list(everyones), own)
+    return everyones.to(values.device)
+
+
+def _sendable(values: Tensor) -> Tensor:
+    return values.detach().to("cuda" if distributed.get_backend() == "nccl" else values.device).contiguous()
 
 
 def average(values: Tensor) -> Tensor:

@@ -3,9 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import lightning
+
+from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.cli.console import quiet, say
 from lit_saferl.cli.folders import folder_for_test, writing
+from lit_saferl.cli.launching import supervising
 from lit_saferl.cli.parser import SafeRLCLI
 from lit_saferl.cli.reading import to_yaml
 from lit_saferl.cli.record import show, write_report
@@ -19,32 +24,41 @@ def run(args: Sequence[str]) -> None:
     if cli.config.print_config:
         print(to_yaml(cli.resolved()), end="")
         return
-    algorithm, checkpoint, options = cli.model, cli.config.ckpt_path, cli.config_init.report
+    algorithm, checkpoint = cli.model, cli.config.ckpt_path
     video = None if cli.config.video is None else Path(cli.config.video).expanduser()
     if video is not None and video.suffix.lower() != ".gif":
         raise SettingError(f"--video must end in .gif, not {str(video)!r}.")
-    algorithm.test_options = dataclasses.asdict(options)
+    algorithm.test_options = dataclasses.asdict(cli.config_init.report)
     trainer = cli.make_trainer(
-        [cli.config_init.placement],
+        [cli.config_init.placement, _Reporting(checkpoint, cli.config.trainer.default_root_dir, video)],
         logger=cli.config_init.trainer["logger"] or False,
         enable_progress_bar=False,
     )
-    trainer.test(algorithm, ckpt_path=checkpoint, verbose=False, weights_only=True)
-    if not trainer.is_global_zero or algorithm.report is None:
-        return
-    entry = show(algorithm, algorithm.report, Path(checkpoint))
-    write_report(folder_for_test(cli.config.trainer.default_root_dir, checkpoint), entry)
-    if video is not None:
-        say("Filming the first episode")
-        try:
-            with writing(video, "--video"):
-                record_episode(
-                    algorithm.policy,
-                    algorithm.eval_source,
-                    video,
-                    seed=options.seed,
-                    deterministic=options.deterministic,
-                )
-        except EnvError as error:
-            raise EnvError(f"The report is written, but not the video. {error}") from error
-        print(f"Wrote {video}")
+    with supervising(trainer):
+        trainer.test(algorithm, ckpt_path=checkpoint, verbose=False, weights_only=True)
+
+
+class _Reporting(lightning.Callback):
+    """Under `ddp_spawn` the report exists only in the processes that made it, so the first of them writes it."""
+
+    def __init__(self, checkpoint: str, folder: str | None, video: Path | None) -> None:
+        self.checkpoint, self.folder, self.video = checkpoint, folder, video
+
+    def on_test_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        entry = show(algorithm, algorithm.report, Path(self.checkpoint))
+        write_report(folder_for_test(self.folder, self.checkpoint), entry)
+        if self.video is not None:
+            _film(algorithm, self.video)
+
+
+def _film(algorithm: Algorithm, video: Path) -> None:
+    say("Filming the first episode")
+    options = {name: algorithm.test_options[name] for name in ("seed", "deterministic")}
+    try:
+        with writing(video, "--video"):
+            record_episode(algorithm.policy, algorithm.eval_source, video, **options)
+    except EnvError as error:
+        raise EnvError(f"The report is written, but not the video. {error}") from error
+    print(f"Wrote {video}")

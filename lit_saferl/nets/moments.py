@@ -40,10 +40,10 @@ class Moments(HostState):
         """Take in `rows`, (rows, size), each counting for its `weight`, (rows,)."""
         rows = rows.detach().cpu().double()
         weight = rows.new_ones(len(rows)) if weight is None else weight.cpu().double()
-        added = processes.total(weight.sum())
-        if added == 0:
+        sums = processes.total(torch.cat([weight.sum()[None], weight @ rows]))
+        if (added := sums[0]) == 0:
             return
-        mean = processes.total(weight @ rows) / added
+        mean = sums[1:] / added
         variance = processes.total(weight @ (rows - mean).square()) / added
         self.count = self.retention * self.count + added
         share, shift = added / self.count, mean - self.mean

@@ -8,13 +8,13 @@ from torch.autograd.function import once_differentiable
 from torch.nn import functional
 
 LARGE = 2**23
-"""From so many multiplications a member, oneDNN's speed repays a call for each, and the copies between them."""
+"""From so many multiplications, oneDNN's speed repays the cost of calling it."""
 
 
 def is_large(values: Tensor, weight: Tensor) -> bool:
-    """Whether so many rows through this layer are better sent to oneDNN."""
+    """Whether one network's product of (..., rows, inputs) with a layer is better sent to oneDNN."""
     return (
-        values.shape[1] * weight.shape[1] * weight.shape[2] >= LARGE
+        values.shape[-2] * weight.shape[-2] * weight.shape[-1] >= LARGE
         and values.is_cpu
         and values.dtype == torch.float32
         and not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
@@ -22,36 +22,26 @@ def is_large(values: Tensor, weight: Tensor) -> bool:
     )
 
 
-def stacked_linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """(members, rows, inputs) @ (members, inputs, outputs) + (members, 1, outputs)."""
-    return _ByMember.apply(values, weight, bias) if is_large(values, weight) else torch.baddbmm(bias, values, weight)
-
-
 def linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     """As torch's, for (rows, inputs), but with no second derivative where it is large."""
-    if len(values) * weight.numel() >= LARGE:
-        return stacked_linear(values[None], weight.T[None], bias[None, None]).squeeze(0)
-    return functional.linear(values, weight, bias)
+    return _Linear.apply(values, weight, bias) if is_large(values, weight) else functional.linear(values, weight, bias)
 
 
-def _products(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right.mT`. Torch's own products go to MKL, which on AMD's processors reaches half of this rate."""
-    product = torch.ops.mkldnn._linear_pointwise.default
-    return torch.stack([product(rows, own, None, "none", [], "") for rows, own in zip(left, right, strict=True)])
+def _product(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`left @ right.T`. Torch's own products go to MKL, which on AMD's processors reaches half of this rate."""
+    return torch.ops.mkldnn._linear_pointwise.default(left, right, bias, "none", [], "")
 
 
-class _ByMember(torch.autograd.Function):
+class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         context.save_for_backward(values, weight)
-        return _products(values, weight.mT).add_(bias)
+        return _product(values, weight, bias)
 
     @staticmethod
     @once_differentiable
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        (values, weight), needs = context.saved_tensors, context.needs_input_grad
-        return (
-            _products(gradient, weight) if needs[0] else None,
-            _products(values.mT, gradient.mT) if needs[1] else None,
-            gradient.sum(1, keepdim=True) if needs[2] else None,
-        )
+        (values, weight), needs, of_weight = context.saved_tensors, context.needs_input_grad, None
+        if needs[1]:  # In the weight's own layout, so that nothing has to transpose it later.
+            of_weight = _product(gradient.T, values.T) if weight.is_contiguous() else _product(values.T, gradient.T).T
+        return _product(gradient, weight.T) if needs[0] else None, of_weight, gradient.sum(0) if needs[2] else None

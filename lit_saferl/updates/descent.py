@@ -55,7 +55,7 @@ class Descent:
             if decay := self.settings[name].weight_decay:
                 gradient = gradient.add(vector, alpha=2 * decay)
             if self.max_grad_norm is not None:
-                gradient = gradient / (gradient.norm() / self.max_grad_norm).clamp_(min=1)
+                gradient.div_((gradient.norm() / self.max_grad_norm).clamp_(min=1))
             vector.grad = gradient
         self.adam.step()
         for name in names:

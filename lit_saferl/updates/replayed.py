@@ -1,10 +1,11 @@
 """A block of replay samples with the networks that learn from them: what DDPG, TD3 and SAC share."""
 
 import copy
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -122,12 +123,11 @@ class ReplayLearner(nn.Module):
         lagging = {"critics": self.target_critics, "actor": self.target_actor}
         self._lagging = {name: descent.follower(name, each) for name, each in lagging.items() if each is not None}
         self._measured = None if self.measured_actor is None else descent.follower("actor", self.measured_actor)
-        self._critic_loss: Callable[..., tuple[Tensor, Tensor]] = self.critic_loss
-        self._actor_loss: Callable[..., tuple[Tensor, Tensor]] = self.actor_loss
+        steps: list[Callable[..., Any]] = [self.targets, self.critic_loss, self.actor_loss]
         if self.settings.compile:
             mode = "reduce-overhead" if self.squared_slopes.is_cuda else None
-            self._critic_loss = torch.compile(self.critic_loss, mode=mode, dynamic=False)
-            self._actor_loss = torch.compile(self.actor_loss, mode=mode, dynamic=False)
+            steps = [torch.compile(each, mode=mode, dynamic=False) for each in steps]
+        self._targets, self._critic_loss, self._actor_loss = steps
         return descent.adam
 
     def copy_actor(self) -> None:
@@ -156,17 +156,25 @@ class ReplayLearner(nn.Module):
         descent, settings = self.descent, self.settings
         following = 1 - (1 - settings.polyak) ** self.rule.policy_delay
         critic_losses, actor_statistics = [], []
-        batches = map(Transitions._make, zip(*(field.unbind() for field in block), strict=True))
-        for count, (batch, next_noise, own_noise) in enumerate(zip(batches, *noise, strict=True), done + 1):
+        # Targets move only when the actor does, so those of all the updates up to then are worked out together.
+        delay, updates = self.rule.policy_delay, len(block.action)
+        edges = [0, *range(delay - done % delay, updates, delay), updates]
+        for start, stop in itertools.pairwise(edges):
+            rows = Transitions(*(field[start:stop].flatten(0, 1) for field in block))
             if settings.compile:
                 torch.compiler.cudagraph_mark_step_begin()
-            loss, errors = self._critic_loss(batch, next_noise, pressure.guard)
-            critic_losses.append(errors.clone())  # The next run of a CUDA graph overwrites its outputs.
-            descent.step(loss, ["critics"])
-            if count % self.rule.policy_delay:
+            # The next run of a CUDA graph overwrites its outputs.
+            targets = self._targets(rows, noise[0, start:stop].flatten(0, 1), pressure.guard).clone()
+            for index, own in zip(range(start, stop), targets.chunk(stop - start, 1), strict=True):
+                if settings.compile:
+                    torch.compiler.cudagraph_mark_step_begin()
+                loss, errors = self._critic_loss(block.observation[index], block.action[index], own)
+                critic_losses.append(errors.clone())
+                descent.step(loss, ["critics"])
+            if (done + stop) % delay:
                 continue
             if train_actor:
-                loss, statistics = self._actor_loss(batch.observation, own_noise, pressure)
+                loss, statistics = self._actor_loss(block.observation[stop - 1], noise[1, stop - 1], pressure)
                 actor_statistics.append(statistics.clone())
                 descent.step(loss, self._with_actor)
             for name, vector in self._lagging.items():
@@ -194,10 +202,9 @@ class ReplayLearner(nn.Module):
             targets[1:] += (guard * saved[0]).T
         return targets
 
-    def critic_loss(self, batch: Transitions, noise: Tensor, guard: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def critic_loss(self, features: Tensor, action: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """The sum of the critics' mean squared errors, and each one's, (twins + costs,)."""
-        targets = for_each_twin(self.targets(batch, noise, guard), self.critics.twins)
-        errors = (self.critics.forward(batch.observation, batch.action) - targets).square().mean(1)
+        errors = (self.critics.forward(features, action) - for_each_twin(targets, self.critics.twins)).square().mean(1)
         return errors.sum(), errors.detach()
 
     def actor_loss(self, features: Tensor, noise: Tensor, pressure: Pressure) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli import main
 from lit_saferl.errors import CheckpointError, DatasetError, SafeRLError, SettingError
 from tests.algorithms.envs import Counter, Noise
-from tests.algorithms.runs import BRIEF, TINY, fit, log_randomly, play, weights
+from tests.algorithms.runs import BRIEF, fit, log_randomly, play, weights
 from tests.algorithms.runs import make_offline as make
 from tests.algorithms.test_resume import resumed, untimed
 

@@ -5,10 +5,11 @@ from gymnasium import spaces
 from torch import nn, tensor
 from torch.testing import assert_close
 
+from lit_saferl.nets import products
 from lit_saferl.nets.encoder import Encoder
 from lit_saferl.nets.memory import Memory, Recurrent
 from lit_saferl.nets.mlp import MLP, Network
-from lit_saferl.nets.products import stacked_linear
+from lit_saferl.nets.stack import Stack
 from lit_saferl.spaces import ObservationCodec
 
 
@@ -73,11 +74,19 @@ def test_a_view_keeps_its_own_columns_and_the_extra_features():
     assert Encoder(codec.critic_view, 2, None)(row).tolist() == [[2, 3, 8, 9]]
 
 
-def test_a_large_stacked_layer_and_its_gradients_are_torchs_own():
-    generator = torch.Generator().manual_seed(0)
-    shapes = (2, 200, 256), (2, 256, 180), (2, 1, 180), (2, 200, 180)
-    values, weight, bias, upstream = (torch.randn(shape, generator=generator).requires_grad_() for shape in shapes)
-    ours, theirs = stacked_linear(values, weight, bias), torch.baddbmm(bias, values, weight)
-    assert not torch.backends.mkldnn.is_available() or "ByMember" in ours.grad_fn.name()
-    results = [(each, *torch.autograd.grad(each, (values, weight, bias), upstream)) for each in (ours, theirs)]
-    torch.testing.assert_close(*results, atol=1e-3, rtol=1e-4)
+@pytest.mark.parametrize("kind", ["stack", "frozen stack", "mlp"])
+def test_large_networks_and_their_gradients_are_torchs_own(kind, monkeypatch):
+    network = Network(hidden=(256, 180), activation="silu", init="kaiming_uniform")
+    module = MLP(7, 3, network) if kind == "mlp" else Stack(2, 7, 3, network)
+    module.product = products.linear
+    values = torch.randn((200, 7) if kind == "mlp" else (2, 200, 7), requires_grad=True)
+
+    def results():
+        outputs = module.forward(values, frozen=True) if kind == "frozen stack" else module.forward(values)
+        wanted = [values] if kind == "frozen stack" else [values, *module.parameters()]
+        return outputs, *torch.autograd.grad(outputs.square().sum(), wanted)
+
+    assert products.is_large(values, torch.empty(256, 180)) == torch.backends.mkldnn.is_available()
+    ours = results()
+    monkeypatch.setattr(products, "LARGE", 2**62)
+    torch.testing.assert_close(ours, results(), atol=1e-4, rtol=1e-4)

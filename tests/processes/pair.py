@@ -37,6 +37,10 @@ def for_joining(name, ranks):
     return make(name, Noise, total_steps=10_000, cost_limit=0.5, **whole, **JOINED[name])
 
 
+def midway(folder):
+    return min(folder.glob("step-*.ckpt"), key=lambda path: int(path.stem.removeprefix("step-")))
+
+
 def outcome(algorithm, recorder):
     constraint = getattr(algorithm, "constraint", None)
     return {
@@ -67,8 +71,8 @@ def run_all(folder, rank):
         every = algorithm.total_steps // 2
         saving = Evaluation(2, 4), Checkpoints(folder / name, keep_every_steps=every)
         yield f"whole {name}", outcome(algorithm, fit(algorithm, *saving, enable_checkpointing=True, **TWO_NODES))
-        path = folder / name / f"step-{every}.ckpt"
         torch.distributed.barrier()
+        path = midway(folder / name)
         algorithm = lit_saferl.Algorithm.load_from_checkpoint(path)
         yield f"resumed {name}", outcome(algorithm, fit(algorithm, Evaluation(2, 4), resume=path, **TWO_NODES))
 

@@ -15,7 +15,7 @@ from tests.algorithms.envs import Noise
 from tests.algorithms.runs import FAMILIES, fit, log_randomly
 from tests.algorithms.test_resume import untimed
 from tests.processes.launching import loopback
-from tests.processes.pair import JOINED, for_joining
+from tests.processes.pair import JOINED, for_joining, midway
 
 
 @pytest.fixture(scope="module")
@@ -104,14 +104,15 @@ def test_two_ranks_resume_exactly(ranks):
         for each in ranks:
             whole, resumed = each[f"whole {name}"], each[f"resumed {name}"]
             assert_equal(whole["state"], resumed["state"], name)
-            assert untimed(resumed["rows"]) == untimed(whole["rows"][len(whole["rows"]) // 2 :]), name
+            assert 0 < len(resumed["rows"]) < len(whole["rows"])
+            assert untimed(resumed["rows"]) == untimed(whole["rows"][-len(resumed["rows"]) :]), name
 
 
 def test_one_process_resumes_from_two_and_keeps_both_replays(folder):
     for name in FAMILIES:
-        [path, _] = sorted((folder / name).glob("step-*.ckpt"), key=lambda path: int(path.stem[5:]))
+        path = midway(folder / name)
         algorithm = lit_saferl.Algorithm.load_from_checkpoint(path)
         start, rows = algorithm.steps, fit(algorithm, resume=path).rows
         assert start < rows[0]["TotalEnvSteps"] <= rows[-1]["TotalEnvSteps"] == algorithm.total_steps
         if name == "SACLag":
-            assert len(algorithm.buffer) == algorithm.total_steps
+            assert algorithm.buffer.held == algorithm.total_steps

@@ -104,7 +104,8 @@ def test_the_guard_charges_a_termination_that_forfeits_reward():
 
 
 def test_each_critic_has_its_own_mean_squared_error():
-    total, errors = learner(DDPGRule(Ddpg())).critic_loss(BATCH, QUIET)
+    made = learner(DDPGRule(Ddpg()))
+    total, errors = made.critic_loss(BATCH.observation, BATCH.action, made.targets(BATCH, QUIET))
     assert errors.tolist() == pytest.approx([(4 + 1 + 9 + 1) / 4, (2.25 + 1 + 0.25 + 9) / 4])
     assert total.item() == pytest.approx(3.75 + 3.125)
 

@@ -1,0 +1,67 @@
+"""Each family on a GPU. Without one these are skipped."""
+
+import math
+
+import lightning
+import pytest
+import torch
+
+import lit_saferl
+from lit_saferl.callbacks import Evaluation, Placement
+from tests.algorithms.runs import FAMILIES, fit, log_randomly, make_any, weights
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+GPU = {"accelerator": "cuda", "devices": 1}
+
+
+@pytest.fixture
+def small(tmp_path):
+    logged = log_randomly("Cruise-v0", tmp_path / "cruise.npz")
+    return lambda name, **settings: make_any(name, "Cruise-v0", logged, 192, max_episode_steps=11, **settings)
+
+
+class Devices(lightning.Callback):
+    def on_train_epoch_end(self, trainer, algorithm):
+        replay = getattr(algorithm, "buffer", None)
+        self.seen = weights(algorithm).device.type, algorithm.acting_device.type, replay and replay.device.type
+
+
+@pytest.mark.parametrize("precision", ["32-true", "64-true", "bf16-mixed"])
+@pytest.mark.parametrize(
+    ("name", "acting", "replay"),
+    [
+        ("PPOLag", "cpu", None),
+        ("CPO", "cpu", None),
+        ("SACLag", "cpu", "cuda"),
+        ("SafeLOOP", "cuda", "cuda"),
+        ("CCRR", "cpu", None),
+    ],
+)
+def test_it_learns_on_the_gpu_and_its_policy_opens_on_the_cpu(small, name, acting, replay, precision, tmp_path):
+    algorithm, devices = small(name), Devices()
+    before = weights(algorithm.policy)
+    rows = fit(
+        algorithm, Placement(), Evaluation(2, 2), devices, precision=precision, save=tmp_path / "run.ckpt", **GPU
+    ).rows
+    assert devices.seen == ("cuda", acting, replay)
+    assert all(math.isfinite(value) for row in rows for value in row.values())
+    policy = lit_saferl.load(tmp_path / "run.ckpt")
+    assert torch.equal(weights(policy), weights(algorithm.policy).cpu())
+    assert not torch.equal(weights(policy).float(), before)
+    assert lit_saferl.evaluate(policy, "Cruise-v0", 2).episodes == 2
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize(("first", "then"), [(GPU, {}), ({}, GPU), (GPU, GPU)], ids=["to cpu", "to gpu", "on gpu"])
+def test_a_run_moves_between_devices(small, name, first, then, tmp_path):
+    fit(small(name), Placement(), max_epochs=2, save=(path := tmp_path / "part.ckpt"), **first)
+    algorithm = lit_saferl.Algorithm.load_from_checkpoint(path)
+    fit(algorithm, Placement(), resume=path, **then)
+    assert algorithm.steps == algorithm.total_steps
+
+
+def test_placement_can_be_overridden_and_updates_compile(small):
+    devices = Devices()
+    placement = Placement(acting_device="learner", replay_device="cpu")
+    fit(small("SACLag", learning={"compile": True}), placement, devices, **GPU)
+    assert devices.seen == ("cuda", "cuda", "cpu")
