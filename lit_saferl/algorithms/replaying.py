@@ -97,7 +97,7 @@ class Replaying(Online):
         return policy, self._decisions(self.total_steps)
 
     def _measure(self, decisions: int) -> CostSignal | None:
-        """Tell the constraint the cost, and return it, once every step of its estimate is newer than the last time."""
+        """Tell the constraint the cost, and return it: by default, once every step of its estimate is new."""
         if self.steps < self.schedule.learn_from:
             return None
         self._unmeasured += decisions
@@ -105,11 +105,14 @@ class Replaying(Online):
         if not (self.constraint and signal):
             return None
         self.record({"Metrics/CostEstimate": signal.estimate, "Metrics/CostTarget": signal.target})
-        if self._unmeasured < len(self.episodes.history):
-            return None
-        self.constraint.update(signal)
-        self._unmeasured = 0
-        return signal
+        if every := self.replay.constraint_every:
+            # Nothing is owed for the rollouts before an episode had ended.
+            updates, self._unmeasured = divmod((self._unmeasured - decisions) % every + decisions, every)
+        elif updates := int(self._unmeasured >= len(self.episodes.history)):
+            self._unmeasured = 0
+        for _ in range(updates):
+            self.constraint.update(signal)
+        return signal if updates else None
 
     def _process_state(self) -> dict[str, Any]:
         replay = None if self.saving_compactly else self._saved_replay or (self.buffer and self.buffer.state_dict())

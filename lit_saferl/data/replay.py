@@ -29,6 +29,9 @@ class Replay(Settings):
     """The decisions whose rewards and costs a target sums before it bootstraps."""
     warmup_steps: int | None = setting(None, least=0)
     """Steps of uniform actions before the first update; by default a twentieth of the budget, up to 10,000."""
+    constraint_every: int | None = setting(None, least=1)
+    """The multiplier takes a step for every so many decisions of one environment. By default it waits until the
+    estimate of cost is wholly new."""
 
 
 def layout(features: int, actions: int, streams: int) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:

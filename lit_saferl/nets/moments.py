@@ -54,18 +54,20 @@ class Moments(HostState):
 class Units(HostState):
     """What each stream's rewards or costs are divided by. They are never shifted: that would change the task."""
 
-    def __init__(self, streams: int, standardize: bool) -> None:
+    def __init__(self, streams: int, standardize: bool | list[bool]) -> None:
         super().__init__()
-        self.standardize, self.moments = standardize, Moments(streams)
-        self.scale = torch.full((streams,), float(not standardize), dtype=torch.float64)
+        self.standardize = standardize if isinstance(standardize, list) else [standardize] * streams
+        self.moments = Moments(streams)
+        self.scale = torch.tensor([not each for each in self.standardize], dtype=torch.float64)
 
     def update(self, rows: Tensor) -> Tensor:
         """Take in `rows`, (rows, streams). Returns the factor from the former units to the new, (streams,)."""
         former = self.scale
-        if self.standardize:
+        if any(self.standardize):
             self.moments.update(rows)
             # A stream that hardly varies, such as a bonus for staying alive, takes its size from its mean.
-            self.scale = torch.maximum(self.moments.std, 0.25 * self.moments.mean.abs())
+            spread = torch.maximum(self.moments.std, 0.25 * self.moments.mean.abs())
+            self.scale = torch.where(torch.tensor(self.standardize), spread, 1.0)
         return former * reciprocal_or_zero(self.scale)
 
 

@@ -18,7 +18,8 @@ class RawLearner(ReplayLearner):
 
     def __init__(self, rule: ReplayRule, actor: SquashedActor, critics: ActionValues, settings: Learning) -> None:
         super().__init__(rule, actor, critics, settings)
-        self.units = Units(1 + critics.costs, settings.standardize)
+        rescaled = [settings.rescale_reward] + [settings.rescale_cost] * critics.costs
+        self.units = Units(1 + critics.costs, settings.standardize or rescaled)
 
     def observe(self, rollout: Rollout, normalizer: Normalizer, weights: Sequence[float]) -> None:
         """Bring the normaliser and the critics' units up to date."""

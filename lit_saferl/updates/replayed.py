@@ -39,6 +39,10 @@ class Learning(Settings):
     """The share by which target networks follow, for each update. They move when the actor does."""
     standardize: bool = True
     """Divide reward and cost by their spread, and weigh their critics by how steeply they depend on the action."""
+    rescale_reward: bool = False
+    """When not standardising, still divide reward by its spread."""
+    rescale_cost: bool = False
+    """When not standardising, still divide each cost by its spread."""
     stiffness: float = setting(0.6, least=0)
     """How far the multiplier rises for each unit of error that the cost critic predicts the actor to have added
     since its cost was last measured."""

@@ -154,3 +154,21 @@ def test_a_warm_policy_acts_from_the_start_and_waits_for_its_critics(source, nam
     assert rows[-1]["Train/Updates"] == 8
     inputs = Inputs(torch.eye(3))
     assert torch.allclose(algorithm.actor.decide(inputs, None)[0], saved.actor.decide(inputs, None)[0], atol=1e-6)
+
+
+@pytest.mark.parametrize(("every", "steps"), [(1, [8, 8]), (3, [2, 3]), (16, [0, 1])])
+def test_the_multiplier_can_step_on_a_fixed_schedule(every, steps):
+    # Episodes cost 5 against a limit of 1, so a step of plain ascent adds 0.25 × 4. A rollout is 8 decisions long.
+    raw = {"rule": "sgd", "lr": 0.25, "damping": 0, "max": None}
+    exact = {"margin": 0, "min_margin": 0, "max_margin": 0, "estimate": "episodes"}
+    settings = {"lagrange": raw, "target": exact, "replay": {"constraint_every": every, "warmup_steps": 0}}
+    algorithm = make("DDPGLag", Counter, env_kwargs={"length": 5}, rollout={"size": 32, "stagger": False}, **settings)
+    rows = fit(algorithm).rows
+    assert [row["Metrics/LagrangeMultiplier"] for row in rows[:2]] == pytest.approx([steps[0], sum(steps)])
+
+
+def test_cost_alone_can_be_rescaled():
+    algorithm = make("DDPGLag", Counter, learning={"standardize": False, "rescale_cost": True})
+    fit(algorithm)
+    # Every step costs 1, and a stream that never varies is measured by a quarter of its mean.
+    assert algorithm.learner.units.scale.tolist() == pytest.approx([1, 0.25])
