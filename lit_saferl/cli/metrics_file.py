@@ -9,9 +9,8 @@ from typing import Any
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
+from lit_saferl.cli.metrics_table import AXIS, read_cells
 from lit_saferl.files import replacing
-
-AXIS = "TotalEnvSteps"
 
 
 class MetricsFile(Logger):
@@ -53,15 +52,9 @@ class MetricsFile(Logger):
             csv.DictWriter(file, self._columns).writerow(row)
 
     def _rewrite(self, columns: list[str], last_step: float) -> None:
-        rows = []
-        if self.path.exists():
-            with self.path.open(newline="", encoding="utf-8-sig") as file:
-                reader = csv.DictReader(file)
-                # A row with cells missing was cut short by a crash.
-                rows = [row for row in reader if None not in row.values() and float(row.get(AXIS) or 0) <= last_step]
-                columns = [*(reader.fieldnames or ()), *columns]
-        self._columns = list(dict.fromkeys([AXIS, *columns]))
+        header, rows = read_cells(self.path, last_step) if self.path.exists() and self.path.stat().st_size else ([], [])
+        self._columns = list(dict.fromkeys([AXIS, *header, *columns]))
         with replacing(self.path) as staged, staged.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, self._columns, extrasaction="ignore")
+            writer = csv.DictWriter(file, self._columns)
             writer.writeheader()
             writer.writerows(rows)

@@ -1,0 +1,60 @@
+import re
+from pathlib import Path
+
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
+from tensorboard.plugins.hparams import metadata
+from tensorboard.util.tensor_util import make_ndarray
+
+from lit_saferl.cli.events import Events
+
+
+def as_served(folder):
+    """Through the reader that TensorBoard's server uses."""
+    # It orders files by name, which fails for several made by one process within a second.
+    files = sorted(Path(folder).glob("events.*"), key=lambda path: int(path.suffix[1:]))
+    joined = Path(folder, "all.tfevents")
+    joined.write_bytes(b"".join(path.read_bytes() for path in files))
+    return EventAccumulator(str(joined)).Reload()
+
+
+def log(folder, rows, resumed_steps=0):
+    events = Events(folder, resumed_steps)
+    events.log_hyperparams({"env": "Cruise-v0"})
+    for row in rows:
+        events.log_metrics(row)
+    events.finalize("success")
+
+
+def test_the_first_resume_hides_the_steps_that_it_repeats(tmp_path):
+    log(tmp_path, [{"TotalEnvSteps": step, "a": 1} for step in (10, 20, 30)])
+    log(tmp_path, [{"TotalEnvSteps": 20, "a": 2}], resumed_steps=10)
+    assert [event.step for event in as_served(tmp_path).Tensors("a")] == [10, 20]
+
+
+def test_a_fit_gives_tensorboard_its_settings(run):
+    run("fit --config tiny.yaml --trainer.default_root_dir a --model.ppo.clip 0.25 --model.actor.hidden [8,8]")
+    content = as_served("a").PluginTagToContent("hparams")
+    session = metadata.parse_session_start_info_plugin_data(content[metadata.SESSION_START_INFO_TAG])
+    values = session.hparams
+    assert (values["ppo.clip"].number_value, values["actor.hidden"].string_value) == (0.25, "[8, 8]")
+    assert (values["cost_limit"].number_value, session.group_name) == (10, "")
+    assert metadata.EXPERIMENT_TAG not in content
+
+
+def test_each_cost_is_charted_with_its_own_limit(tmp_path):
+    row = {"TotalEnvSteps": 10, "Metrics/EpRet": 7, "Metrics/EpRet/0": 1}
+    for index in range(11):
+        row |= {f"Metrics/EpCost/{index}": 5, f"Metrics/CostLimit/{index}": index}
+    log(tmp_path, [{"TotalEnvSteps": 5}, row])
+    events = as_served(tmp_path)
+    layout = Layout.FromString(events.Tensors("custom_scalars__config__")[-1].tensor_proto.string_val[0])
+    assert [section.title for section in layout.category] == ["Training episodes", "Evaluation episodes"]
+
+    def values(chart):
+        tags = [tag for pattern in chart.multiline.tag for tag in events.Tags()["tensors"] if re.match(pattern, tag)]
+        return [make_ndarray(events.Tensors(tag)[0].tensor_proto).item() for tag in tags]
+
+    shown = {chart.title.split(":")[0]: values(chart) for chart in layout.category[0].chart}
+    assert (shown["Return"], shown["Cost 1 and its limit"], shown["Cost 1 minus its limit"]) == ([7], [5, 1], [4])
+    assert "Episodes/training return" in events.Tags()["tensors"]
