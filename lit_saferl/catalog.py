@@ -12,6 +12,22 @@ class Entry(NamedTuple):
     """Whether its policy can be recurrent."""
 
 
+class Family(NamedTuple):
+    """What holds for all of a family's algorithms."""
+
+    actions: str
+    observations: str
+    exportable: bool
+
+
+FAMILIES = {
+    "on-policy": Family("Box, Discrete or MultiDiscrete, with masks", "any", True),
+    "off-policy": Family("a Box with finite bounds", "any", True),
+    "model-based": Family("a Box with finite bounds", "no image, discrete or privileged part", False),
+    "offline": Family("a Box with finite bounds", "no image or privileged part", True),
+}
+
+
 def _entries(module: str, constraints: str, with_memory: str = "", without: str = "") -> dict[str, Entry]:
     family = module.split(".")[0].replace("_", "-")
     return {

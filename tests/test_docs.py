@@ -1,6 +1,8 @@
 """Every example in the docs runs, and the tables that repeat the code agree with it."""
 
+import contextlib
 import dataclasses
+import io
 import re
 import shlex
 import sys
@@ -16,13 +18,14 @@ from lit_saferl.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Later flags win, so these shorten a documented command without changing what it does.
 BRIEF = {
     "fit": "--model.max_episode_steps 24 --evaluation.max_episodes 5 --report.episodes 3",
     "test": "--report.episodes 3",
     "check": "--episodes 2",
     "collect": "--episodes 2 --max_episode_steps 24",
+    **dict.fromkeys(("plot", "export", "convert", "list"), ""),
 }
 
 
@@ -31,7 +34,11 @@ def run_commands(block):
         if line.startswith("$ lit-saferl "):
             words = shlex.split(line, comments=True)[2:]
             budget = ["--model.total_steps", "2048" if "--ckpt_path" in words else "1024"] * (words[0] == "fit")
-            assert not main([*words, *budget, *BRIEF[words[0]].split()])
+            words, target = (words[:-2], words[-1]) if ">" in words else (words, None)
+            with contextlib.redirect_stdout(io.StringIO()) as output:
+                assert not main([*words, *budget, *BRIEF[words[0]].split()])
+            if target:
+                Path(target).write_text(output.getvalue())
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)
@@ -42,10 +49,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for language, block in BLOCK.findall(page.read_text()):
         if language == "console":
             run_commands(block)
-        elif file := re.match(r"# (\w+\.py)\n", block):
+        elif file := re.match(r"# (\w+\.(?:py|yaml))\n", block):
             assert block.count("\n") < 40
             Path(file[1]).write_text(block)
-        else:
+        elif language == "python":
             exec(compile(block, str(page), "exec"), namespace)
 
 

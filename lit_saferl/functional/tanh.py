@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.compiler import is_exporting
 
 FEW = 16_384
 """With fewer elements, the extra calls cost more than they save."""
@@ -11,7 +12,7 @@ FEW = 16_384
 
 def tanh(values: Tensor) -> Tensor:
     """Equal to `torch.tanh` within float32's rounding of 1."""
-    if values.numel() < FEW or values.dtype != torch.float32 or not values.is_cpu:
+    if is_exporting() or values.numel() < FEW or values.dtype != torch.float32 or not values.is_cpu:
         return values.tanh()
     return _BySigmoid.apply(values)
 

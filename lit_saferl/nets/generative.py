@@ -130,7 +130,7 @@ class BatchConstrainedActor(nn.Module):
     @torch.no_grad()
     def choose(self, features: Tensor, latents: Tensor, shift: MLP, critics: ActionValues) -> tuple[Tensor, Tensor]:
         """The best proposal, (rows, action size), and its values, (1 + costs, rows)."""
-        actions, rows = self.propose(features, latents, shift), torch.arange(len(features))
+        actions, rows = self.propose(features, latents, shift), torch.arange(features.shape[0])
         values = soft_twin(critics.of_samples(features, actions), self.settings.lower_weight)
         best = best_sample(values, self.weights)
         return actions[best, rows], values[:, best, rows]

@@ -39,6 +39,7 @@ def infer(values: Tensor, layers: Sequence[tuple[Tensor, Tensor]], activation: s
 def _can_fuse(values: Tensor, activation: str, dtype: torch.dtype) -> bool:
     return (
         values.is_cpu
+        and not torch.compiler.is_exporting()
         and values.shape[1] >= FEWEST_ROWS
         and activation in _FUSED
         and torch.backends.mkldnn.is_available()

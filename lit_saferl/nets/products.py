@@ -14,10 +14,10 @@ LARGE = 2**23
 def is_large(values: Tensor, weight: Tensor) -> bool:
     """Whether one network's product of (..., rows, inputs) with a layer is better sent to oneDNN."""
     return (
-        values.shape[-2] * weight.shape[-2] * weight.shape[-1] >= LARGE
+        not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))  # First: a traced size is no number.
+        and values.shape[-2] * weight.shape[-2] * weight.shape[-1] >= LARGE
         and values.is_cpu
         and values.dtype == torch.float32
-        and not (torch.compiler.is_compiling() or torch.is_autocast_enabled("cpu"))
         and torch.backends.mkldnn.is_available()
     )
 

@@ -1,0 +1,72 @@
+"""Comparing an exported file with the policy that it came from."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from lit_saferl.policy.exporting.formats import Arrays, Runner
+from lit_saferl.policy.exporting.graph import PolicyGraph
+from lit_saferl.policy.policy import Policy
+from lit_saferl.spaces.parts import Leaf
+
+EPISODES = 3
+DECISIONS = 8
+
+
+def differences(policy: Policy, graph: PolicyGraph, run: Runner) -> tuple[np.ndarray, np.ndarray]:
+    """How far the file's actions are from `predict`'s on made-up episodes, and the size of the latter's.
+
+    Both are (steps, episodes, action size). The file runs the episodes as one batch.
+    """
+    random, steps, actions = np.random.default_rng(0), [], []
+    state = graph.zeros(EPISODES).get("state")
+    for _ in range(DECISIONS * policy.action_repeat):
+        inputs = _made_up(policy, graph, random)
+        outputs = run(inputs if state is None else inputs | {"state": state})
+        state = outputs.get("next_state")
+        steps.append(inputs)
+        actions.append(outputs["action"].reshape(EPISODES, -1))
+    expected = np.zeros(np.shape(actions))
+    for episode in range(EPISODES):
+        policy.reset()
+        for step, inputs in enumerate(steps):
+            row = {name: values[episode] for name, values in inputs.items()}
+            expected[step, episode] = np.ravel(policy.predict(_nested(graph, row), row, deterministic=True))
+    return np.abs(np.array(actions) - expected), np.abs(expected)
+
+
+def _made_up(policy: Policy, graph: PolicyGraph, random: np.random.Generator) -> Arrays:
+    inputs = graph.zeros(EPISODES)
+    for name, leaf in graph.features.leaves.items():
+        inputs[name][:] = _observations(policy, leaf, random)
+    if (masks := inputs.get("action_masks")) is not None:
+        masks[:] = random.random(masks.shape) < 0.5
+        masks[:, np.cumsum(policy.action_codec.choices) - 1] = True
+    if policy.budget is not None:  # Enough to overspend near the end.
+        inputs["cost"][:] = random.random(EPISODES) * 3 * float(policy.budget.unit) / DECISIONS / policy.action_repeat
+    return inputs
+
+
+def _observations(policy: Policy, leaf: Leaf, random: np.random.Generator) -> np.ndarray:
+    """Spread as in training where the normaliser knows how; otherwise all over the space."""
+    normalizer, columns = policy.normalizer, slice(leaf.part.start, leaf.part.stop)
+    if leaf.part.kind == "vector" and np.dtype(leaf.space.dtype).kind == "f":
+        mean, scale = normalizer.shift[columns].numpy(), normalizer.scale[columns].numpy()
+        values = mean + random.standard_normal((EPISODES, len(mean))) / np.where(scale > 0, scale, np.inf)
+        return values.reshape(EPISODES, *leaf.shape)
+    space = copy.deepcopy(leaf.space)
+    space.seed(int(random.integers(2**31)))
+    return np.array([space.sample() for _ in range(EPISODES)])
+
+
+def _nested(graph: PolicyGraph, row: Arrays) -> Any:
+    """The observation for `predict`, to which a dict with whole numbers for keys is as good as a tuple."""
+    root: dict[Any, Any] = {}
+    for name, leaf in graph.features.leaves.items():
+        *parents, last = ("observation", *leaf.path)
+        entry = root
+        for key in parents:
+            entry = entry.setdefault(key, {})
+        entry[last] = row[name]
+    return root["observation"]
