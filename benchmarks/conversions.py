@@ -38,9 +38,9 @@ from lit_saferl.callbacks import Evaluation
 from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli.convert.conversion import convert
 from lit_saferl.cli.convert.source import SHARED, read_source
-from lit_saferl.cli.layers import merged
 from lit_saferl.cli.reading import read_value
 from lit_saferl.errors import SettingError
+from lit_saferl.merging import merged
 from lit_saferl.tasks.registry import TASKS
 
 CIRCLE = "SafetyPointCircle1-v0"

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -55,7 +56,10 @@ def _as_settings(name: str, given: Any, default: Any) -> Any:
     if not isinstance(default, Settings) or isinstance(given, type(default)):
         return given
     if isinstance(given, Mapping):
-        return default.updated(given)
+        try:
+            return default.updated(given)
+        except SettingError as error:  # A part knows only its class's name, and the user wrote the argument's.
+            raise SettingError(re.sub(rf"\b{type(default).__name__}(?=\.\w| has no)", name, str(error))) from None
     raise SettingError(f"{name} must be a {type(default).__name__} or a dict of its fields, not {given!r}.")
 
 

@@ -17,17 +17,20 @@ from lit_saferl import checkpoint as checkpoints
 from lit_saferl import processes
 from lit_saferl.algorithms.arguments import recording, to_plain
 from lit_saferl.algorithms.compatibility import check_compatible, same_environment
+from lit_saferl.algorithms.configs import from_config, to_config
 from lit_saferl.algorithms.guards import CloseOnException, check_strategy, check_trainer
 from lit_saferl.algorithms.interruptions import Interruptions
+from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
 from lit_saferl.envs.adapter import Adapter
-from lit_saferl.envs.source import EnvSource
+from lit_saferl.envs.source import EnvSource, checked_layout
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.fit import check_fit
 from lit_saferl.evaluation.sharing import shared_out
 from lit_saferl.evaluation.sources import run_on_source
 from lit_saferl.functional.columns import columns
+from lit_saferl.merging import merged
 from lit_saferl.policy import Policy
 from lit_saferl.policy.saving import policy_to_plain
 from lit_saferl.seeding import derive_seed, seed_globals
@@ -95,7 +98,7 @@ class Algorithm(lightning.LightningModule, ABC):
         self.eval_source = self.source
         if eval_env is not None and (eval_env is not env or self.source.copyable):
             self.eval_source = EnvSource(eval_env, None, wrappers, cost_fn, max_episode_steps, action_repeat)
-        self.num_envs, self.workers = num_envs, workers
+        self.num_envs, self.workers = checked_layout(num_envs, workers)
         self.total_steps: int = checked_number("total_steps", total_steps, whole=True, least=1)
         self.episode_window: int = checked_number("episode_window", episode_window, whole=True, least=1)
         self.seed: int = torch.initial_seed() if seed is None else checked_number("seed", seed, whole=True, least=0)
@@ -217,6 +220,22 @@ class Algorithm(lightning.LightningModule, ABC):
             layout = {"num_envs": self.num_envs, "workers": self.workers if source.copyable else 0}
             report = run_on_source(policy, source, episodes, threads=self.simulator_threads, **{**layout, **options})
         return dataclasses.replace(report, notes=(*self.notes(), *report.notes))
+
+    @classmethod
+    def from_preset(cls, env: Any, **overrides: Any) -> Self:
+        """As the command line makes it: with any preset for this task, and then `overrides`, over the defaults."""
+        preset = find_preset(cls, env)
+        return cls(env=env, **merged(preset.arguments if preset else {}, overrides))
+
+    def to_config(self) -> dict[str, Any]:
+        """Every setting, as data that JSON can hold: the `model` section of a config file."""
+        return to_config(type(self), *self.saved_arguments())
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], **overrides: Any) -> Self:
+        """An untrained algorithm from what `to_config` gave, with `overrides` merged in key by key."""
+        kind, arguments = from_config(cls, config)
+        return kind(**merged(arguments, overrides))
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]

@@ -39,6 +39,11 @@ class Replaying(Online):
         **shared: Any,
     ) -> None:
         super().__init__(env, constraint, rollout=rollout, **shared)
+        if replay.batch_size > replay.size:
+            raise SettingError(
+                f"replay.batch_size ({replay.batch_size:,}) is larger than replay.size ({replay.size:,}). "
+                "Lower the one or raise the other."
+            )
         self.replay = replay
         self.schedule = Schedule.starting(replay, self.total_steps, warm=self.warm_start is not None)
         self.buffer: ReplayBuffer | None = None

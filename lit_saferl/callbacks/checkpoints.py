@@ -44,9 +44,9 @@ class Checkpoints(Checkpoint):
     ) -> None:
         self.folder = Path(folder or "")
         self._named = folder is not None
-        self.every_steps = checked_interval("Checkpoints.every_steps", every_steps)
-        self.every_seconds = checked_number("Checkpoints.every_seconds", every_seconds, least=0)
-        self.keep_every_steps = checked_interval("Checkpoints.keep_every_steps", keep_every_steps)
+        self.every_steps = checked_interval("checkpoints.every_steps", every_steps)
+        self.every_seconds = checked_number("checkpoints.every_seconds", every_seconds, least=0)
+        self.keep_every_steps = checked_interval("checkpoints.keep_every_steps", keep_every_steps)
         self._seen = self._saved_steps = 0
         self._saved_time = self._save_seconds = 0.0
         self._claim = ExitStack()

@@ -43,9 +43,9 @@ class Evaluation(lightning.Callback):
         every_steps: int | float | None = None,
         deterministic: bool | None = None,
     ) -> None:
-        self.episodes = checked_episodes(episodes, "Evaluation.episodes")
-        self.max_episodes = checked_episodes(max_episodes, "Evaluation.max_episodes")
-        self.every_steps = checked_interval("Evaluation.every_steps", every_steps)
+        self.episodes = checked_episodes(episodes, "evaluation.episodes")
+        self.max_episodes = checked_episodes(max_episodes, "evaluation.max_episodes")
+        self.every_steps = checked_interval("evaluation.every_steps", every_steps)
         self.deterministic = deterministic
         self.report: Report | None = None
         """The latest evaluation; None until there has been one in this process."""

@@ -45,10 +45,10 @@ class Placement(lightning.Callback):
         acting_device: Place | None = None,
         replay_device: Place | None = None,
     ) -> None:
-        self.torch_threads = _checked_threads("Placement.torch_threads", torch_threads)
-        self.simulator_threads = _checked_threads("Placement.simulator_threads", simulator_threads)
-        self.acting_device = _checked_place("Placement.acting_device", acting_device)
-        self.replay_device = _checked_place("Placement.replay_device", replay_device)
+        self.torch_threads = _checked_threads("placement.torch_threads", torch_threads)
+        self.simulator_threads = _checked_threads("placement.simulator_threads", simulator_threads)
+        self.acting_device = _checked_place("placement.acting_device", acting_device)
+        self.replay_device = _checked_place("placement.replay_device", replay_device)
         self._former_threads: int | None = None
         self._said = False
 

@@ -1,25 +1,11 @@
-"""Settings as plain nested dicts, from flags, files and checkpoints, and how one layer overrides another."""
+"""Settings as plain nested dicts, from flags, files and checkpoints."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from lit_saferl.cli.reading import MAX_DEPTH
+from lit_saferl.cli.reading import MAX_DEPTH, read_value
 from lit_saferl.errors import SettingError
-
-
-def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
-    """Mappings merge key by key, and `name+` appends to a list. Anything else replaces what was below."""
-    result = dict(below)
-    for key, value in above.items():
-        if isinstance(key, str) and key.endswith("+"):
-            key, added = key[:-1], value if isinstance(value, list) else [value]
-            earlier = result.get(key) or []
-            value = [*earlier, *added] if isinstance(earlier, list | tuple) else [earlier, *added]
-        elif isinstance(value, Mapping) and isinstance(earlier := result.get(key), Mapping):
-            same_class = value.get("class_path", earlier.get("class_path")) == earlier.get("class_path")
-            value = merged(earlier if same_class else {}, value)
-        result[key] = value
-    return result
+from lit_saferl.merging import merged
 
 
 def nested(settings: Mapping[Any, Any]) -> dict[str, Any]:
@@ -50,3 +36,24 @@ def take_flags(args: Sequence[str], names: Collection[str]) -> tuple[list[tuple[
             text = waiting.pop(0)
         taken.append((key[2:], text))
     return taken, others
+
+
+def with_integers(
+    settings: Mapping[str, Any], args: Sequence[str], keys: Collection[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """The settings and flags, with whole numbers such as 1e3 written as integers under the `section.name` keys."""
+    written = dict(settings)
+    for section, _, name in (key.partition(".") for key in keys):
+        if isinstance(values := written.get(section), Mapping) and _is_whole(values.get(name)):
+            written[section] = {**values, name: int(values[name])}
+    flags, previous = [], ""
+    for argument in args:
+        key, equals, text = argument.partition("=") if argument.startswith("--") else (previous, "", argument)
+        if key[2:] in keys and text and _is_whole(value := read_value(text, key)):
+            argument = f"{key}={int(value)}" if equals else str(int(value))
+        flags.append(previous := argument)
+    return written, flags
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, float) and value.is_integer()

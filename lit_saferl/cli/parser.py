@@ -4,6 +4,7 @@ import argparse
 import copy
 import os
 import secrets
+import typing
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,6 +20,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.guards import check_strategy
+from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import find_algorithm
 from lit_saferl.callbacks import Checkpoints, Evaluation, Placement
 from lit_saferl.checkpoint import KEY, read_checkpoint
@@ -26,10 +28,11 @@ from lit_saferl.cli import model as models
 from lit_saferl.cli.console import say
 from lit_saferl.cli.dispatch import COMMANDS
 from lit_saferl.cli.folders import last_of
-from lit_saferl.cli.layers import merged, nested, take_flags
+from lit_saferl.cli.layers import nested, take_flags, with_integers
 from lit_saferl.cli.reading import read_config
 from lit_saferl.errors import SafeRLError, SettingError, nearest_setting
 from lit_saferl.evaluation.episodes import checked_episodes
+from lit_saferl.merging import merged
 from lit_saferl.settings import checked_number
 
 SETTINGS_KEY = "lit_saferl_cli"
@@ -68,8 +71,8 @@ class ReportOptions:
 class SafeRLCLI(LightningCLI):
     """Parses one command and makes its algorithm and callbacks. The command then asks for the Trainer.
 
-    Settings are layered: defaults, then the checkpoint's, then config files, then flags. Lightning's own
-    order would let a checkpoint silently overrule the command line.
+    Settings are layered: defaults, then a preset or the checkpoint's, then config files, then flags.
+    Lightning's own order would let a checkpoint silently overrule the command line.
     """
 
     model: Algorithm
@@ -144,6 +147,8 @@ class SafeRLCLI(LightningCLI):
 
         named = [each[2:].split("=")[0] for each in others if each.startswith("--")]
         self._refuse_unknown(named, settings)
+        whole = {action.dest for action in parser._actions if _takes_integers(getattr(action, "_typehint", None))}
+        settings, others = with_integers(settings, others, whole)
         with _as_setting_error():
             self.config = parser.parse_args(others, parser.parse_object({**settings, "ckpt_path": path}))
         if self.command == "test":
@@ -154,8 +159,17 @@ class SafeRLCLI(LightningCLI):
             if any("env" in layer.arguments for layer in layers):  # The saved eval_env would hide it.
                 layers.insert(0, models.Model(None, {"eval_env": None}))
         self.choice = models.combine(layers, self.saved)
-        if self.command == "fit" and self.saved is not None:
+        if self.saved is None:
+            self._apply_preset()
+        elif self.command == "fit":
             self._refuse_another_seed(self.saved["seed"], saved_seed)
+
+    def _apply_preset(self) -> None:
+        name, given = self.choice
+        if name is not None and (preset := find_preset(find_algorithm(name), given.get("env"))):
+            self.choice = models.Model(name, merged(preset.arguments, given))
+            if applied := [key for key in preset.arguments if self.choice.arguments[key] != given.get(key)]:
+                say(f"Preset {preset.name}: it sets {', '.join(applied)}")
 
     def _refuse_another_seed(self, own: int, former: Any) -> None:
         """The checkpoint restores the random streams, so another seed would silently change nothing."""
@@ -251,6 +265,12 @@ def _named_folder(files: list[dict[str, Any]], args: list[str]) -> str | None:
     named = [section.get("default_root_dir") for section in sections]
     named += [text for key, text in take_flags(args, ("trainer",))[0] if key == "trainer.default_root_dir"]
     return next((str(each) for each in reversed(named) if each is not None), None)
+
+
+def _takes_integers(hint: Any) -> bool:
+    """And no other numbers: to the Trainer's `limit_train_batches`, 1 and 1.0 differ."""
+    kinds = typing.get_args(hint) or (hint,)
+    return int in kinds and float not in kinds
 
 
 def _drop(section: dict[str, Any], keys: Sequence[str]) -> None:

@@ -26,6 +26,12 @@ MAX_WORKERS = 1024
 MAX_STEPS = 10**12
 
 
+def checked_layout(num_envs: Any, workers: Any) -> tuple[int | None, int]:
+    if num_envs is not None:
+        num_envs = checked_number("num_envs", num_envs, whole=True, least=1, most=MAX_ENVS)
+    return num_envs, checked_number("workers", workers, whole=True, least=0, most=MAX_WORKERS)
+
+
 class EnvSource:
     """An environment with its settings. Constructing one checks the names, and makes no environment."""
 
@@ -90,10 +96,8 @@ class EnvSource:
 
         Opening takes one step, to learn the sizes of reward and cost. Call `reset` before stepping.
         """
-        if num_envs is not None:
-            num_envs = checked_number("num_envs", num_envs, whole=True, least=1, most=MAX_ENVS)
+        num_envs, workers = checked_layout(num_envs, workers)
         count = num_envs or default_envs
-        workers = checked_number("workers", workers, whole=True, least=0, most=MAX_WORKERS)
         if workers and not self.copyable:
             raise SettingError(
                 "workers make their own copies, which an instance or a vector environment cannot give. "

@@ -146,3 +146,23 @@ def test_a_bad_config_is_refused(tmp_path, content, words):
 
 def test_a_dotted_key_is_no_way_round_the_limit_on_depth(run):
     assert "nested more than" in run(f"{FIT} --model.env_kwargs{'.a' * 5000} 1", 2).err
+
+
+def test_a_preset_lies_between_the_defaults_and_files_and_is_named(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("lit_saferl.algorithms.presets.FOLDER", tmp_path)
+    Path("PPOLag.yaml").write_text("Cruise-v0: {total_steps: 7, actor: {hidden: [5], lr: 0.5}, ppo: {clip: 0.3}}")
+    done = run(f"{FIT} --model.actor.lr 0.25 --print_config")
+    assert done.err == "Preset PPOLag on Cruise-v0: it sets actor, ppo\n"
+    arguments = yaml.safe_load(done.out)["model"]["init_args"]
+    assert (arguments["total_steps"], arguments["ppo"]["clip"]) == (1000, 0.3)
+    assert [arguments["actor"][key] for key in ("hidden", "lr", "activation")] == [[5], 0.25, "relu"]
+    assert not run(f"{FIT} --model.env Courier-v0 --print_config").err
+
+
+def test_whole_numbers_may_be_written_in_any_way_in_any_section(run):
+    Path("more.yaml").write_text("report: {seed: 1e1}\nevaluation: {max_episodes: 20.0}")
+    flags = "--report.episodes 1e3 --evaluation.episodes=1_0 --trainer.max_epochs=2e1 --checkpoints.every_seconds 5"
+    config = resolved(run, f"{FIT} -c more.yaml {flags}")
+    assert (config["report"]["episodes"], config["report"]["seed"], config["trainer"]["max_epochs"]) == (1000, 10, 20)
+    assert (config["evaluation"]["episodes"], config["evaluation"]["max_episodes"]) == (10, 20)
+    assert "report.episodes" in run(f"{FIT} --report.episodes 1.5", 2).err

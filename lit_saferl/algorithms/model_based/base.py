@@ -21,7 +21,7 @@ from lit_saferl.errors import SettingError
 from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
 from lit_saferl.planning.acting import Design, PlanningActor
 from lit_saferl.planning.planner import Search
-from lit_saferl.planning.rules import Rule
+from lit_saferl.planning.rules import CEM, Rule
 from lit_saferl.planning.saving import find_dynamics
 from lit_saferl.policy import Policy
 from lit_saferl.seeding import derive_seed
@@ -84,6 +84,11 @@ class ModelBased(Replaying):
             raise SettingError(
                 f"search.particles ({search.particles}) must be a multiple of ensemble.elites ({ensemble.elites}), "
                 "so that each elite has as many."
+            )
+        if isinstance(update, CEM) and update.elites > search.samples:
+            raise SettingError(
+                f"cem.elites ({update.elites}) is above search.samples ({search.samples}), the plans that they are "
+                "chosen from. Lower the one or raise the other."
             )
         plain, unsaved = to_plain({"dynamics_kwargs": dynamics_kwargs or {}})
         if unsaved:
