@@ -131,7 +131,8 @@ def _write(kind: Format, policy: Policy, graph: PolicyGraph, path: Path, descrip
     # A few steps may differ by more, where rounding tips a choice between two equally good actions.
     if (errors <= FAULTY * sizes.max((0, 1)).clip(min=1)).all(-1).mean() < 0.9:
         raise CheckpointError(
-            f"The exported actions differ from the policy's by up to {np.max(errors):.2g}, so nothing was written. {cure}"
+            f"The exported actions differ from the policy's by up to {np.max(errors):.2g}, "
+            f"so nothing was written. {cure}"
         )
     return float(errors.max())
 

@@ -15,10 +15,9 @@ from lit_saferl.algorithms.guards import check_trainer
 from lit_saferl.callbacks import Checkpoints, Placement, PlannerLogging, Progress
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.cli.console import quiet, say
-from lit_saferl.cli.events import Events
 from lit_saferl.cli.folders import folder_for_fit
 from lit_saferl.cli.launching import is_first, supervising
-from lit_saferl.cli.metrics_file import MetricsFile
+from lit_saferl.cli.loggers import loggers_for
 from lit_saferl.cli.parser import SafeRLCLI
 from lit_saferl.cli.reading import to_yaml
 from lit_saferl.cli.record import SaveSettings, show, write_report
@@ -79,7 +78,7 @@ def _make_trainer(cli: SafeRLCLI, folder: Path, steps: int) -> lightning.Trainer
         callbacks.append(Progress())
     loggers: list[Logger] | bool = False
     if options["logger"] is not False:
-        loggers = [Events(folder, steps), MetricsFile(folder, steps), *_listed(options["logger"])]
+        loggers = loggers_for(folder, steps, _listed(options["logger"]))
     return cli.make_trainer(callbacks, logger=loggers, default_root_dir=folder)
 
 
