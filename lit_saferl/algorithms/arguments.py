@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import inspect
+import os
 import re
+import reprlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -92,6 +94,23 @@ def to_plain(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
         except TypeError:
             unsaved.append(name)
     return plain, unsaved
+
+
+def checked_keywords(name: str, keywords: Any) -> dict[str, Any] | None:
+    """The keywords for a user's class, as a checkpoint can hold them."""
+    plain, unsaved = to_plain({name: keywords})
+    if unsaved or not isinstance(keywords, Mapping | None):
+        raise SettingError(
+            f"{name} must map names to what fits in a checkpoint (numbers, strings, and lists and dicts of them), "
+            f"not be {reprlib.repr(keywords)}. Make other objects inside the class."
+        )
+    return plain[name]
+
+
+def checked_checkpoint(name: str, path: Any) -> str | os.PathLike[str] | None:
+    if not isinstance(path, str | os.PathLike | None):
+        raise SettingError(f"{name} must be the path of a checkpoint, not {path!r}.")
+    return path
 
 
 def _plain(value: Any, paths: bool) -> Any:

@@ -97,7 +97,10 @@ class Algorithm(lightning.LightningModule, ABC):
         self.source = self._open_source(env, env_kwargs, wrappers, cost_fn, max_episode_steps, action_repeat)
         self.eval_source = self.source
         if eval_env is not None and (eval_env is not env or self.source.copyable):
-            self.eval_source = EnvSource(eval_env, None, wrappers, cost_fn, max_episode_steps, action_repeat)
+            try:
+                self.eval_source = EnvSource(eval_env, None, wrappers, cost_fn, max_episode_steps, action_repeat)
+            except SafeRLError as error:
+                raise type(error)(f"eval_env: {error}") from None
         self.num_envs, self.workers = checked_layout(num_envs, workers)
         self.total_steps: int = checked_number("total_steps", total_steps, whole=True, least=1)
         self.episode_window: int = checked_number("episode_window", episode_window, whole=True, least=1)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl import processes
-from lit_saferl.algorithms.arguments import to_plain
+from lit_saferl.algorithms.arguments import checked_checkpoint, checked_keywords
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.batches import map_tensors
 from lit_saferl.checkpoint import load
@@ -19,7 +19,6 @@ from lit_saferl.constraints.base import Constraint, Multiplier
 from lit_saferl.constraints.target import CostTarget
 from lit_saferl.data.episodes import Episodes
 from lit_saferl.data.rollouts import RolloutDataset, Rollouts
-from lit_saferl.errors import SettingError
 from lit_saferl.functional.columns import columns
 from lit_saferl.nets.encoder import EncoderFactory
 from lit_saferl.policy import Policy
@@ -55,15 +54,9 @@ class Online(Algorithm):
         """
         self._constrained = constraint is not None
         super().__init__(env, **shared)
-        if not isinstance(warm_start, str | os.PathLike | None):
-            raise SettingError(f"warm_start must be the path of a checkpoint, not {warm_start!r}.")
-        plain, unsaved = to_plain({"encoder_kwargs": encoder_kwargs})
-        if unsaved:
-            raise SettingError(
-                "encoder_kwargs must fit in a checkpoint: numbers, strings, and lists and dicts of them. "
-                "Make other objects inside the encoder."
-            )
-        self.encoder = None if encoder is None else EncoderFactory(encoder, plain["encoder_kwargs"])
+        warm_start = checked_checkpoint("warm_start", warm_start)
+        encoder_kwargs = checked_keywords("encoder_kwargs", encoder_kwargs)
+        self.encoder = None if encoder is None else EncoderFactory(encoder, encoder_kwargs)
         self.constraint, self.rollout, self.target = constraint, rollout, target
         self.normalize_observations, self.warm_start = normalize_observations, warm_start
         self.seconds = 0.0

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from lit_saferl import processes
-from lit_saferl.algorithms.arguments import to_plain
+from lit_saferl.algorithms.arguments import checked_keywords
 from lit_saferl.algorithms.replaying import Replaying
 from lit_saferl.batches import Block, Experience, map_tensors
 from lit_saferl.catalog import names_where
@@ -90,11 +90,7 @@ class ModelBased(Replaying):
                 f"cem.elites ({update.elites}) is above search.samples ({search.samples}), the plans that they are "
                 "chosen from. Lower the one or raise the other."
             )
-        plain, unsaved = to_plain({"dynamics_kwargs": dynamics_kwargs or {}})
-        if unsaved:
-            raise SettingError(
-                "dynamics_kwargs must fit in a checkpoint: numbers, strings, and lists and dicts of them."
-            )
+        dynamics_kwargs = checked_keywords("dynamics_kwargs", dynamics_kwargs) or {}
         # A task's function says nothing about another cost, or about observations that a wrapper has changed.
         if model_cost is None and task and not shared.get("cost_fn") and not shared.get("wrappers"):
             model_cost = task.model_cost
@@ -105,7 +101,7 @@ class ModelBased(Replaying):
             search=search,
             ensemble=ensemble,
             dynamics=dynamics and find_dynamics(dynamics),
-            dynamics_kwargs=plain["dynamics_kwargs"],
+            dynamics_kwargs=dynamics_kwargs,
             given=given,
             networks={},
             normalize=self.normalize_observations,

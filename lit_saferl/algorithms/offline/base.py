@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl import processes
+from lit_saferl.algorithms.arguments import checked_checkpoint
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.offline.blocks import LoggedBlocks, gather, styles
 from lit_saferl.batches import Logged, map_tensors
@@ -79,9 +81,16 @@ class Offline(Algorithm):
         if dataset is None:
             raise SettingError(f"{type(self).__name__} needs dataset: a file, such as lit-saferl collect writes.")
         self._constrained = self._constrained or constraint is not None
-        self.dataset = dataset
+        if not isinstance(dataset, str | os.PathLike | Mapping | Dataset):
+            raise SettingError(
+                f"dataset must be a path, a Minari id, a dict of arrays or a Dataset, not {dataset!r:.80}."
+            )
+        self.dataset, warm_start = dataset, checked_checkpoint("warm_start", warm_start)
         if shared.get("eval_env") is not None:
-            raise SettingError(f"{type(self).__name__} uses env only to evaluate. Give it as env, not as eval_env.")
+            given = shared["eval_env"]
+            raise SettingError(
+                f"{type(self).__name__} uses env only to evaluate. Give {given!r} as env, not as eval_env."
+            )
         super().__init__(env, total_steps=total_steps, **shared)
         self.rule, self.constraint, self.reading, self.fitting = update, constraint, reading, fitting
         self.networks = {"actor": actor, "critic": critic}
