@@ -1,6 +1,8 @@
+import csv
 import re
 from pathlib import Path
 
+import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams import metadata
@@ -58,3 +60,48 @@ def test_each_cost_is_charted_with_its_own_limit(tmp_path):
     shown = {chart.title.split(":")[0]: values(chart) for chart in layout.category[0].chart}
     assert (shown["Return"], shown["Cost 1 and its limit"], shown["Cost 1 minus its limit"]) == ([7], [5, 1], [4])
     assert "Episodes/training return" in events.Tags()["tensors"]
+
+
+def test_another_logger_gets_every_row_on_the_same_axis(run):
+    run("fit --config tiny.yaml --trainer.default_root_dir a --trainer.logger CSVLogger --trainer.logger.save_dir b")
+    ours, theirs = (
+        list(csv.DictReader(next(Path(each).rglob("metrics.csv")).read_text().splitlines())) for each in "ab"
+    )
+    assert [row["step"] for row in theirs] == ["200", "400", "600", "800", "1000"]
+    assert [row["Metrics/EpCost"] for row in theirs] == [row["Metrics/EpCost"] for row in ours]
+
+
+@pytest.fixture
+def wandb(tmp_path, monkeypatch):
+    """Offline, with no error reports, and with nothing kept in the home folder."""
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    monkeypatch.setenv("WANDB_CONSOLE", "off")
+    for name in "CONFIG", "DATA", "CACHE":
+        monkeypatch.setenv(f"WANDB_{name}_DIR", str(tmp_path / "home"))
+    for name in "WANDB_DIR", "WANDB_NAME":
+        monkeypatch.delenv(name, raising=False)
+    module = pytest.importorskip("wandb")
+    yield module
+    module.teardown()
+
+
+def test_a_wandb_run_lies_in_the_runs_folder_and_starts_again_on_a_resume(run, wandb):
+    def logged():
+        found = wandb.run
+        assert (found.offline, found.name, found.project, found.config["env"]) == (True, "a", "cruise", "Cruise-v0")
+        assert found.summary["Metrics/CostLimit"] == 10
+        steps = found.summary["trainer/global_step"]
+        found.finish()
+        return steps
+
+    run(
+        "fit --config tiny.yaml --trainer.default_root_dir a "
+        "--trainer.logger WandbLogger --trainer.logger.project cruise --trainer.logger.offline true"
+    )
+    assert logged() == 1000
+    run("fit --ckpt_path a/checkpoints/last.ckpt --model.total_steps 1400")
+    assert logged() == 1400
+    assert len(list(Path("a/wandb").glob("offline-run-*/*.wandb"))) == 2
+    assert Path("a/metrics.csv").exists()
+    assert not Path("wandb").exists()
