@@ -6,22 +6,28 @@ It runs in OmniSafe's environment, and prints the folder of OmniSafe's YAML file
 import sys
 from pathlib import Path
 
-import omnisafe
+from omnisafe_speed import allow_array_defaults
 
 
-class Configured(omnisafe.Agent):
-    """Resolves a run's settings, and starts no run."""
+def main() -> None:
+    allow_array_defaults()
+    import omnisafe
 
-    def _init_checks(self):
-        pass
+    class Configured(omnisafe.Agent):
+        """Resolves a run's settings, and starts no run."""
 
-    def _init_algo(self):
-        pass
+        def _init_checks(self):
+            pass
 
+        def _init_algo(self):
+            pass
 
-if __name__ == "__main__":
     folder, *pairs = sys.argv[1:]
     for algorithm, task in (pair.split("=") for pair in pairs):
         agent = Configured(algorithm, task, custom_cfgs={"seed": 0})
         Path(folder, f"{algorithm}.json").write_text(agent.cfgs.tojson())
     print(Path(omnisafe.__file__).parent / "configs")
+
+
+if __name__ == "__main__":
+    main()
