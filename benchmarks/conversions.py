@@ -128,6 +128,7 @@ def command(*args: Any) -> str:
 
 def starts(options: list[Any], changes: dict[str, Any], folder: Path) -> None:
     flags = [f"--model.{name}={value}" for name, value in changes.items()]
+    flags += ["--placement.torch_threads=1"]  # Several would wait on each other beside any other work.
     with tempfile.TemporaryDirectory(dir=folder) as run, contextlib.suppress(Started):
         command(
             "fit", *options, *flags, f"--trainer.callbacks+={__name__}.FirstEpoch", "--trainer.default_root_dir", run
