@@ -118,8 +118,8 @@ class Offline(Algorithm):
                 raise SettingError(f"{name} is for an environment, and does not change the dataset. Give env too.")
         if (steps := self._arguments.get("max_episode_steps")) is not None:
             checked_number("max_episode_steps", steps, whole=True, least=1)
-        named = isinstance(self.dataset, str | os.PathLike)
-        return AbsentSource(Path(self.dataset).name if named else "a dataset", settings[-1])
+        name = Path(self.dataset).name if isinstance(self.dataset, str | os.PathLike) else "a dataset"
+        return AbsentSource(name, settings[-1])
 
     @cached_property
     def data(self) -> Dataset:

@@ -44,7 +44,8 @@ def _from_sections(path: str, content: dict[str, Any], env: str | None) -> Sourc
     algorithm = _shared(Path(path).stem, "Name the file after its algorithm, as in PPOLag.yaml.")
     if not env:
         raise SettingError(f"{path} serves any task, so name one: --env SafetyPointGoal1-v0, for example.")
-    applied, values = ("defaults", env), {}
+    applied = "defaults", env
+    values: dict[str, Any] = {}
     for name in applied:
         if not isinstance(section := content.get(name), Mapping | None):
             raise SettingError(f"{name} in {path} must map settings to values, not be {section!r}.")

@@ -106,7 +106,8 @@ def _draw_group(panel: Axes, curves: list[tuple[np.ndarray, np.ndarray]], row: R
     look, found = row.looks[group.label], stretches(curves)
     sparse = sum(len(each.x) for each in found) <= FEW_POINTS
     for each in found:
-        style = _line(look) | {"linestyle": "-" if each.runs == len(curves) else _FEWER, "label": group.label}
+        style = _line(look)
+        style.update(linestyle="-" if each.runs == len(curves) else _FEWER, label=group.label)
         if len(each.x) == 1 or sparse:
             style |= {"marker": look.marker, "markersize": 4}
         elif look.marked:

@@ -91,12 +91,12 @@ def read_run(path: Path) -> Run:
         values = np.array([row.get(name, math.nan) for row in table.rows])
         columns[name + "/0" * name.endswith(("Cost", "Limit"))] = np.where(np.isfinite(values), values, np.nan)
     algorithm, seed, arguments = _settings(path.parent)
-    name = path.parent if path.name == METRICS else path
+    place = str(path.parent if path.name == METRICS else path)
     env, dataset = arguments.pop("env", None), arguments.get("dataset")
     task = str(env).removeprefix("lit_saferl/") if env else Path(str(dataset)).name if dataset else "Unnamed task"
     offline = "dataset" in arguments or ("Time/Update" in table.header and "Time/Rollout" not in table.header)
     report = _report(path.with_name(REPORT), columns[AXIS][-1]) if table.rows else None
-    run = Run(str(name), algorithm or str(name), task, offline, seed, flattened(arguments), columns, report)
+    run = Run(place, algorithm or place, task, offline, seed, flattened(arguments), columns, report)
     if run.num_costs > MAX_COSTS:
         raise SafeRLError(f"{name} has {run.num_costs:,} costs, and the most that can be drawn is {MAX_COSTS}.")
     return run

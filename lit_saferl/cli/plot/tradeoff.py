@@ -32,7 +32,8 @@ def draw_tradeoff(tasks: Sequence[Task], episodes: str | None) -> Figure:
         entries: list[tuple[Any, str]] = []
         for group in task.groups:
             look = row.looks[group.label]
-            handle = Line2D([], [], color=look.colour, marker=look.marker, **_MEAN | {"markersize": 9})
+            handle = Line2D([], [], color=look.colour, marker=look.marker, **_MEAN)
+            handle.set_markersize(9)
             entries.append((handle, entry_label(group, len(found[group.label]))))
         if any(len(each) > 1 for each in found.values()):
             entries.append(

@@ -35,9 +35,8 @@ class Format(NamedTuple):
 def _trace(graph: PolicyGraph) -> torch.export.ExportedProgram:
     # Torch would take a batch of one for a constant.
     example = {name: torch.from_numpy(values) for name, values in graph.zeros(2).items()}
-    shapes, batch = torch.export.ShapesCollection(), torch.export.Dim("batch", min=1)
-    for values in example.values():
-        shapes[values] = {0: batch}
+    batch = torch.export.Dim("batch", min=1)
+    shapes = ({name: {0: batch} for name in example},)
     program = torch.export.export(graph, (example,), dynamic_shapes=shapes, strict=False)
     for module in program.graph_module.modules():
         for node in module.graph.nodes if isinstance(module, torch.fx.GraphModule) else ():
@@ -46,11 +45,18 @@ def _trace(graph: PolicyGraph) -> torch.export.ExportedProgram:
 
 
 def _write_onnx(graph: PolicyGraph, path: Path, description: str) -> None:
-    names = {"input_names": list(graph.inputs), "output_names": list(graph.outputs)}
-    program = torch.onnx.export(_trace(graph), opset_version=OPSET, verbose=False, **names)
+    program = torch.onnx.export(
+        _trace(graph),
+        opset_version=OPSET,
+        verbose=False,
+        input_names=list(graph.inputs),
+        output_names=list(graph.outputs),
+    )
     assert program is not None
     model = program.model
-    program.rename_axes({str(model.graph.inputs[0].shape[0]): "batch"})
+    shape = model.graph.inputs[0].shape
+    assert shape is not None
+    program.rename_axes({str(shape[0]): "batch"})
     model.doc_string = description
     path.write_bytes(program.model_proto.SerializeToString())
 
