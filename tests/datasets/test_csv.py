@@ -5,7 +5,7 @@ import pytest
 from lit_saferl.datasets import Reading, read_dataset
 from lit_saferl.errors import DatasetError, SafeRLError
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*states no bounds")
 LOG = """obs_0,obs_1,action,reward,cost,next_obs_0,next_obs_1,terminated,truncated
 0,0.5,0,1,0,1,1.5,0,0
 1,1.5,4,2,1,2,9,1,0

@@ -15,7 +15,7 @@ from lit_saferl.datasets import Reading, read_dataset, save_dataset
 from lit_saferl.errors import DatasetError
 
 ACTIONS = Box(0, 4, (1,))
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*states no bounds")
 
 
 def omnisafe(arrays):

@@ -5,7 +5,7 @@ from gymnasium.spaces import Box, Discrete
 from lit_saferl.datasets import Reading, read_dataset
 from lit_saferl.errors import DatasetError, SettingError
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*states no bounds")
 
 
 @pytest.fixture(autouse=True)
@@ -53,7 +53,8 @@ def test_the_data_must_fit_the_environment(arrays):
 
 def test_bounds_without_an_environment(arrays):
     assert read_dataset(arrays, Reading(action_low=-5, action_high=5)).action_space == Box(-5, 5)
-    constant = read_dataset(arrays | {"action": np.ones(8)}).action_space
+    with pytest.warns(UserWarning, match="states no bounds.*reading.action_low"):
+        constant = read_dataset(arrays | {"action": np.ones(8)}).action_space
     assert constant.low < 1 < constant.high
     with pytest.raises(SettingError, match="must be below"):
         read_dataset(arrays, Reading(action_low=5, action_high=-5))
