@@ -27,7 +27,7 @@ class CostTarget(Settings):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.min_margin > self.max_margin:
-            raise SettingError(f"CostTarget.min_margin ({self.min_margin}) is above max_margin ({self.max_margin}).")
+            raise SettingError(f"target.min_margin ({self.min_margin}) is above max_margin ({self.max_margin}).")
 
     def below(self, limit: Tensor, spread: Tensor) -> Tensor:
         """The cost to aim at, given the standard deviation of episode cost; all are (constraints,)."""

@@ -91,4 +91,6 @@ def test_a_planners_fused_products_are_counted(benchmark, monkeypatch):
     monkeypatch.setattr(FlopCounterMode, "get_total_flops", lambda self: counted.append(total(self)) or counted[-1])
     benchmark("planner_speed").time_ours("cem", False, 1e-9, horizon=2, samples=128, iterations=1)
     # Each of 5 members looks once at the first step, and 20 particles take the second.
-    assert counted[-1] == 2 * (5 + 20) * 128 * (23 * 200 + 3 * 200 * 200 + 200 * 37)
+    model = 2 * (5 + 20) * 128 * (23 * 200 + 3 * 200 * 200 + 200 * 37)
+    correlating = 2 * (128 - 2) * 2 * 2 * 6  # Two steps of six actions, for each plan that is drawn.
+    assert counted[-1] == model + correlating

@@ -135,7 +135,7 @@ def test_long_episodes_are_rationed():
     algorithm = SimpleNamespace(
         total_steps=2_000_000, seed=0, constrained=True, cost_limit=(25.0,), reward_weights=(1.0,), metrics={}
     )
-    algorithm.evaluate = evaluate
+    algorithm.evaluate, algorithm.has_environment, algorithm.step_worth = evaluate, True, 1
     for algorithm.steps in range(4000, 2_000_001, 4000):
         evaluation.on_train_epoch_end(trainer, algorithm)
     assert [steps for steps in spent if spent[steps] > 5000] == [1_000_000, 1_600_000, 2_000_000]
@@ -177,7 +177,7 @@ def test_last_is_saved_by_steps_by_time_and_at_the_end(tmp_path, seconds, expect
 
 def test_going_back_keeps_the_later_checkpoint_and_a_fresh_run_is_refused(tmp_path):
     fit(learner(), Checkpoints(tmp_path, keep_every_steps=400))
-    assert {path.name for path in tmp_path.iterdir()} == {"last.ckpt", "step-400.ckpt", "step-800.ckpt"}
+    assert {path.name for path in tmp_path.iterdir()} == {".lock", "last.ckpt", "step-400.ckpt", "step-800.ckpt"}
     fit(learner(total_steps=600), Checkpoints(tmp_path), ckpt_path=tmp_path / "step-400.ckpt")
     assert (steps_of(tmp_path / "last.ckpt"), steps_of(tmp_path / "step-1000.ckpt")) == (600, 1000)
     with pytest.raises(lit_saferl.SettingError, match="earlier run"):

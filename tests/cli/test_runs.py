@@ -78,7 +78,8 @@ def python_run(algorithm, path, **options):
 
 def test_a_run_leaves_its_record_and_test_agrees_with_it(run):
     printed = run(f"{FIT} a")
-    assert {path.name.split(".")[0] for path in Path("a").iterdir()} == {
+    assert {path.name.lstrip(".").split(".")[0] for path in Path("a").iterdir()} == {
+        "lock",
         "checkpoints",
         "config",
         "events",

@@ -89,7 +89,7 @@ def test_help(run, capsys, line, words):
         (f"{FIT} --trainer.accumulate_grad_batches 2", 2, "accumulate_grad_batches"),
         (f"{FIT} --trainer.precision bf16-true", 2, "not supported"),
         (f"{FIT} --trainer.default_root_dir tiny.yaml/run", 2, "Cannot write"),
-        (f"{FIT} --evaluation.episodes 0", 2, "error: Evaluation.episodes must be"),
+        (f"{FIT} --evaluation.episodes 0", 2, "error: evaluation.episodes must be"),
         (f"{FIT} --report.episodes 0", 2, "error: report.episodes must be"),
         (f"{FIT} --placement.acting_device abacus", 2, "learner"),
         (f"{FIT} --seed_everything -1", 2, "seed_everything must be"),

@@ -1,6 +1,7 @@
 """Exported files give what `predict` gives, through whole episodes."""
 
 import copy
+import itertools
 import re
 import subprocess
 import sys
@@ -280,7 +281,7 @@ def test_a_missing_package_comes_with_the_install_command(trained, export, monke
 
 
 def test_a_planner_is_refused_with_the_alternatives(export):
-    fit(make("PETS", Noise, total_steps=32, max_episode_steps=7), save="pets.ckpt")
+    fit(make("PETS", Noise, total_steps=64, max_episode_steps=7), save="pets.ckpt")
     assert re.search("PETS cannot.*searches.*load.*BCSafe", export("pets.ckpt", "--output", "p.onnx", status=1))
 
 
@@ -289,9 +290,11 @@ class Branching(Squash):
         return super().forward(observation) * (1 if observation["position"].sum() > 0 else -1)
 
 
-class Drawing(Squash):
+class Alternating(Squash):
+    signs = itertools.cycle([1, -1])
+
     def forward(self, observation):
-        return super().forward(observation) + 100 * np.random.default_rng().random()
+        return super().forward(observation) + 100 * next(self.signs)
 
 
 class Wider(nn.Linear):
@@ -314,6 +317,6 @@ def test_a_users_encoder_is_exported_or_refused_with_the_cause(export, tmp_path)
     assert "--encoder module.Name" in export("run.ckpt", "--output", "policy.pt2", status=2)
     assert "do not fit" in using(f"{__name__}.Wider", 2)
     assert "cannot express" in using(f"{__name__}.Branching", 1)
-    assert "nothing was written" in using(f"{__name__}.Drawing", 1)
+    assert "nothing was written" in using(f"{__name__}.Alternating", 1)
     assert not (tmp_path / "policy.pt2").exists()
     assert "observation_position" in using("tests.algorithms.envs.Squash", 0, "policy.onnx")
