@@ -51,10 +51,8 @@ class HalfPrecision(lightning.Callback):
 @pytest.mark.parametrize("precision", ["64-true", "bf16-mixed"])
 @pytest.mark.parametrize("name", ALGORITHMS)
 def test_every_algorithm_trains_and_reloads_with_only_its_layers_in_half_precision(name, precision, logged, tmp_path):
-    algorithm, half = (
-        make_any(name, Noise, logged, total_steps=192 if "offline" in ALGORITHMS[name] else 96),
-        HalfPrecision(),
-    )
+    steps = 192 if ALGORITHMS[name].family == "offline" else 96
+    algorithm, half = make_any(name, Noise, logged, total_steps=steps), HalfPrecision()
     before = weights(algorithm.policy)
     rows = fit(algorithm, *[half] * (precision == "bf16-mixed"), precision=precision, save=tmp_path / "run.ckpt").rows
     assert all(math.isfinite(value) for row in rows for value in row.values())

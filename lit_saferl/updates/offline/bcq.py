@@ -46,6 +46,6 @@ class BCQRule(Appraising):
             **self.critic_losses(batch, next_values)[0],
             "Loss/Loss_vae": actor.model.loss(batch.observation, batch.action, normal(*shape), self.settings.kl_weight),
             # It has the value of −Σ weight × Q, and that one's gradient in the perturbation alone.
-            "Loss/Loss_pi": ascent.detach() - ascent - weights @ values.mean(1),
+            "Loss/Loss_pi": ascent.detach() - ascent - (weights * values.mean(1)).sum(),
             "Value/cost_critic": values[1:].mean(1),
         }

@@ -51,7 +51,7 @@ class CRRRule(Appraising):
             baseline = lowest_twin(self.critics.of_samples(batch.observation, actions), 2).mean(1)
         losses, values = self.critic_losses(batch, next_values)
         advantages = lowest_twin(values, 2) - baseline
-        advantage = self.stream_weights(advantages, offer) @ advantages
+        advantage = (self.stream_weights(advantages, offer)[:, None] * advantages).sum(0)
         weights = exponential_weights(advantage, settings.temperature, settings.max_weight)
         losses["Loss/Loss_pi"] = -(weights * policy.log_prob(batch.action)).mean()
         return {**losses, "Value/cost_critic": baseline[1:].mean(1)}

@@ -71,7 +71,7 @@ class DiceRule(OfflineRule):
         start, flow = (1 - batch.gamma) * first, batch.discount[:, :1] * after - now
 
         # The weights are the inner maximum, so holding them constant leaves ν's gradient as it is.
-        mixed = (batch.terms[:, 0] - batch.terms[:, 1:] @ multiplier) / (1 + multiplier.sum())
+        mixed = (batch.terms[:, 0] - (batch.terms[:, 1:] * multiplier).sum(1)) / (1 + multiplier.sum())
         error = mixed + flow[:, 0]
         ratio = density_ratio(error.detach() / settings.alpha, settings.divergence)
         nu_loss = (start[:, 0] + ratio * error - settings.alpha * f_divergence(ratio, settings.divergence)).mean()
@@ -85,8 +85,8 @@ class DiceRule(OfflineRule):
         return {
             "Loss/Loss_nu": nu_loss,
             "Loss/Loss_chi": bound.sum(),
-            "Loss/Loss_tau": -duals.log_temperature @ (kl - settings.epsilon),
-            "Loss/Loss_lambda": -duals.log_multiplier @ excess,
+            "Loss/Loss_tau": -(duals.log_temperature * (kl - settings.epsilon)).sum(),
+            "Loss/Loss_lambda": -(duals.log_multiplier * excess).sum(),
             "Loss/Loss_pi": -(ratio * log_prob).mean(),
             "Train/DensityRatio": ratio.mean(),
             "Metrics/LagrangeMultiplier": multiplier,
