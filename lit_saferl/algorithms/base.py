@@ -48,6 +48,7 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        processes.send_by_value(cls)
         if "__init__" in vars(cls):
             cls.__init__ = recording(cls.__init__)  # type: ignore[method-assign]
 

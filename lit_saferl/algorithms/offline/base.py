@@ -337,7 +337,7 @@ class Offline(Algorithm):
 
     def estimate(self) -> FittedEstimate:
         """The present policy's return and cost by fitted Q evaluation on the dataset. It takes seconds."""
-        if not self.units.moments.count:
+        if self._policy is None or not self.units.moments.count:
             raise SafeRLError("There is no trained policy to estimate yet. Call Trainer.fit first.")
         policy, generator = self.policy, torch.Generator().manual_seed(derive_seed(self.seed, "estimate"))
         full_precision = torch.autocast(self.device.type, enabled=False)
