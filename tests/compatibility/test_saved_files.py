@@ -1,0 +1,44 @@
+"""The files that each format version saved still open whole."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+
+import lit_saferl
+from lit_saferl.checkpoint import FORMAT_VERSION, KEY, read_checkpoint
+from lit_saferl.cli import main
+from lit_saferl.merging import merged
+from tests.compatibility.record import RUNS, SAVED, actions, sums
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def expected(request, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAVED / str(request.param), tmp_path / "saved"))
+    monkeypatch.setenv("PL_GLOBAL_SEED", "0")
+    return json.loads(Path("expected.json").read_text())
+
+
+def test_a_dataset_holds_the_same_numbers(expected):
+    found = sums("dataset.npz")
+    assert len(expected["dataset"]) >= 6
+    assert {name: found[name] for name in expected["dataset"]} == pytest.approx(expected["dataset"])
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_checkpoint_acts_the_same_and_resumes(name, expected):
+    np.testing.assert_allclose(actions(f"{name}.ckpt"), expected[name], atol=1e-4)
+    saved = lit_saferl.Algorithm.load_from_checkpoint(f"{name}.ckpt")
+    assert not main(["fit", "--ckpt_path", f"{name}.ckpt", "--trainer.default_root_dir", "run"])
+    assert 0 < saved.steps < saved.total_steps == read_checkpoint("run/checkpoints/last.ckpt")[KEY]["steps"]
+
+
+@pytest.mark.usefixtures("expected")
+@pytest.mark.parametrize("name", RUNS)
+def test_a_config_keeps_every_value(name, capsys):
+    assert not main(["fit", "--config", f"{name}.yaml", "--print_config"])
+    printed = yaml.safe_load(capsys.readouterr().out)
+    assert merged(printed, yaml.safe_load(Path(f"{name}.yaml").read_text())) == printed
