@@ -1,17 +1,23 @@
 """Every reduction across data-parallel processes. With one process, each returns its input."""
 
+import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch.distributed as distributed
 from torch import Tensor, nn
+
+from lit_saferl import neighbours
 
 FEW_VALUES = 2**17
 """Up to so many in all, gathering them and adding here is faster than a reduction, which exchanges twice."""
 
 _ALONE = ContextVar("alone", default=False)
+_NEIGHBOURS: WeakKeyDictionary[Any, neighbours.Neighbours | None] = WeakKeyDictionary()
 
 
 def count() -> int:
@@ -33,6 +39,11 @@ def alone() -> Iterator[None]:
         _ALONE.reset(token)
 
 
+def send_by_value(kind: type) -> None:
+    """Give spawned processes their own copies of `kind`'s objects. Torch would have them share every tensor."""
+    ForkingPickler.register(kind, lambda value: (pickle.loads, (pickle.dumps(value),)))
+
+
 def total(values: Tensor) -> Tensor:
     """The elementwise sum over processes, on the device of `values`."""
     if count() == 1:
@@ -48,10 +59,19 @@ def stacked(values: Tensor) -> Tensor:
     """Every process's `values` along a new first axis, by rank."""
     if count() == 1:
         return values[None]
+    if values.is_cpu and (near := _near()):
+        return near.stacked(values)
     own = _sendable(values)
     everyones = own.new_empty(count(), *own.shape)
     distributed.all_gather(list(everyones), own)
     return everyones.to(values.device)
+
+
+def _near() -> neighbours.Neighbours | None:
+    group = distributed.group.WORLD
+    if group not in _NEIGHBOURS:
+        _NEIGHBOURS[group] = neighbours.connect()
+    return _NEIGHBOURS[group]
 
 
 def _sendable(values: Tensor) -> Tensor:
@@ -74,6 +94,8 @@ def gather(value: Any) -> list[Any]:
     """Every process's `value`, by rank."""
     if count() == 1:
         return [value]
+    if near := _near():
+        return near.gather(value)
     values: list[Any] = [None] * count()
     distributed.all_gather_object(values, value)
     return values

@@ -66,7 +66,7 @@ def test_every_algorithm_ends_bit_equal_on_both_ranks_from_different_data(ranks)
 
 def test_steps_and_evaluation_episodes_are_counted_over_both_ranks(ranks, folder):
     assert [row["TotalEnvSteps"] for row in ranks[0]["PPOLag"]["rows"]] == [64, 128, 192]
-    assert ranks[0]["uneven PPOLag"]["rows"][-1]["Metrics/TestEpisodes"] == 1
+    assert ranks[0]["uneven PPOLag"]["last row"]["Metrics/TestEpisodes"] == 1
     alone = lit_saferl.Algorithm.load_from_checkpoint(folder / "PPOLag" / "last.ckpt").evaluate(5).to_dict()
     for each in ranks:
         assert each["report"]["per_episode"]["returns"] == pytest.approx(alone["per_episode"]["returns"], rel=1e-5)
