@@ -18,8 +18,13 @@ class Exploration(Settings):
     of nearly the policy that is deployed, which takes the mean action. None sets no ceiling."""
     final_std: float | None = setting(None, above=0)
     """Anneal the standard deviation linearly to this over the run, instead of learning it."""
-    entropy_bonus: float = setting(0.0, least=0)
-    """The weight on the entropy, summed over the action's dimensions."""
+    entropy_bonus: float | None = setting(None, least=0)
+    """The weight on the entropy, summed over the action's dimensions. By default 0.02 for discrete actions, else 0."""
+
+    def entropy_weight(self, discrete: bool) -> float:
+        """A discrete policy that has become certain has no gradient left, and would not follow its multiplier."""
+        default = 0.02 if discrete else 0.0
+        return default if self.entropy_bonus is None else self.entropy_bonus
 
     def schedule(self, log_std: Tensor, progress: float) -> None:
         """Change `log_std` in place, for a rollout at this share of the run."""

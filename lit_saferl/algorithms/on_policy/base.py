@@ -152,7 +152,7 @@ class OnPolicy(Online):
             samples,
             torch.Generator().manual_seed(derive_seed(self.seed, "minibatches", processes.rank(), self.steps)),
             span=self.span,
-            entropy_bonus=self.exploration.entropy_bonus,
+            entropy_bonus=self.exploration.entropy_weight(discrete=self.actor.log_std is None),
             step_scale=step_scale,
             revise=revise if self.advantage.estimator == "vtrace" else None,
         )
