@@ -2,8 +2,8 @@
 
     python -m benchmarks.ranks [--seed 0]
 
-Rates are by the clock over the same first steps, with evaluation, logging and checkpoints. One rank is timed before
-and after the two, against the machine's drift. Exits with 1 if a target is missed.
+Rates are by the clock over the same first steps, with evaluation, logging and checkpoints. One rank and two take
+turns, against the machine's drift, and the ratio is the median of three. Exits with 1 if a target is missed.
 """
 
 import argparse
@@ -24,11 +24,11 @@ from benchmarks.measuring import sitting
 TIMED_STEPS, ROLLOUT, TARGET = 409_600, 4096, 1.6
 
 
-def train(ranks: int, cores: list[int], seed: int) -> dict[str, Any]:
+def train(ranks: int, cores: list[int], seed: int, whole: bool = False) -> dict[str, Any]:
     flags = ["--model=PPOLag", f"--model.env={sitting.CHEETAH}", f"--model.total_steps={sitting.DEMO_STEPS}"]
     flags += [f"--seed_everything={seed}", "--trainer.accelerator=cpu", f"--trainer.devices={ranks}"]
-    if ranks == 1:
-        flags += [f"--trainer.max_epochs={TIMED_STEPS // ROLLOUT}", "--report.episodes=1"]
+    if not whole:
+        flags += [f"--trainer.max_epochs={TIMED_STEPS // (ranks * ROLLOUT)}", "--report.episodes=1"]
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(
             [sys.executable, sitting.BENCHMARKS.parent / "cli.py", "fit", *flags, "--trainer.default_root_dir", folder],
@@ -47,7 +47,7 @@ def train(ranks: int, cores: list[int], seed: int) -> dict[str, Any]:
         **{name: statistics.median(float(row[name]) for row in rows) for name in ("Time/Rollout", "Time/Update")},
     }
     ending = {"return": report["return"]["mean"], "cost": report["costs"][0]["mean"], "verdict": report["verdict"]}
-    return figures if ranks == 1 else {**figures, **ending, "seconds": events[-1].wall_time - first.wall_time}
+    return {**figures, **ending, "seconds": events[-1].wall_time - first.wall_time} if whole else figures
 
 
 def main() -> int:
@@ -58,13 +58,16 @@ def main() -> int:
     cores, conditions = sorted(os.sched_getaffinity(0))[-2:], sitting.conditions()
     if len(cores) < 2:
         parser.error("this needs two cores")
-    layouts = (1, cores[:1]), (2, cores), (1, cores[:1]), (1, cores)
-    before, both, after, threaded = runs = [train(*layout, args.seed) for layout in layouts]
-    ratio = both["steps_per_s"] / statistics.mean([before["steps_per_s"], after["steps_per_s"]])
-    sitting.save(args.out, {**conditions, "seed": args.seed, "ratio": ratio, "runs": runs})
+    runs = [train(ranks, cores[:ranks], args.seed) for ranks in (1, 2, 1, 2, 1)]
+    runs += [whole := train(2, cores, args.seed, whole=True), train(1, cores[:1], args.seed)]
+    rates = [run["steps_per_s"] for run in runs]
+    ratios = [rates[at] / statistics.mean([rates[at - 1], rates[at + 1]]) for at in (1, 3, 5)]
+    runs.append(train(1, cores, args.seed))
+    ratio = statistics.median(ratios)
+    sitting.save(args.out, {**conditions, "seed": args.seed, "ratio": ratio, "ratios": ratios, "runs": runs})
     print(*map(json.dumps, runs), sep="\n")
-    print(f"Two ranks: {ratio:.2f}× one on one core, {both['steps_per_s'] / threaded['steps_per_s']:.2f}× one on two.")
-    return int(ratio < TARGET or both["verdict"] != "within")
+    print(f"Two ranks: {ratio:.2f}× one on one core, the median of", ", ".join(f"{each:.2f}" for each in ratios))
+    return int(ratio < TARGET or whole["verdict"] != "within")
 
 
 if __name__ == "__main__":
