@@ -65,7 +65,11 @@ def untimed_rows(folder: Path) -> list[dict[str, str]]:
 
 def same_weights(folders: list[Path], name: str) -> bool:
     first, second = (read_checkpoint(folder / "checkpoints" / name)["state_dict"] for folder in folders)
-    return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
+    try:
+        torch.testing.assert_close(first, second, rtol=0, atol=0)
+    except AssertionError:
+        return False
+    return True
 
 
 def report(folder: Path) -> Any:
