@@ -126,7 +126,8 @@ class Estimator(nn.Module):
             critics.denormalize(each).view(envs, steps, -1).transpose(0, 1) for each in (value, next_value)
         )
         if self.settings.bound_bootstrap:
-            next_value = bounded_bootstrap(value, next_value, rollout.truncated)
+            ranges = processes.stacked(torch.stack([value.amin((0, 1)), value.amax((0, 1))]))
+            next_value = bounded_bootstrap(ranges, next_value, rollout.truncated)
         next_value = next_value * ~rollout.terminated[..., None]
         if after is None:
             return value, next_value, None, None
@@ -156,7 +157,7 @@ class Estimator(nn.Module):
             return torch.cat([reward, values[..., len(weights) :]], -1)
 
         if self.termination_guard is not None:
-            values = combined(value)
+            values = processes.average(combined(value))
             saved = cost_to_go_on_failure(combined(terms)[..., 0], values[..., 0], values[..., 1:], rollout.terminated)
             next_value = next_value + nn.functional.pad(saved * self.termination_guard.to(saved), (len(weights), 0))
         advantage, target = map(_rows, self._advantages(rollout, terms, value, next_value, ratio))

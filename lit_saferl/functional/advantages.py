@@ -24,8 +24,8 @@ def bounded_bootstrap(value: Tensor, next_value: Tensor, truncated: Tensor) -> T
     """`next_value`, kept within each stream's range of `value` where an episode was truncated.
 
     No critic is trained on an episode's last observation. If that lies beyond all the others, as when it holds
-    a clock, the critic extrapolates from its own targets and diverges. Values are (steps, envs, streams), and
-    `truncated` (steps, envs).
+    a clock, the critic extrapolates from its own targets and diverges. `next_value` is (steps, envs, streams),
+    `value` (any, any, streams), and `truncated` (steps, envs).
     """
     bounded = next_value.clamp(value.amin((0, 1)), value.amax((0, 1)))
     return torch.where(truncated[..., None], bounded, next_value)

@@ -201,8 +201,8 @@ class ReplayLearner(nn.Module):
         # The batch's own memory layout would reach the gradients, and make them several times slower.
         targets = torch.addcmul(batch.terms.T, batch.discount.T, values).contiguous()
         if guard is not None:
-            terminated = batch.discount[None, :, 1] == 0
-            saved = cost_to_go_on_failure(batch.terms[None, :, 0], values[:1], values[1:].T[None], terminated)
+            terminated, usual = batch.discount[None, :, 1] == 0, processes.average(values)
+            saved = cost_to_go_on_failure(batch.terms[None, :, 0], usual[:1], usual[1:].T[None], terminated)
             targets[1:] += (guard * saved[0]).T
         return targets
 

@@ -15,7 +15,7 @@ from tests.algorithms.runs import FAMILIES, fit, make, make_any, quiet_trainer, 
 
 TWO_NODES = {"strategy": "ddp", "devices": 1, "num_nodes": 2}
 JOINED = {
-    "PPOLag": {},
+    "PPOLag": {"lagrange": {"guard": 5}},
     "CPO": {"trust_region": {"fisher_stride": 1}},
     "SACLag": {"replay": {"warmup_steps": 0, "update_ratio": 0.2}},
 }
