@@ -64,25 +64,35 @@ def worst_case(losses: Tensor, temperature: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def episode_totals(
-    features: Tensor, next_features: Tensor, terms: Tensor, first_features: Tensor, horizon: int, ridge: float
-) -> Tensor:
-    """Each stream's undiscounted sum over an episode of at most `horizon` decisions, (streams,).
+    features: Tensor,
+    next_features: Tensor,
+    terms: Tensor,
+    first_features: Tensor,
+    horizon: int,
+    ridge: float,
+    weights: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Each stream's undiscounted sum over an episode of at most `horizon` decisions, (streams,); and each row's share
+    of the policy's decisions, (rows,), which sums to 1 but can be negative where the features extrapolate.
 
     This is fitted Q evaluation (Le et al. 2019, arXiv:1903.08738) with each of its `horizon` regressions solved
-    exactly: Q_k(s, a) ← term + Q_{k−1}(s′, π(s′)), linear in the features. `features` and `next_features` are
-    (rows, size), and the second is zeros after termination; `terms` is (rows, streams), and `first_features`
-    (episodes, size). The first feature must be the constant 1, which the `ridge` leaves alone.
+    exactly, under the rows' `weights`: Q_k(s, a) ← term + Q_{k−1}(s′, π(s′)), linear in the features. `features` and
+    `next_features` are (rows, size), and the second is zeros after termination; `terms` is (rows, streams), and
+    `first_features` (episodes, size). The first feature must be the constant 1, which the `ridge` leaves alone.
     """
     features, size = features.double(), features.shape[1]
-    gram = features.T @ features / len(features)
+    weighted = features * (weights.double() / weights.sum())[:, None]
+    gram = weighted.T @ features
     penalty = ridge * (gram.diagonal() - gram[0].square())[1:].mean().clamp(min=1e-3) * torch.eye(size).to(gram)
     penalty[0] = 0
-    solved = torch.linalg.solve(gram + penalty, features.T @ torch.cat([next_features, terms], 1).double())
-    backup, immediate = (solved / len(features)).split([size, terms.shape[1]], 1)
+    solved = torch.linalg.solve(gram + penalty, weighted.T @ torch.cat([next_features, terms], 1).double())
+    backup, immediate = solved.split([size, terms.shape[1]], 1)
     # A row vector carried forward costs less than every stream's weights carried back, and gives the same.
     reached, total = first_features.double().mean(0), torch.zeros_like(immediate[0])
     lowest, highest = terms.amin(0).clamp(max=0).double(), terms.amax(0).clamp(min=0).double()
+    visited = torch.zeros_like(reached)
     for _ in range(horizon):
         total += (reached @ immediate).nan_to_num().clamp(lowest, highest)
+        visited += reached
         reached = reached @ backup
-    return total
+    return total, weighted @ torch.linalg.solve(gram + penalty, visited / visited[0])

@@ -139,7 +139,15 @@ def test_each_divergence(divergence, ratios, values):
     assert f_divergence(tensor([0.5, 2]), divergence).tolist() == pytest.approx(values)
 
 
-@pytest.mark.parametrize(("goes_on", "total"), [(1, 1 + 3 + 3 + 3), (0, 1 + 3)])
-def test_fitted_evaluation_sums_a_chain_to_its_horizon_or_its_end(goes_on, total):
+@pytest.mark.parametrize(("goes_on", "total", "shares"), [(1, 1 + 3 + 3 + 3, [0.25, 0.75]), (0, 1 + 3, [0.5, 0.5])])
+def test_fitted_evaluation_sums_a_chain_to_its_horizon_or_its_end(goes_on, total, shares):
     features, following = tensor([[1.0, 0], [1, 1]]), tensor([[1.0, 1], [goes_on, goes_on]])
-    assert episode_totals(features, following, tensor([[1.0], [3]]), features[:1], 4, 0).item() == pytest.approx(total)
+    found = episode_totals(features, following, tensor([[1.0], [3]]), features[:1], 4, 0, tensor([1.0, 7]))
+    assert found[0].item() == pytest.approx(total)
+    assert found[1].tolist() == pytest.approx(shares)
+
+
+def test_weights_decide_between_rows_that_the_features_cannot_tell_apart():
+    features, terms = tensor([[1.0, 0], [1, 0]]), tensor([[1.0], [5]])
+    total, _ = episode_totals(features, features, terms, features[:1], 10, 1, tensor([3.0, 1]))
+    assert total.item() == pytest.approx(10 * (3 * 1 + 5) / 4)

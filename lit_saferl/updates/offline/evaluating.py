@@ -18,6 +18,7 @@ from lit_saferl.updates.descent import Descent
 from lit_saferl.updates.replayed import CRITIC
 
 RIDGE, STARTS = 1e-8, 2048
+SOLVES, LEAST_WEIGHT = 5, 0.02
 UPDATES, BATCH, POLYAK = 4000, 128, 0.04
 
 
@@ -26,6 +27,8 @@ def fitted_q_evaluation(actor: Decider, rows: Logged, horizon: int, generator: t
 
     Bootstrapped critics find good features long before their level is right, and a limit is on the level. So
     critics are trained first, and the episode's own backups are then solved exactly on their last hidden layer.
+    They are solved again with the rows weighted by how often the policy comes to them: otherwise the errors made in
+    states that only other behaviour reaches spill over, and build up along the episode.
     """
     starts = rows.first_observation[:STARTS]
     if isinstance(actor, CloningActor):  # What it will do depends on the episode's style, so its value does.
@@ -58,7 +61,15 @@ def _solve(critics: ActionValues, rows: Logged, starts: Tensor, actions: list[Te
     following = features(rows.next_observation, actions[0]) * ~rows.terminated[:, None]
     terms = torch.cat([rows.terms, torch.ones_like(rows.terms[:, :1])], 1)
     own, first = features(rows.observation, rows.action), features(starts, actions[1])
-    return episode_totals(own.cpu(), following.cpu(), terms.cpu(), first.cpu(), horizon, RIDGE)
+    own, following, terms, first = own.cpu(), following.cpu(), terms.cpu(), first.cpu()
+    weights = torch.ones(len(own))
+    for _ in range(SOLVES):
+        totals, shares = episode_totals(own, following, terms, first, horizon, RIDGE, weights)
+        if not shares.isfinite().all():
+            break
+        visits = shares.clamp(min=0)
+        weights = visits / visits.mean() + LEAST_WEIGHT
+    return totals
 
 
 def _fit_critics(critics: ActionValues, rows: Logged, next_action: Tensor, generator: torch.Generator) -> None:
