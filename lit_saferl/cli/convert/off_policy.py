@@ -47,7 +47,8 @@ def _deterministic(t: Translation, rule: str) -> None:
         t.model[f"{rule}.noise"] = t.get("algo_cfgs.exploration_noise", 0.1)
     else:
         t.model[f"{rule}.noise"] = 0.1
-        t.drop("without use_exploration_noise, OmniSafe's actor keeps a noise of 0.1", "algo_cfgs.exploration_noise")
+        reason = "without use_exploration_noise, OmniSafe's actor still keeps a noise of 0.1"
+        t.drop(reason, "algo_cfgs.use_exploration_noise", "algo_cfgs.exploration_noise")
     if rule == "td3":
         t.carry("algo_cfgs.policy_noise", "td3.target_noise")
         t.carry("algo_cfgs.policy_noise_clip", "td3.target_noise_clip")
