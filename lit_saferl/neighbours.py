@@ -7,7 +7,9 @@ which takes longer than a small network's whole gradient step.
 import contextlib
 import pickle
 import socket
+import struct
 from collections.abc import Callable
+from datetime import timedelta
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 from typing import Any
@@ -53,7 +55,12 @@ class Neighbours:
                 receive(other, link)
                 if self.rank > other:
                     link.send_bytes(message)
-            except (EOFError, ConnectionError):
+            except BlockingIOError:
+                raise SafeRLError(
+                    f"Rank {other} has not answered rank {self.rank} within the strategy's timeout. "
+                    "Its environment may be stuck; if it is only slow, raise DDPStrategy's timeout."
+                ) from None
+            except (EOFError, OSError):
                 raise SafeRLError(f"Rank {other} has ended, so rank {self.rank} stops too. See its output.") from None
 
 
@@ -77,7 +84,17 @@ def connect() -> Neighbours | None:
         for _ in range(rank + 1, count):
             link = listener.accept()
             links[link.recv()] = link
+        store: Any = distributed.distributed_c10d._get_default_store()  # It is given the group's timeout.
+        for link in links.values():
+            _limit_waiting(link, store.timeout)
         return Neighbours(rank, links)
+
+
+def _limit_waiting(link: Connection, timeout: timedelta) -> None:
+    timeval = struct.pack("ll", max(1, int(timeout.total_seconds())), 0)
+    with socket.fromfd(link.fileno(), socket.AF_UNIX, socket.SOCK_STREAM) as same:
+        for option in socket.SO_RCVTIMEO, socket.SO_SNDTIMEO:
+            same.setsockopt(socket.SOL_SOCKET, option, timeval)
 
 
 def _everyones(value: Any) -> list[Any]:

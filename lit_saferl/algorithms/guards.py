@@ -25,6 +25,11 @@ def check_strategy(strategy: str | strategies.Strategy) -> None:
 
 def check_trainer(trainer: lightning.Trainer) -> None:
     check_strategy(trainer.strategy)
+    if trainer.gradient_clip_val:
+        raise SettingError(
+            "The Trainer's gradient_clip_val is not used, since each network's gradient is clipped by itself. "
+            "Set optimization.max_grad_norm on-policy, or learning.max_grad_norm off-policy."
+        )
     if trainer.precision not in PRECISIONS:
         raise SettingError(
             f"precision {trainer.precision} is not supported: probability ratios and small steps do not "

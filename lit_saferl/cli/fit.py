@@ -59,12 +59,14 @@ def _fit(cli: SafeRLCLI, folder: Path) -> None:
             trainer.fit(algorithm, ckpt_path=resumed, weights_only=True)
     except SystemExit:
         if checkpoints and checkpoints.last_path.exists():
-            say(f"Interrupted. Resume with: lit-saferl fit --ckpt_path {checkpoints.last_path}")
+            way = "by starting it as before, with" if trainer.num_nodes > 1 else "with: lit-saferl fit"
+            how = "by running the same line again." if cli.retry else f"{way} --ckpt_path {checkpoints.last_path}"
+            say(f"Interrupted. Resume {how}")
         raise
     last, best = (checkpoints.last_path, checkpoints.best_path) if checkpoints else (None, None)
     if trainer.is_global_zero:
         with processes.alone():
-            _report(cli, folder, last, best)
+            _report(cli, folder, last, best, trained=steps < algorithm.total_steps)
 
 
 def _make_trainer(cli: SafeRLCLI, folder: Path, steps: int) -> lightning.Trainer:
@@ -86,7 +88,7 @@ def _listed(given: Any) -> list[Any]:
     return [] if given is None or given is True else list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _report(cli: SafeRLCLI, folder: Path, last: Path | None, best: Path | None) -> None:
+def _report(cli: SafeRLCLI, folder: Path, last: Path | None, best: Path | None, trained: bool) -> None:
     def judge(path: Path | None) -> dict[str, Any]:
         algorithm: Algorithm = cli.model
         path = path if path is not None and path.exists() else None
@@ -110,4 +112,4 @@ def _report(cli: SafeRLCLI, folder: Path, last: Path | None, best: Path | None) 
             best_entry = {**entry, "checkpoint": str(best)}
         else:
             best_entry = judge(best)
-    write_report(folder, {**entry, "best": best_entry})
+    write_report(folder, {**entry, "best": best_entry}, keep_former=not trained)

@@ -2,8 +2,6 @@
 
 import argparse
 import copy
-import os
-import secrets
 import typing
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -28,6 +26,7 @@ from lit_saferl.cli import model as models
 from lit_saferl.cli.console import say
 from lit_saferl.cli.dispatch import COMMANDS
 from lit_saferl.cli.folders import last_of
+from lit_saferl.cli.launching import fresh_seed
 from lit_saferl.cli.layers import nested, take_flags, with_integers
 from lit_saferl.cli.reading import read_config
 from lit_saferl.errors import SafeRLError, SettingError, nearest_setting
@@ -208,6 +207,10 @@ class SafeRLCLI(LightningCLI):
     def _refuse_unknown(self, flags: list[str], settings: dict[str, Any]) -> None:
         known = [option[2:] for option in self.parser._option_string_actions if option.startswith("--")]
         keys = list(flags)
+        if "defaults" in settings or "algo_cfgs" in settings:
+            raise SettingError("This looks like a config of OmniSafe's. Turn it into ours with lit-saferl convert.")
+        if "seed" in (*flags, *settings):
+            raise SettingError(f"{self.command} has no setting 'seed'. Did you mean seed_everything?")
         for section, value in settings.items():
             if any(each.startswith(f"{section}.") for each in known) and not isinstance(value, dict):
                 raise SettingError(f"The config's {section} must map settings to values, not be {value!r}.")
@@ -228,7 +231,7 @@ class SafeRLCLI(LightningCLI):
                 None if seed is True else checked_number("seed_everything", seed, whole=True, least=0, most=2**32 - 1)
             )
             self.config.seed_everything = lightning.seed_everything(
-                _fresh_seed() if seed is None else seed, verbose=False
+                fresh_seed() if seed is None else seed, verbose=False
             )
 
     def instantiate_classes(self) -> None:
@@ -276,12 +279,6 @@ def _takes_integers(hint: Any) -> bool:
 def _drop(section: dict[str, Any], keys: Sequence[str]) -> None:
     for key in keys:
         section.pop(key, None)
-
-
-def _fresh_seed() -> int:
-    # Lightning's own choice is always 0. Ranks that it launches must agree with the first.
-    launched = "LOCAL_RANK" in os.environ or "SLURM_PROCID" in os.environ
-    return int(os.environ.get("PL_GLOBAL_SEED", 0)) if launched else secrets.randbelow(2**31)
 
 
 def _print_model_help(name: str) -> NoReturn:

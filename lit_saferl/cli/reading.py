@@ -82,7 +82,9 @@ def read_value(text: str | bytes, origin: str) -> Any:
         place = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         cause = ", ".join(filter(None, (error.context, error.problem)))
         cure = "It must be YAML, with ordinary spaces: no tabs, and no no-break spaces from a web page"
-        if origin.startswith("--"):
+        if cause.endswith("is given twice"):
+            cure = "Keep one of them"
+        elif origin.startswith("--"):
             place, cure = "", "Write a list with no spaces, as [64,64], or put the whole value in quotes"
         raise SettingError(f"Cannot read {origin}{place}: {cause}. {cure}.") from error
     except yaml.YAMLError as error:

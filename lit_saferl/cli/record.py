@@ -52,7 +52,10 @@ def show(algorithm: Algorithm, report: Report, checkpoint: Path | None) -> dict[
     }
 
 
-def write_report(folder: Path, entry: dict[str, Any]) -> None:
+def write_report(folder: Path, entry: dict[str, Any], keep_former: bool = False) -> None:
     path = folder / "report.json"
-    write_text(path, json.dumps({"format_version": REPORT_VERSION, **entry}, indent=2, allow_nan=False) + "\n")
+    text = json.dumps({"format_version": REPORT_VERSION, **entry}, indent=2, allow_nan=False) + "\n"
+    if keep_former and path.exists() and path.read_text("utf-8", "replace") != text:
+        shutil.copy(path, fresh_folder(folder / "earlier" / f"before-step-{entry['steps']}"))
+    write_text(path, text)
     print(f"\nWrote {path}", flush=True)

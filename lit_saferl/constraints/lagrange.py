@@ -8,6 +8,7 @@ from torch import Tensor
 
 from lit_saferl.constraints.base import Multiplier
 from lit_saferl.constraints.target import CostSignal
+from lit_saferl.errors import SettingError
 from lit_saferl.settings import Settings, setting
 
 
@@ -27,6 +28,11 @@ class Lagrange(Settings):
     rule: Literal["relative", "sgd", "adam"] = "relative"
     """relative ascends on the excess over the target in units of the cost's spread. sgd and adam ascend on the
     excess itself; with no damping, they are the usual rules."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max is not None and self.initial > self.max:
+            raise SettingError(f"lagrange.initial ({self.initial}) is above lagrange.max ({self.max}).")
 
 
 class LagrangeMultiplier(Multiplier):

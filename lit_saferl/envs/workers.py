@@ -151,8 +151,9 @@ def _send(pipe: Connection, message: Any) -> None:
 def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_end: Connection) -> None:
     parents_end.close()
     # The parent decides when to stop, and may want a last checkpoint first.
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in signal.Signals:
+        if number.name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"):  # Schedulers warn by the last two.
+            signal.signal(number, signal.SIG_IGN)
     torch.set_num_threads(1)
     simulator = None
     try:

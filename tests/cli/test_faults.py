@@ -7,17 +7,19 @@ import subprocess
 import sys
 from pathlib import Path
 
+import lightning
 import pytest
 import torch
 
 from lit_saferl.checkpoint import read_checkpoint
+from lit_saferl.cli.launching import fresh_seed, supervising
 from lit_saferl.files import claimed
 from tests.cli.test_runs import FIT, report, rows, steps, weights
 from tests.processes.launching import loopback
 
 RETRY = f"{FIT} a --ckpt_path last"
 MISHAPS = """
-import os, signal, lightning, torch
+import multiprocessing, os, signal, lightning, torch
 
 class Signal(lightning.Callback):
     def __init__(self, name: str, rank: int = 0, to_parent: bool = False):
@@ -25,6 +27,8 @@ class Signal(lightning.Callback):
 
     def on_train_batch_start(self, trainer, algorithm, batch, index):
         if trainer.current_epoch == 1 and trainer.global_rank == self.rank:
+            for worker in multiprocessing.active_children():
+                os.kill(worker.pid, self.number)
             os.kill(os.getppid() if self.to_parent else os.getpid(), self.number)
 
 class Poison(lightning.Callback):
@@ -66,6 +70,34 @@ def test_a_signal_saves_and_the_same_line_resumes(run, name, status):
     run(f"{FIT} b")
     assert (weights("a"), rows("a")) == (weights("b"), rows("b"))
     assert "has used its 1,000 steps" in run(RETRY).err
+
+
+def test_the_line_of_a_finished_run_with_other_settings_keeps_its_report(run):
+    run(RETRY)
+    former = report("a")
+    run(RETRY)
+    assert not Path("a/earlier").exists()
+    run(f"{RETRY} --model.cost_limit 3")
+    assert report("a/earlier/before-step-1000") == former != report("a")
+
+
+def test_unseeded_jobs_differ_and_the_ranks_of_one_agree(monkeypatch):
+    def seed(**variables):
+        monkeypatch.setattr(os, "environ", variables)
+        return fresh_seed()
+
+    alone = {"SLURM_PROCID": "0", "SLURM_NTASKS": "1", "SLURM_JOB_ID": "7"}
+    assert seed(**alone) != seed(**alone)
+    first = alone | {"SLURM_NTASKS": "2"}
+    assert seed(**first) == seed(**first | {"SLURM_PROCID": "1"}) != seed(**first | {"SLURM_JOB_ID": "8"})
+    assert seed(WORLD_SIZE="2", TORCHELASTIC_RUN_ID="a") != seed(WORLD_SIZE="2", TORCHELASTIC_RUN_ID="b")
+    assert seed(WORLD_SIZE="2", LOCAL_RANK="1", PL_GLOBAL_SEED="5") == 5
+
+
+def test_a_signal_before_the_spawned_ranks_have_started_ends_the_run():
+    trainer = lightning.Trainer(accelerator="cpu", devices=2, strategy="ddp_spawn", logger=False)
+    with pytest.raises(SystemExit, match="143"), supervising(trainer):
+        signal.raise_signal(signal.SIGTERM)
 
 
 def test_a_run_that_died_before_its_first_checkpoint_starts_again(run):
@@ -159,7 +191,7 @@ def test_slurms_warning_saves_and_requeues():
     job = {"SLURM_NTASKS": "1", "SLURM_JOB_NAME": "run", "SLURM_JOB_ID": "7", "SLURM_NODELIST": "127.0.0.1"}
     job |= {"SLURM_PROCID": "0", "SLURM_LOCALID": "0", "SLURM_NODEID": "0"}
     job["PATH"] = f"{Path('bin').resolve()}{os.pathsep}{os.environ['PATH']}"
-    line = f"{RETRY} {signalled('SIGUSR1')}"
+    line = f"{RETRY} {signalled('SIGUSR1')} --model.workers 2"
     assert launch(line, **job).returncode == 128 + signal.SIGUSR1
     assert (Path("requeued").read_text(), saved_steps()) == ("requeue 7\n", 400)
     resumed = launch(line, **job)

@@ -81,6 +81,8 @@ def test_help(run, capsys, line, words):
         (f"{FIT} --model.actor.hidden 8,8", 2, "a list of numbers"),
         (f"{FIT} --model.update 3", 2, "no setting 'update'"),
         (f"{FIT} --model.warm_start none.ckpt", 1, "no file"),
+        (f"{FIT} --model.lagrange.initial 3 --model.lagrange.max 1", 2, "is above lagrange.max"),
+        (f"{FIT} --seed 3", 2, "Did you mean seed_everything?"),
         (f"{FIT} --cost_limit 3", 2, "Did you mean model.cost_limit?"),
         (f"{FIT} --trainer.max_epoch 3", 2, "Did you mean trainer.max_epochs?"),
         (f"{FIT} --trainer.max_epochs many", 2, "max_epochs"),

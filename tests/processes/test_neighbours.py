@@ -1,12 +1,14 @@
 """Three ranks of one machine, exchanging over their own sockets."""
 
 import os
+from datetime import timedelta
+from multiprocessing import Pipe
 
 import pytest
 import torch
 import torch.distributed as distributed
 
-from lit_saferl import processes
+from lit_saferl import neighbours, processes
 from lit_saferl.errors import SafeRLError
 from tests.processes.launching import loopback
 
@@ -38,3 +40,10 @@ def exchange(rank, environment):
 
 def test_all_get_the_same_values_and_learn_when_one_ends():
     torch.multiprocessing.spawn(exchange, (loopback(),), nprocs=3)
+
+
+def test_a_silent_rank_is_given_up_after_the_timeout():
+    own, silent = Pipe()
+    neighbours._limit_waiting(own, timedelta(seconds=1))
+    with silent, pytest.raises(SafeRLError, match="Rank 1 has not answered"):
+        neighbours.Neighbours(0, {1: own}).gather(None)
