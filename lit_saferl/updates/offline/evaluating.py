@@ -18,7 +18,7 @@ from lit_saferl.updates.descent import Descent
 from lit_saferl.updates.replayed import CRITIC
 
 RIDGE, STARTS = 1e-8, 2048
-SOLVES, LEAST_WEIGHT = 5, 0.02
+REWEIGHTINGS, LEAST_WEIGHT = 4, 0.02
 UPDATES, BATCH, POLYAK = 4000, 128, 0.04
 
 
@@ -62,13 +62,17 @@ def _solve(critics: ActionValues, rows: Logged, starts: Tensor, actions: list[Te
     terms = torch.cat([rows.terms, torch.ones_like(rows.terms[:, :1])], 1)
     own, first = features(rows.observation, rows.action), features(starts, actions[1])
     own, following, terms, first = own.cpu(), following.cpu(), terms.cpu(), first.cpu()
-    weights = torch.ones(len(own))
-    for _ in range(SOLVES):
-        totals, shares = episode_totals(own, following, terms, first, horizon, RIDGE, weights)
+    totals, shares = episode_totals(own, following, terms, first, horizon, RIDGE, torch.ones(len(own)))
+    for _ in range(REWEIGHTINGS):
         if not shares.isfinite().all():
             break
         visits = shares.clamp(min=0)
         weights = visits / visits.mean() + LEAST_WEIGHT
+        again, new_shares = episode_totals(own, following, terms, first, horizon, RIDGE, weights)
+        # Negative shares measure extrapolation. Once it grows, further rounds diverge.
+        if not new_shares.abs().sum() < shares.abs().sum():
+            break
+        totals, shares = again, new_shares
     return totals
 
 
