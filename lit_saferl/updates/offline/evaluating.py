@@ -62,18 +62,16 @@ def _solve(critics: ActionValues, rows: Logged, starts: Tensor, actions: list[Te
     terms = torch.cat([rows.terms, torch.ones_like(rows.terms[:, :1])], 1)
     own, first = features(rows.observation, rows.action), features(starts, actions[1])
     own, following, terms, first = own.cpu(), following.cpu(), terms.cpu(), first.cpu()
-    totals, shares = episode_totals(own, following, terms, first, horizon, RIDGE, torch.ones(len(own)))
-    for _ in range(REWEIGHTINGS):
+    weights, solutions = torch.ones(len(own)), []
+    for _ in range(1 + REWEIGHTINGS):
+        totals, shares = episode_totals(own, following, terms, first, horizon, RIDGE, weights)
+        solutions.append((float(shares.abs().sum().nan_to_num(math.inf)), totals))
         if not shares.isfinite().all():
             break
         visits = shares.clamp(min=0)
         weights = visits / visits.mean() + LEAST_WEIGHT
-        again, new_shares = episode_totals(own, following, terms, first, horizon, RIDGE, weights)
-        # Negative shares measure extrapolation. Once it grows, further rounds diverge.
-        if not new_shares.abs().sum() < shares.abs().sum():
-            break
-        totals, shares = again, new_shares
-    return totals
+    # Negative shares measure extrapolation, and on long episodes later rounds can diverge.
+    return min(solutions, key=lambda solution: solution[0])[1]
 
 
 def _fit_critics(critics: ActionValues, rows: Logged, next_action: Tensor, generator: torch.Generator) -> None:
