@@ -124,7 +124,7 @@ class BatchConstrainedActor(nn.Module):
         features, clip = features.expand(len(latents), -1, -1), self.settings.latent_clip
         with torch.no_grad():
             action = self.model.decode(features, latents.clamp(-clip, clip).expand(-1, features.shape[1], -1))
-        moved = shift.forward(torch.cat([features, action], -1)).tanh()
+        moved = shift.forward(torch.cat([features, action], -1)).to(action).tanh()
         return (action + self.settings.perturbation * moved).clamp(-1, 1)
 
     @torch.no_grad()

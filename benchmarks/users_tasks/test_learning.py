@@ -6,8 +6,8 @@ import pytest
 
 import lit_saferl
 from benchmarks.training import train
+from benchmarks.users_tasks import tasks
 from lit_saferl.tasks import courier
-from tests.learning import tasks
 
 # These tasks have episodes of ten steps, so a small rollout holds a hundred of them.
 SHORT = {"rollout": {"size": 1024}, "optimization": {"batch_size": 256}, "seed": 0}
