@@ -32,7 +32,7 @@ class Replay:
 
     def mark(self) -> None:
         """Note where the copies stand."""
-        copies = range(self.task.num_envs)
+        copies = np.arange(self.task.num_envs)
         if isinstance(self.task, NavigationTask):
             arrays = self.task.world.arrays()
             self._states = [

@@ -1,85 +1,90 @@
 """Many states of one MuJoCo model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import mujoco
 import numpy as np
+from mujoco.batch import Batch
 
 from lit_saferl.errors import EnvError
-from lit_saferl.tasks.threads import Threads
 
-# All that mj_step depends on, the solver's warm start included.
-_STATE = mujoco.mjtState.mjSTATE_INTEGRATION
-# MuJoCo prints a warning, and writes MUJOCO_LOG.TXT, only when that warning's count is 0. Counting
-# from here silences it without a global handler, and any change of a count still shows the trouble.
-_COUNTS = np.full(int(mujoco.mjtWarning.mjNWARNING), 100, np.intc)
-_UNTROUBLED = _COUNTS.tobytes()
+_STATE = ("qpos", "qvel", "qacc_warmstart", "ctrl")
+_NO_STAGE = int(mujoco.mjtStage.mjSTAGE_NONE)
 
 
 class Physics:
-    """An `MjData` for each copy. `copies` are lists here, which index faster than arrays."""
+    """Steps all the copies in one call, on MuJoCo's own threads. `copies` are always ascending.
 
-    def __init__(self, model: mujoco.MjModel, num_envs: int) -> None:
-        self.model = model
-        self.datas = [mujoco.MjData(model) for _ in range(num_envs)]
-        self._threads = Threads()
-        self._views: dict[str, list[np.ndarray]] = {}
-        for copy in range(num_envs):
-            self.clear(copy)
+    `outputs` names the derived `MjData` fields to read. They hold only until the number of threads changes.
+    With `contact_forces`, each copy keeps its whole `MjData`, from which those are worked out.
+    """
 
-    def views(self, field: str) -> list[np.ndarray]:
-        """Each copy's fixed-size `MjData` array of this name, flat. Writing to one changes the copy."""
-        if field not in self._views:
-            self._views[field] = [
-                data.warning.number if field == "warning" else getattr(data, field).reshape(-1) for data in self.datas
-            ]
-        return self._views[field]
+    def __init__(self, model: mujoco.MjModel, num_envs: int, outputs: Sequence[str], contact_forces: bool) -> None:
+        self.model, self.num_envs, self._outputs = model, num_envs, outputs
+        self._scratch = mujoco.MjData(model) if contact_forces else None
+        self._open(1)
 
-    def read(self, copies: Sequence[int], *fields: str) -> np.ndarray:
+    def _open(self, threads: int, state: np.ndarray | None = None) -> None:
+        self._batch = Batch(self.model, self.num_envs, threads, persistent=self._scratch is not None)
+        self._threads = threads
+        self.fields = {name: self._batch.bind(name) for name in (*_STATE, *self._outputs)}
+        """Live arrays, (copies, ...). Writing to a part of the state changes the copies."""
+        if state is not None:
+            self._batch.state[...] = state
+
+    def read(self, copies: np.ndarray, *fields: str) -> np.ndarray:
         """The `fields` end to end, in a new array (copies, their total size)."""
-        views = [self.views(field) for field in fields]
-        return np.concatenate([view[copy] for copy in copies for view in views]).reshape(len(copies), -1)
+        rows = slice(None) if len(copies) == self.num_envs else copies
+        return np.concatenate([self.fields[name][rows].reshape(len(copies), -1) for name in fields], axis=1)
 
-    def write(self, copies: Sequence[int], field: str, rows: np.ndarray) -> None:
-        views = self.views(field)
-        for copy, row in zip(copies, rows, strict=True):
-            views[copy][...] = row
+    def start(self, copies: np.ndarray, qpos: np.ndarray, qvel: np.ndarray) -> None:
+        """Put copies in the model's initial state, but for these positions and velocities."""
+        self._batch.reset(copies, stage=_NO_STAGE)
+        self.fields["qpos"][copies], self.fields["qvel"][copies] = qpos, qvel
+        self._batch.forward(copies)
 
-    def clear(self, copy: int) -> None:
-        """Put a copy in the model's initial state."""
-        mujoco.mj_resetData(self.model, self.datas[copy])
-        self.views("warning")[copy][...] = _COUNTS
+    def advance(self, copies: np.ndarray, controls: np.ndarray, substeps: int, threads: int) -> None:
+        """Raises where MuJoCo alone would restart a copy and go on."""
+        if not np.isfinite(controls).all():
+            copy = copies[np.isfinite(controls).all(axis=1).argmin()]
+            raise EnvError(f"The action for copy {copy} is not finite. Check the policy for a diverged update.")
+        if (threads := min(threads, self.num_envs)) != self._threads:
+            self._open(threads, self._batch.state)
+        self.fields["ctrl"][copies] = controls
+        self._batch.step(None if len(copies) == self.num_envs else copies, substeps)
+        if np.count_nonzero(warnings := self._batch.warning[copies]):
+            row, kind, _ = np.argwhere(warnings)[0]
+            raise EnvError(
+                f"MuJoCo could not step copy {copies[row]}: {mujoco.mju_warningText(kind, warnings[row, kind, 0])} "
+                "Reset the environment before stepping it again."
+            )
 
-    def advance(self, copies: Sequence[int], step: Callable[[mujoco.MjData], object], threads: int) -> None:
-        """Call `step` on each copy's data. Raises where MuJoCo alone would restart the copy and go on."""
-        self._threads.spread(step, [self.datas[copy] for copy in copies], threads)
-        counts = self.views("warning")
-        for copy in copies:
-            if counts[copy].tobytes() != _UNTROUBLED:
-                # A restart zeroes every count but its cause's, so the cause stands out either way.
-                kind = int(counts[copy].argmax())
-                cause = mujoco.mju_warningText(kind, self.datas[copy].warning.lastinfo[kind])
-                raise EnvError(
-                    f"MuJoCo could not step copy {copy}: {cause} "
-                    "Check that the actions are finite, and reset the environment before stepping it again."
-                )
+    def contact_forces(self, copies: np.ndarray) -> np.ndarray:
+        """`cfrc_ext` after a step, (copies, 6 × bodies). `mj_step` itself does not compute it."""
+        assert self._scratch is not None
+        forces = np.empty((len(copies), 6 * self.model.nbody))
+        for row, copy in zip(forces, copies.tolist(), strict=True):
+            mujoco.mj_rnePostConstraint(self.model, self._batch.get_data(copy, self._scratch))
+            row[:] = self._scratch.cfrc_ext.ravel()
+        return forces
 
     def state(self) -> np.ndarray:
-        """(copies, state size). Derived quantities, such as `xpos`, are not part of it."""
-        states = np.empty((len(self.datas), mujoco.mj_stateSize(self.model, _STATE)))
-        for data, row in zip(self.datas, states, strict=True):
-            mujoco.mj_getState(self.model, data, row, _STATE)
-        return states
+        """(copies, state size): all that `mj_step` depends on, the solver's warm start included."""
+        return self._batch.state.copy()
 
     def restore(self, states: np.ndarray) -> None:
-        for copy, (data, row) in enumerate(zip(self.datas, np.array(states, np.float64), strict=True)):
-            self.clear(copy)
-            mujoco.mj_setState(self.model, data, row, _STATE)
+        self._batch.reset(stage=_NO_STAGE)
+        self._batch.state[...] = states
 
     def close(self) -> None:
-        self._threads.close()
+        """End the threads. The copies can still be stepped."""
+        if self._threads > 1:
+            self._open(1, self._batch.state)
 
     def __getstate__(self) -> dict[str, Any]:
-        # A copy of a view would no longer look into the copied data.
-        return {**self.__dict__, "_views": {}}
+        return {**vars(self), "_batch": self.state(), "fields": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open(1, state["_batch"])

@@ -26,6 +26,8 @@ def load_model(asset: str) -> mujoco.MjModel:
         mujoco.mj_setConst(model, mujoco.MjData(model))
     # A contact's margin used to be the larger of its geoms' margins, and is now their sum.
     model.geom_margin[:] /= 2
+    # One robot is one island, and has too few geoms for a tree of them to pay. Results are the same without either.
+    model.opt.disableflags |= int(mujoco.mjtDisableBit.mjDSBL_ISLAND) | int(mujoco.mjtDisableBit.mjDSBL_MIDPHASE)
     return model
 
 
@@ -47,46 +49,47 @@ class Velocity(Task):
     """How many leading entries of `qpos`, the place on the ground, the observation leaves out."""
     observed: tuple[str, ...] = ("qpos", "qvel")
     observed_velocity_bound: float | None = None
+    tracked: tuple[str, ...] = ()
+    """The further fields that `_place` reads."""
+    observes_contacts = False
 
     def __init__(self, num_envs: int) -> None:
-        self.num_envs = num_envs
-        self.physics = Physics(load_model(self.asset), num_envs)
-        model = self.physics.model
+        self.num_envs, model = num_envs, load_model(self.asset)
+        self.physics = Physics(model, num_envs, (*self.observed, *self.tracked), self.observes_contacts)
         self._duration = self.substeps * model.opt.timestep
         self.render_fps = 1 / self._duration
-        size = self.physics.read([0], *self.observed).size - self.hidden_positions
-        self.observation_space = Box(-np.inf, np.inf, (size,), np.float64)
+        copies = np.arange(num_envs)
+        state = self._read(copies, stepped=False)
+        self.observation_space = Box(-np.inf, np.inf, (state.shape[1] - self.hidden_positions,), np.float64)
         low, high = model.actuator_ctrlrange.astype(np.float32).T
         self.action_space = Box(low, high)
         self._streams = RandomStreams(num_envs)
-        self._places = self._place(list(range(num_envs)), self.physics.read(range(num_envs), "qpos")).copy()
+        self._places = self._place(copies, state).copy()
         self._camera = Camera(model)
 
     def reset(self, copies: np.ndarray, seeds: Sequence[int] | None = None) -> Start:
         self._streams.reseed(copies, seeds)
-        model, noise, indices = self.physics.model, self.reset_noise, copies.tolist()
-        for copy in indices:
-            random, data = self._streams[copy], self.physics.datas[copy]
-            self.physics.clear(copy)
-            data.qpos += random.uniform(-noise, noise, model.nq)
+        model, noise = self.physics.model, self.reset_noise
+        qpos, qvel = np.empty((len(copies), model.nq)), np.empty((len(copies), model.nv))
+        for row, copy in enumerate(copies.tolist()):
+            random = self._streams[copy]
+            qpos[row] = model.qpos0 + random.uniform(-noise, noise, model.nq)
             # MuJoCo 2.3.3 did this in mj_forward, so the first observation showed a unit quaternion.
-            mujoco.mj_normalizeQuat(model, data.qpos)
+            mujoco.mj_normalizeQuat(model, qpos[row])
             if self.gaussian_start_velocity:
-                data.qvel = noise * random.standard_normal(model.nv)
+                qvel[row] = noise * random.standard_normal(model.nv)
             else:
-                data.qvel = random.uniform(-noise, noise, model.nv)
-            mujoco.mj_forward(model, data)
-        state = self.physics.read(indices, *self.observed)
-        self._places[copies] = self._place(indices, state)
+                qvel[row] = random.uniform(-noise, noise, model.nv)
+        self.physics.start(copies, qpos, qvel)
+        state = self._read(copies, stepped=False)
+        self._places[copies] = self._place(copies, state)
         return Start(self._observe(state))
 
     def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
-        indices = copies.tolist()
         actions = np.asarray(actions, np.float64)
-        self.physics.write(indices, "ctrl", actions)
-        self.physics.advance(indices, self._step_one, self.threads)
-        state = self.physics.read(indices, *self.observed)
-        place = self._place(indices, state)
+        self.physics.advance(copies, actions, self.substeps, self.threads)
+        state = self._read(copies, stepped=True)
+        place = self._place(copies, state)
         velocity = (place - self._places[copies]) / self._duration
         self._places[copies] = place
         speed = velocity if velocity.shape[1] == 1 else np.hypot(velocity[:, :1], velocity[:, 1:])
@@ -96,7 +99,7 @@ class Velocity(Task):
             self.forward_weight * velocity[:, :1] + self.step_bonus - self.control_weight * effort,
             (speed > self.speed_limit).astype(np.float64),
             self._fallen(state),
-            np.zeros(len(indices), bool),
+            np.zeros(len(copies), bool),
         )
 
     def state_dict(self) -> dict[str, Any]:
@@ -112,16 +115,20 @@ class Velocity(Task):
         self._streams.restore(state["streams"])
 
     def render(self, copy: int) -> np.ndarray:
-        return self._camera.picture(self.physics.datas[copy].qpos)
+        return self._camera.picture(self.physics.fields["qpos"][copy])
 
     def close(self) -> None:
         self.physics.close()
         self._camera.close()
 
-    def _step_one(self, data: mujoco.MjData) -> None:
-        mujoco.mj_step(self.physics.model, data, self.substeps)
+    def _read(self, copies: np.ndarray, stepped: bool) -> np.ndarray:
+        state = self.physics.read(copies, *self.observed)
+        if not self.observes_contacts:
+            return state
+        none = np.zeros((len(copies), 6 * self.physics.model.nbody))
+        return np.hstack([state, self.physics.contact_forces(copies) if stepped else none])
 
-    def _place(self, copies: list[int], state: np.ndarray) -> np.ndarray:
+    def _place(self, copies: np.ndarray, state: np.ndarray) -> np.ndarray:
         """The point whose speed counts: (copies, 1) along x, or (copies, 2) in the plane.
 
         `state` is the `observed` fields end to end, here and below.
@@ -193,8 +200,9 @@ class AntVelocity(Velocity):
     reset_noise = 0.1
     gaussian_start_velocity = True
     hidden_positions = 2
+    tracked = ("xpos",)
 
-    def _place(self, copies: list[int], state: np.ndarray) -> np.ndarray:
+    def _place(self, copies: np.ndarray, state: np.ndarray) -> np.ndarray:
         # The torso is body 1. Its xpos lags qpos slightly, as it does in the original.
         return self.physics.read(copies, "xpos")[:, 3:5]
 
@@ -211,14 +219,11 @@ class HumanoidVelocity(Velocity):
     step_bonus = 5.0
     reset_noise = 1e-2
     hidden_positions = 2
-    observed = ("qpos", "qvel", "cinert", "cvel", "qfrc_actuator", "cfrc_ext")
+    observed = ("qpos", "qvel", "cinert", "cvel", "qfrc_actuator")
+    tracked = ("xipos",)
+    observes_contacts = True
 
-    def _step_one(self, data: mujoco.MjData) -> None:
-        super()._step_one(data)
-        # Only this computes cfrc_ext.
-        mujoco.mj_rnePostConstraint(self.physics.model, data)
-
-    def _place(self, copies: list[int], state: np.ndarray) -> np.ndarray:
+    def _place(self, copies: np.ndarray, state: np.ndarray) -> np.ndarray:
         mass = self.physics.model.body_mass
         centres = self.physics.read(copies, "xipos").reshape(len(copies), -1, 3)[..., :2]
         return (mass[:, None] * centres).sum(axis=1) / mass.sum()

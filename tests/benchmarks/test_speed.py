@@ -57,7 +57,7 @@ def test_bare_physics_follows_the_task(benchmark, name):
     for action in actions:
         task.step(copies, action)
     replay.run(actions)
-    reached = task.world.robot_qpos[1] if "Goal" in name else task.physics.datas[1].qpos
+    reached = task.world.robot_qpos[1] if "Goal" in name else task.physics.fields["qpos"][1]
     assert replay.steps == 20
     assert replay.data.qpos[: len(reached)] == pytest.approx(reached, abs=1e-4)
 
