@@ -104,7 +104,10 @@ class Episodes:
         newest = self.history[:, self.costs].sum(0) / self.history[:, -1].sum() * mean[-1]
         spread = self.recent.episodes[:, self.costs].std(0, correction=0)
         aim = target.below(limit, spread)
-        unit = torch.where(aim > 0, spread.clamp(0.1 * aim, aim), 0.1 * self.costliest * mean[-1])
+        # An error is not large unless it is so beside its own noise. A replay's multiplier has other steadying.
+        noise = 0 * spread if self.every_stage else spread * (mean[-1] / self.history[:, -1].sum()).sqrt()
+        unit = spread.clamp(0.1 * aim, aim.maximum(2 * noise))
+        unit = torch.where(aim > 0, unit, 0.1 * self.costliest * mean[-1])
         return CostSignal(newest if target.estimate == "rollout" else mean[self.costs], aim, limit, unit)
 
     def metrics(self, row: Tensor, reward_weights: Sequence[float]) -> dict[str, Tensor]:

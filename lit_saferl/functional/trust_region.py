@@ -74,3 +74,14 @@ def pcpo_step(reward: Direction, cost: Direction, c: float, max_kl: float) -> Te
     s = cost.dot(cost)
     violation = max(c + float(cost.gradient @ free), 0.0)
     return free - violation / s * cost.natural if s > 0 else free
+
+
+def next_pace(pace: float, kl: float, target_kl: float) -> float:
+    """The share of its learning rate that the actor keeps after an update that moved it by `kl`.
+
+    KL grows as the square of a step, so an overshoot is cut by its square root: by at least a fifth, and at most half.
+    With a twentieth won back otherwise, about one update in six overshoots.
+    """
+    if kl <= target_kl:
+        return min(1.05 * pace, 1.0)
+    return pace * min(max(math.sqrt(target_kl / kl), 0.5), 0.8)

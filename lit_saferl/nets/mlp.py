@@ -29,8 +29,8 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 class Network(Settings):
     """The shape of one network, and how fast it learns."""
 
-    hidden: tuple[int, ...] = setting((64, 64), least=1)
-    """The width of each hidden layer."""
+    hidden: tuple[int, ...] | None = setting(None, least=1)
+    """The width of each hidden layer. By default two of 64, or of 128 for more than 48 inputs."""
     activation: Activation = "relu"
     init: Literal["orthogonal", "kaiming_uniform", "xavier_normal", "xavier_uniform"] = "orthogonal"
     """How weights start. kaiming_uniform is PyTorch's default for linear layers."""
@@ -43,7 +43,9 @@ class Network(Settings):
 class MLP(nn.Module):
     def __init__(self, inputs: int, outputs: int, network: Network, output_gain: float = 1.0) -> None:
         super().__init__()
-        sizes = (inputs, *network.hidden, outputs)
+        # Checkpoints and configs hold the None, so this rule is a part of their format.
+        self.widths = ((64, 64) if inputs <= 48 else (128, 128)) if network.hidden is None else network.hidden
+        sizes = (inputs, *self.widths, outputs)
         layers = [nn.Linear(*pair) for pair in itertools.pairwise(sizes)]
         for layer in layers:
             if network.init == "orthogonal":

@@ -32,7 +32,7 @@ def warm_start(policy: Policy, source: Policy) -> None:
 
     there, here = _shape(source, saved), _shape(policy, actor)
     if there == here:
-        weights = _with_own_spread(weights, wanted, len(actor.blueprint.network.hidden))
+        weights = _with_own_spread(weights, wanted, len(actor.trunk.mlp.widths))
         # What is left to differ lies inside a user's encoder.
         there = {name: tuple(each.shape) for name, each in weights.items()}
         here = {name: tuple(each.shape) for name, each in wanted.items()}
@@ -80,7 +80,7 @@ def _shape(policy: Policy, actor: Actor) -> dict[str, object]:
         "the action's shape": policy.action_codec.space.shape,
         "the choices of action": policy.action_codec.choices,
         "normalize_observations": bool(len(policy.normalizer.columns)),
-        "actor.hidden": network.hidden,
+        "actor.hidden": actor.trunk.mlp.widths,
         "actor.activation": network.activation,
         "memory": memory.cell and (memory.cell, memory.size),
     }

@@ -34,9 +34,10 @@ class Descent:
         pairs = zip(copy.parameters(), self.modules[name].parameters(), strict=True)
         return _flatten_in_place([parameter for parameter, original in pairs if original.requires_grad])
 
-    def scale_rates(self, factor: float) -> None:
-        for group, settings in zip(self.adam.param_groups, self.settings.values(), strict=True):
-            group["lr"] = factor * settings.lr
+    def scale_rates(self, factor: float, **further: float) -> None:
+        """Set every rate to `factor` times its setting, and the named networks' to a `further` multiple of that."""
+        for group, (name, settings) in zip(self.adam.param_groups, self.settings.items(), strict=True):
+            group["lr"] = factor * further.get(name, 1.0) * settings.lr
 
     def gradients(self, loss: Tensor, names: Sequence[str], keep_graph: bool = False) -> list[Tensor]:
         """The flat gradient for each named network, averaged over processes.

@@ -28,6 +28,8 @@ class Optimization(Settings):
     batch_size: int = setting(1024, least=1)
     target_kl: float | None = setting(0.05, above=0)
     """Make no more passes once the mean KL from the behaviour policy is above this."""
+    brake: bool = True
+    """Lower the actor's learning rate after an update that passes `target_kl`, and let it recover after others."""
     max_grad_norm: float | None = setting(1.0, above=0)
     """Clip each network's gradient to this norm."""
     decay: bool = True

@@ -18,6 +18,7 @@ from lit_saferl.data.estimation import Advantages, Estimator
 from lit_saferl.data.rollouts import RolloutDataset
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
+from lit_saferl.functional.trust_region import next_pace
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.critic import ValueCritics
@@ -63,6 +64,7 @@ class OnPolicy(Online):
         self.update, self.networks = update, {"actor": actor, "critic": critic, "cost_critic": cost_critic}
         self.memory, self.exploration, self.advantage, self.optimization = memory, exploration, advantage, optimization
         self.span = memory.sequence_length if memory.cell else 1
+        self._pace = 1.0
         self._check_combination(len(self.cost_limit or ()))
 
     def _check_combination(self, constraints: int) -> None:
@@ -137,7 +139,7 @@ class OnPolicy(Online):
     def training_step(self, rollout: Rollout, batch_idx: int) -> None:
         start = time.perf_counter()
         step_scale = 1 - self.progress if self.optimization.decay else 1.0
-        self.descent.scale_rates(step_scale)
+        self.descent.scale_rates(step_scale, actor=self._pace)
         learned = rollout
         if self.constraint:
             learned = self.constraint.rewrite(rollout, self._limit)
@@ -161,7 +163,9 @@ class OnPolicy(Online):
         # Only now, so that the update saw the very features that the policy acted on.
         self.policy.normalizer.update(rollout.observation.flatten(0, 1))
         self.steps = int(self.episodes.total[-1])
-        self._record_update(statistics, samples.behaviour.entropy().mean(), step_scale)
+        self._record_update(statistics, samples.behaviour.entropy().mean(), step_scale * self._pace)
+        if self.optimization.brake and self.optimization.target_kl is not None and "Train/KL" in statistics:
+            self._pace = next_pace(self._pace, float(statistics["Train/KL"]), self.optimization.target_kl)
         self._record_episodes()
         self._record_times(time.perf_counter() - start)
 
@@ -181,14 +185,14 @@ class OnPolicy(Online):
             excess = (excess * reciprocal_or_zero(self.estimator.scale[1:] * decisions)).to(like)
         return Offer(multipliers.to(like), excess, reward_weight)
 
-    def _record_update(self, statistics: dict[str, Tensor], entropy: Tensor, step_scale: float) -> None:
+    def _record_update(self, statistics: dict[str, Tensor], entropy: Tensor, rate_scale: float) -> None:
         if (losses := statistics.pop("critics", None)) is not None:
             rewards = self.estimator.reward_streams
             self.record({"Loss/Loss_reward_critic": losses[:rewards], "Loss/Loss_cost_critic": losses[rewards:]})
         self.record(statistics | self.estimator.statistics)
         if self.constraint:
             self.record(self.constraint.metrics())
-        self.record({"Train/Entropy": entropy, "Train/LR": step_scale * self.networks["actor"].lr})
+        self.record({"Train/Entropy": entropy, "Train/LR": rate_scale * self.networks["actor"].lr})
         if self.actor.log_std is not None:
             self.record({"Train/PolicyStd": self.actor.log_std.detach().exp().mean()})
 
@@ -197,7 +201,7 @@ class OnPolicy(Online):
         self.descent.release()
 
     def _process_state(self) -> dict[str, Any]:
-        return {"critic_memory": self.estimator.critic_memory}
+        return {"critic_memory": self.estimator.critic_memory, "pace": self._pace}
 
     def _load_process_state(self, state: dict[str, Any]) -> None:
-        self.estimator.critic_memory = state["critic_memory"]
+        self.estimator.critic_memory, self._pace = state["critic_memory"], state["pace"]
