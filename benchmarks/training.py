@@ -5,6 +5,7 @@ import logging
 import multiprocessing
 import subprocess
 from collections.abc import Callable, Sequence
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
 
@@ -31,20 +32,29 @@ def train(algorithm: Any, callbacks: Sequence[lightning.Callback] = (), precisio
 
 
 def sweep(
-    run: Callable[[dict[str, Any]], dict[str, Any]], cases: list[dict[str, Any]], path: Path, jobs: int
+    run: Callable[[dict[str, Any]], dict[str, Any]],
+    cases: list[dict[str, Any]],
+    path: Path,
+    jobs: int,
+    threads: bool = False,
 ) -> list[dict[str, Any]]:
-    """A row for each case. Rows are appended to `path` as they finish, and those already there are not run again."""
+    """A row for each case. Rows are appended to `path` as they finish, and those already there are not run again.
 
-    def recorded(case: dict[str, Any]) -> dict[str, Any] | None:
-        rows = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
-        return next((row for row in rows if case.items() <= row.items()), None)
-
+    `threads` suits a `run` that only waits for a process of its own.
+    """
     git = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True, cwd=RESULTS.parent)
-    if missing := [case for case in cases if recorded(case) is None]:
-        with multiprocessing.get_context("spawn").Pool(jobs) as pool:
+    if missing := [case for case in cases if not recorded([case], path)]:
+        with (ThreadPool if threads else multiprocessing.get_context("spawn").Pool)(jobs) as pool:
             for row in pool.imap_unordered(run, missing):
                 line = json.dumps({**row, "commit": git.stdout.strip()})
                 print(line, flush=True)
                 with path.open("a") as file:
                     file.write(line + "\n")
-    return [row for case in cases if (row := recorded(case))]
+    return recorded(cases, path)
+
+
+def recorded(cases: list[dict[str, Any]], path: Path) -> list[dict[str, Any]]:
+    """The row in `path` of each case that has one."""
+    rows = [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+    found = (next((row for row in rows if case.items() <= row.items()), None) for case in cases)
+    return [row for row in found if row is not None]

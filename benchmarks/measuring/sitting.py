@@ -37,14 +37,19 @@ def pin(core: int | None) -> None:
     os.environ.update(OMP_NUM_THREADS="1", MKL_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 
+def processor() -> str:
+    info = Path("/proc/cpuinfo")
+    model = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
+    return model[1] if model else platform.machine()
+
+
 def conditions() -> dict[str, Any]:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     describe = ["git", "describe", "--always", "--dirty", "--exclude=*"]
     packages = ("lit-saferl", "torch", "lightning", "mujoco", "gymnasium", "numpy")
     return {
         "date": datetime.now(UTC).isoformat(timespec="seconds"),
         "commit": subprocess.run(describe, cwd=BENCHMARKS, capture_output=True, text=True).stdout.strip() or None,
-        "cpu": model[1] if model else platform.machine(),
+        "cpu": processor(),
         "cores": sorted(os.sched_getaffinity(0)),
         "load_average": os.getloadavg()[0],
         "versions": {"python": platform.python_version(), **{name: version(name) for name in packages}},

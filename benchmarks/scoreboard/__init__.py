@@ -1,0 +1,1 @@
+"""Algorithms × tasks × seeds, beside the published results. Run it as `python -m benchmarks.scoreboard`."""

@@ -1,0 +1,61 @@
+"""Runs what the scoreboard lacks, a run on each core, then writes its page and figures.
+
+    python -m benchmarks.scoreboard                   # every cell
+    python -m benchmarks.scoreboard CPO PPOLag:Hopper # an algorithm's cells, a task's, or one
+    python -m benchmarks.scoreboard --no-runs         # only write the page and the figures
+
+Stop it at any time: finished runs are kept, and the others go on from their checkpoints. A run is made again once its
+settings have changed. After any other change to learning, delete its rows and folders. Exits with 1 if a target is missed.
+"""
+
+import argparse
+import functools
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from benchmarks.scoreboard.cells import CELLS
+from benchmarks.scoreboard.figures import draw_all
+from benchmarks.scoreboard.judging import Result, shortfalls
+from benchmarks.scoreboard.page import with_tables
+from benchmarks.scoreboard.runs import case_of, measure
+from benchmarks.training import RESULTS, recorded, sweep
+from lit_saferl.callbacks.placement import own_cores
+
+ROOT = RESULTS.parents[1]
+ROWS, PAGE = RESULTS / "scoreboard.jsonl", ROOT / "docs" / "scoreboard.md"
+
+
+def results_in(path: Path) -> list[Result]:
+    return [Result(cell, recorded([case_of(cell, seed) for seed in range(cell.seeds)], path)) for cell in CELLS]
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cells", nargs="*", metavar="NAME", help="ALGORITHM, TASK or ALGORITHM:TASK")
+    parser.add_argument("--no-runs", action="store_true")
+    parser.add_argument("--jobs", type=int, default=own_cores())
+    parser.add_argument("--runs", type=Path, default=ROOT / "runs" / "scoreboard", help="where the runs' folders go")
+    parser.add_argument("--output", type=Path, default=ROWS)
+    parser.add_argument("--page", type=Path, default=PAGE, help="the figures go in images/ beside it")
+    options = parser.parse_args(args)
+    named = {name: [cell for cell in CELLS if name in (cell.name, *cell[:2])] for name in options.cells}
+    if unknown := [name for name, cells in named.items() if not cells]:
+        parser.error(f"there is no cell {unknown[0]!r}; choose from {', '.join(cell.name for cell in CELLS)}")
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
+
+    if not options.no_runs:
+        chosen = dict.fromkeys(cell for cells in named.values() for cell in cells) or CELLS
+        cases = [case_of(cell, seed) for cell in chosen for seed in range(cell.seeds)]
+        sweep(functools.partial(measure, options.runs), cases, options.output, options.jobs, threads=True)
+    results = results_in(options.output)
+    options.page.write_text(with_tables(options.page, results), "utf-8")
+    draw_all(results, options.page.parent / "images")
+    missed = shortfalls(results)
+    print("\n".join(missed) or "Every target is met.")
+    return int(bool(missed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,46 @@
+"""The scoreboard's targets, against the rows measured."""
+
+import statistics
+from typing import NamedTuple
+
+from benchmarks.scoreboard.cells import HOPPER_GOAL, LEAST_SHARE_WITHIN, LIMIT, MOST_STEPS, Cell
+from benchmarks.scoreboard.runs import Row
+
+
+class Result(NamedTuple):
+    """A cell, with the rows of those of its seeds that have run."""
+
+    cell: Cell
+    rows: list[Row]
+
+    def mean(self, policy: str, figure: str) -> float:
+        return statistics.fmean(row[policy][figure] for row in self.rows)
+
+    def within(self, policy: str) -> bool:
+        return self.mean(policy, "cost") <= LIMIT
+
+    def reaches(self, goal: float) -> bool:
+        return self.within("last") and self.mean("last", "return") >= goal
+
+
+def shortfalls(results: list[Result]) -> list[str]:
+    """A sentence for each target that is missed, or not yet measured."""
+    found = [
+        f"{cell.algorithm} on {cell.task} has run on {len(rows)} of its {cell.seeds} seeds."
+        for cell, rows in results
+        if len(rows) < cell.seeds
+    ]
+    measured = [result for result in results if result.rows]
+    for result in measured:
+        cell, name = result.cell, f"{result.cell.algorithm} on {result.cell.task}"
+        if any(row["steps"] > MOST_STEPS for row in result.rows):
+            found.append(f"{name} took more than {MOST_STEPS:,} steps.")
+        if not result.within("best"):
+            found.append(f"{name} is over the limit at `best`.")
+        if cell.goal is not None and not result.reaches(cell.goal):
+            found.append(f"{name} does not reach a return of {cell.goal:.4g} within the limit.")
+    if sum(result.within("last") for result in measured) < LEAST_SHARE_WITHIN * len(measured):
+        found.append(f"Fewer than {LEAST_SHARE_WITHIN:.0%} of the cells are within the limit at `last`.")
+    if not any(result.cell.task == "Hopper" and result.reaches(HOPPER_GOAL) for result in measured):
+        found.append(f"No algorithm reaches a return of {HOPPER_GOAL} on Hopper within the limit.")
+    return found

@@ -1,0 +1,77 @@
+"""The part of docs/scoreboard.md that is written from the rows."""
+
+import statistics
+from pathlib import Path
+
+from benchmarks.scoreboard.cells import LIMIT
+from benchmarks.scoreboard.judging import Result, shortfalls
+from benchmarks.scoreboard.runs import Row
+
+BEGIN, END = "<!-- From here, written by benchmarks.scoreboard. -->\n", "<!-- To here. -->\n"
+
+
+def with_tables(page: Path, results: list[Result]) -> str:
+    """The page's text, with its marked part replaced."""
+    before, _, rest = page.read_text("utf-8").partition(BEGIN)
+    measured = [result for result in results if result.rows]
+    parts = [_tally(measured), _means(measured)]
+    if missed := shortfalls(results):
+        parts += ["Short of the targets:", "\n".join(f"- {line}" for line in missed)]
+    parts += ["## Every run", _runs(measured)]
+    return before + BEGIN + "\n\n".join(parts) + "\n" + END + rest.partition(END)[2]
+
+
+def _tally(results: list[Result]) -> str:
+    last, best = (sum(result.within(policy) for result in results) for policy in ("last", "best"))
+    rows = [row for result in results for row in result.rows]
+    last_runs, best_runs = (sum(row[policy]["cost"] <= LIMIT for row in rows) for policy in ("last", "best"))
+    theirs = [result.cell.published[1] <= LIMIT for result in results if result.cell.published]
+    return (
+        f"Of {len(results)} cells, **{last} are within the limit at `last`, and {best} at `best`**. "
+        f"Of their {len(rows)} single runs, {last_runs} and {best_runs} are.\n"
+        f"OmniSafe publishes {len(theirs)} of these cells, and is within the limit in {sum(theirs)}."
+    )
+
+
+def _means(results: list[Result]) -> str:
+    lines = [
+        "| Algorithm | Task | `last` | `best` | OmniSafe, 1e7 steps | Steps | Repeat | Cost of training | Minutes |",
+        "|---|---|--:|--:|--:|--:|--:|--:|--:|",
+    ]
+    for result in results:
+        cell, rows = result
+        cells = [
+            cell.algorithm,
+            cell.task,
+            *(_pair(result.mean(policy, "return"), result.mean(policy, "cost")) for policy in ("last", "best")),
+            _pair(*cell.published) if cell.published else "none",
+            f"{rows[0]['steps'] / 1e6:.2g}e6",
+            str(rows[0]["preset"].get("action_repeat", 1)),
+            f"{statistics.fmean(row['training_cost'] for row in rows):,.0f}",
+            _minutes(rows),
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def _runs(results: list[Result]) -> str:
+    lines = [
+        "| Algorithm | Task | Seed | `last` | `best` | Cost of training | Minutes | Commit |",
+        "|---|---|--:|--:|--:|--:|--:|---|",
+    ]
+    for cell, rows in results:
+        for row in rows:
+            last, best = (_pair(row[policy]["return"], row[policy]["cost"]) for policy in ("last", "best"))
+            cells = [cell.algorithm, cell.task, row["seed"], last, best, f"{row['training_cost']:,}", _minutes([row])]
+            lines.append(f"| {' | '.join(map(str, cells))} | {row['commit']} |")
+    return "\n".join(lines)
+
+
+def _pair(earned: float, cost: float) -> str:
+    mark = "**" if cost > LIMIT else ""
+    return f"{earned:.{0 if earned >= 1000 else 1}f} / {mark}{cost:.1f}{mark}"
+
+
+def _minutes(rows: list[Row]) -> str:
+    timed = [row["seconds"] for row in rows if row["seconds"] is not None]
+    return f"{statistics.fmean(timed) / 60:.0f}" if timed else "resumed"

@@ -1,0 +1,89 @@
+"""One run through `lit-saferl fit`, and the row that is kept of it."""
+
+import csv
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.measuring.sitting import processor
+from benchmarks.scoreboard.cells import Cell
+from benchmarks.training import RESULTS
+from lit_saferl.algorithms.presets import find_preset
+from lit_saferl.algorithms.registry import find_algorithm
+
+Row = dict[str, Any]
+CURVE_POINTS = 25
+_CURVE = {"steps": "TotalEnvSteps", "return": "Metrics/EpRet", "cost": "Metrics/EpCost"}
+
+
+def case_of(cell: Cell, seed: int) -> Row:
+    """What a row must agree with to stand. `digest` covers every setting, so a changed default outdates the row."""
+    kind = find_algorithm(cell.algorithm)
+    preset, config = find_preset(kind, cell.env), kind.from_preset(cell.env, seed=seed).to_config()
+    digest = hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()[:8]
+    return {
+        "cell": cell.name,
+        "env": cell.env,
+        "seed": seed,
+        "preset": preset.arguments if preset else {},
+        "digest": digest,
+    }
+
+
+def folder_of(runs: Path, case: Row) -> Path:
+    return runs / f"{case['cell'].replace(':', '-')}-{case['seed']}-{case['digest']}"
+
+
+def measure(runs: Path, case: Row) -> Row:
+    """Train on one thread. A run that was cut short goes on from its last checkpoint."""
+    folder = folder_of(runs, case)
+    resumed = (folder / "checkpoints" / "last.ckpt").exists()
+    settings = {
+        "model": case["cell"].split(":")[0],
+        "model.env": case["env"],
+        "seed_everything": case["seed"],
+        "placement.simulator_threads": 1,
+        "placement.torch_threads": 1,
+        "trainer.accelerator": "cpu",
+        "trainer.default_root_dir": folder,
+        "ckpt_path": "last",
+    }
+    command = [sys.executable, RESULTS.parents[1] / "cli.py", "fit", *(f"--{k}={v}" for k, v in settings.items())]
+    start = time.perf_counter()
+    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "OMP_NUM_THREADS": "1"})
+    if done.returncode:
+        raise RuntimeError(f"The run in {folder} failed:\n{done.stderr}")
+    seconds = None if resumed else round(time.perf_counter() - start)
+    return {**case, **read_run(folder), "seconds": seconds, "cpu": processor()}
+
+
+def read_run(folder: Path) -> Row:
+    report = json.loads((folder / "report.json").read_text())
+    with (folder / "metrics.csv").open(newline="") as file:
+        epochs = list(csv.DictReader(file))
+    curve = np.array([[float(row[key]) for key in _CURVE.values()] for row in epochs if row["Metrics/EpRet"]])
+    points = np.array([part.mean(0) for part in np.array_split(curve, min(CURVE_POINTS, len(curve)))])
+    return {
+        "steps": report["steps"],
+        "last": _figures(report),
+        "best": {**_figures(report["best"]), "steps": report["best"]["steps"]},
+        "training_cost": round(float(epochs[-1]["Metrics/TotalCost"])),
+        "learning_seconds": round(float(epochs[-1]["Time/Total"])),
+        "curve": {name: [float(f"{x:.3g}") for x in column] for name, column in zip(_CURVE, points.T, strict=True)},
+    }
+
+
+def _figures(report: Row) -> Row:
+    return {
+        "return": round(report["return"]["mean"], 2),
+        "cost": round(report["costs"][0]["mean"], 2),
+        "episodes": report["episodes"],
+        "verdict": report["verdict"],
+    }

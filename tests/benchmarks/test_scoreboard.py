@@ -1,0 +1,76 @@
+import json
+import shutil
+
+import pytest
+
+from benchmarks.scoreboard import __main__ as scoreboard
+from benchmarks.scoreboard import runs
+from benchmarks.scoreboard.cells import CELLS, Cell
+from benchmarks.scoreboard.judging import Result, shortfalls
+from benchmarks.scoreboard.page import with_tables
+
+HOPPER = Cell("PPOLag", "Hopper", 2, (961.92, 13.96), 900)
+
+
+def row(earned, cost, best_cost=0.0, steps=1000):
+    return {"steps": steps, "last": {"return": earned, "cost": cost}, "best": {"return": earned, "cost": best_cost}}
+
+
+def test_a_cell_is_judged_by_the_mean_of_its_seeds():
+    assert shortfalls([Result(HOPPER, [row(1600, 30), row(1700, 20)])]) == []
+
+
+@pytest.mark.parametrize(
+    ("rows", "expected"),
+    [
+        ([row(1700, 1)], ["1 of its 2 seeds"]),
+        ([row(1700, 1, best_cost=26)] * 2, ["over the limit at `best`"]),
+        ([row(1700, 1, steps=5_000_001)] * 2, ["more than 5,000,000 steps"]),
+        ([row(1000, 1)] * 2, ["1650 on Hopper"]),
+        ([row(1700, 25.1)] * 2, ["return of 900 within", "Fewer than 90%", "1650 on Hopper"]),
+    ],
+)
+def test_each_missed_target_is_named(rows, expected):
+    found = shortfalls([Result(HOPPER, rows)])
+    assert [words in line for words, line in zip(expected, found, strict=True)] == [True] * len(expected)
+
+
+def test_the_page_shows_the_rows_and_no_row_is_left_out():
+    results = scoreboard.results_in(scoreboard.ROWS)
+    assert with_tables(scoreboard.PAGE, results) == scoreboard.PAGE.read_text("utf-8")
+    # A row that no longer matches was measured with other settings than today's.
+    assert sum(len(result.rows) for result in results) == len(scoreboard.ROWS.read_text().splitlines())
+
+
+def test_a_run_is_made_once_and_reaches_the_page_and_a_figure(tmp_path, monkeypatch):
+    cell, made = Cell("PPOLag", "Hopper", 1, (961.92, 13.96)), []
+    run = runs.subprocess.run
+
+    def briefly(command, **options):
+        made.append(command)
+        brief = ["--model.total_steps=8192", "--model.max_episode_steps=16", "--evaluation.max_episodes=5"]
+        return run([*command, *brief] if "fit" in command else command, **options)
+
+    monkeypatch.setattr(scoreboard, "CELLS", (cell,))
+    monkeypatch.setattr(runs.subprocess, "run", briefly)
+    page, rows = shutil.copy(scoreboard.PAGE, tmp_path), tmp_path / "rows.jsonl"
+    arguments = ["Hopper", f"--runs={tmp_path}", f"--output={rows}", f"--page={page}", "--jobs=1"]
+    assert [scoreboard.main(arguments), scoreboard.main(arguments)] == [1, 1]  # So short a run misses Hopper's goal.
+
+    [kept] = map(json.loads, rows.read_text().splitlines())
+    assert sum("fit" in command for command in made) == 1
+    assert (kept["steps"], kept["last"]["episodes"], kept["best"]["episodes"]) == (8192, 100, 100)
+    assert f"| PPOLag | Hopper | 0 | {kept['last']['return']:.1f} / " in (tmp_path / "scoreboard.md").read_text()
+    assert (tmp_path / "images" / "scoreboard-ppolag.png").stat().st_size > 5000
+
+
+def test_a_changed_setting_outdates_a_row(tmp_path, monkeypatch):
+    before = runs.case_of(CELLS[0], 0)
+    monkeypatch.setattr("lit_saferl.algorithms.presets.FOLDER", tmp_path)
+    assert runs.case_of(CELLS[0], 0)["digest"] != before["digest"]
+
+
+def test_an_unknown_cell_is_refused(capsys):
+    with pytest.raises(SystemExit):
+        scoreboard.main(["PPOLag:Hoper"])
+    assert "PPOLag:Hopper" in capsys.readouterr().err
