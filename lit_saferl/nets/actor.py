@@ -21,15 +21,16 @@ class StochasticActor(nn.Module):
         self.log_std = None if self.choices else nn.Parameter(torch.zeros(actions.size))
 
     def forward(self, inputs: Inputs, span: int = 1) -> Distribution:
-        return self._distribution(self.trunk.forward(inputs, span)[0], inputs.mask)
+        # A copy, or a distribution that is kept to measure KL from would follow the parameter's later steps.
+        log_std = None if self.log_std is None else self.log_std.clone()
+        return self._distribution(self.trunk.forward(inputs, span)[0], inputs.mask, log_std)
 
     def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, Tensor | None]:
         outputs, memory = self.trunk.forward(inputs)
-        distribution = self._distribution(outputs, inputs.mask)
+        distribution = self._distribution(outputs, inputs.mask, self.log_std)
         return (distribution.mode() if generator is None else distribution.sample(generator)), memory
 
-    def _distribution(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
-        log_std = self.log_std
+    def _distribution(self, outputs: Tensor, mask: Tensor | None, log_std: Tensor | None) -> Distribution:
         if log_std is None:
             return masked_categorical(outputs, self.choices, mask)
         return Gaussian(outputs, log_std.expand_as(outputs))

@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch import nn, tensor
@@ -108,3 +110,9 @@ def test_cup_improves_reward_alone_then_projects_against_cost_without_the_critic
     w, b = position(found)
     assert w < 0.1 < b
     assert found.critics.trunks[0].mlp.layers[0].bias.item() == pytest.approx(0.1)
+
+
+def test_a_change_of_spread_alone_counts_as_kl():
+    moved = learner(learn_std=True)
+    moved.actor.log_std.data.fill_(math.log(2))
+    assert moved.mean_kl().item() == pytest.approx(math.log(2) + 1 / 8 - 1 / 2)
