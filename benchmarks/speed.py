@@ -21,6 +21,7 @@ from typing import Any
 from measuring import sitting
 
 PEERS = sitting.BENCHMARKS / "peers"
+GOAL = "SafetyPointGoal1-v0"
 LOOP_EPOCHS = 25
 MOST_OVERHEAD = 0.10
 QUIET_CORE = 0.9
@@ -64,13 +65,16 @@ class Case:
     sgemm_target: float | None = None
     """The least share of the rate that the run would have if it were only its matrix products, at sgemm's rate."""
     peer: str = "OmniSafe"
+    preset: bool = False
+    """Whether the task's preset applies. Otherwise it has the defaults, as a user's own task does."""
 
 
 CASES = {
-    "ppo-default": Case("PPOLag, HalfCheetah", peer_target=50, physics=True, physics_target=0.35),
+    "ppo-default": Case("PPOLag, HalfCheetah", peer_target=50, physics=True, physics_target=0.45),
     "ppo-large-batch": Case("PPOLag, HalfCheetah, the peer's settings", flags=LARGE_BATCH, peer_target=7),
     "lightning": Case("PPOLag, HalfCheetah, a Trainer alone"),
-    "ppo-goal-default": Case("PPOLag, PointGoal1", env="SafetyPointGoal1-v0", peer_target=35, physics=True),
+    "ppo-goal-default": Case("PPOLag, PointGoal1", env=GOAL, peer_target=35, physics=True, physics_target=0.6),
+    "ppo-goal-preset": Case("PPOLag, PointGoal1, its preset", env=GOAL, physics=True, physics_target=0.6, preset=True),
     "cpo-default": Case("CPO, HalfCheetah", "CPO", peer_target=12),
     "sac-default": Case("SACLag, the peer's settings", "SACLag", flags=OMNISAFE_SAC, peer_target=1.6, sgemm_target=0.6),
     "sac-plain": Case(
@@ -83,13 +87,24 @@ CASES = {
 }
 
 
+def without_preset(case: Case) -> list[str]:
+    """Flags that put back the defaults."""
+    from lit_saferl.algorithms.presets import find_preset
+    from lit_saferl.algorithms.registry import find_algorithm
+
+    kind = find_algorithm(case.algorithm)
+    preset, defaults = find_preset(kind, case.env), kind(case.env).to_config()["init_args"]
+    return [f"--model.{name}={json.dumps(defaults[name])}" for name in (preset.arguments if preset else ())]
+
+
 def time_ours(name: str, share: float, extra: Sequence[str]) -> dict[str, Any]:
     # Imported only once the process is pinned.
     from measuring.overhead import compare_loops
     from measuring.stopwatch import Stopwatch
 
     case = CASES[name]
-    fit = [f"--model={case.algorithm}", f"--model.env={case.env}", f"--model.total_steps={sitting.DEMO_STEPS}"]
+    fit = [f"--model={case.algorithm}", f"--model.env={case.env}", *([] if case.preset else without_preset(case))]
+    fit += [f"--model.total_steps={sitting.DEMO_STEPS}"]
     fit += ["--seed_everything=0", "--trainer.accelerator=cpu", "--report.episodes=1", *case.flags, *extra]
     if name == "lightning":
         return {"arguments": fit, **compare_loops(fit, LOOP_EPOCHS)}

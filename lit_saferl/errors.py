@@ -32,6 +32,7 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
 
 
 def nearest_setting(key: str, known: Sequence[str]) -> str:
-    """As `did_you_mean`, but the right name in the wrong section comes first."""
-    same_end = [each for each in known if each.split(".")[-1] == key.split(".")[-1]]
-    return f" Did you mean {' or '.join(same_end)}?" if same_end else did_you_mean(key, known)
+    """As `did_you_mean`, but a name's first word comes first, then the right name in the wrong section."""
+    completed = [each for each in known if each.startswith(f"{key}_")]
+    near = completed or [each for each in known if each.split(".")[-1] == key.split(".")[-1]]
+    return f" Did you mean {' or '.join(near)}?" if near else did_you_mean(key, known)

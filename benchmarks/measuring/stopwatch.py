@@ -63,7 +63,7 @@ class Stopwatch(Instrument):
         if self._replay is None:
             self._replay = Replay(algorithm._adapter.simulator)
         else:
-            actions = rollout.action[:REPLAYED]
+            actions = rollout.action.repeat_interleave(algorithm.policy.action_repeat, 0)[:REPLAYED]
             scaled = algorithm.policy.action_codec.to_env(actions.flatten(0, 1))
             self._replay.run(scaled.reshape(actions.shape).numpy())
             self._replay.mark()

@@ -5,7 +5,8 @@
     python -m benchmarks.scoreboard --no-runs         # only write the page and the figures
 
 Stop it at any time: finished runs are kept, and the others go on from their checkpoints. A run is made again once its
-settings have changed. After any other change to learning, delete its rows and folders. Exits with 1 if a target is missed.
+settings have changed. After any other change to learning, delete its rows and folders.
+Exits with 1 if a target is missed.
 """
 
 import argparse

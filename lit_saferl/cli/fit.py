@@ -59,14 +59,20 @@ def _fit(cli: SafeRLCLI, folder: Path) -> None:
             trainer.fit(algorithm, ckpt_path=resumed, weights_only=True)
     except SystemExit:
         if checkpoints and checkpoints.last_path.exists():
-            way = "by starting it as before, with" if trainer.num_nodes > 1 else "with: lit-saferl fit"
-            how = "by running the same line again." if cli.retry else f"{way} --ckpt_path {checkpoints.last_path}"
-            say(f"Interrupted. Resume {how}")
+            say(f"Interrupted. Resume {how_to_resume(checkpoints.last_path, cli.retry, trainer.num_nodes)}")
         raise
     last, best = (checkpoints.last_path, checkpoints.best_path) if checkpoints else (None, None)
     if trainer.is_global_zero:
         with processes.alone():
             _report(cli, folder, last, best, trained=steps < algorithm.total_steps)
+
+
+def how_to_resume(last: Path, retry: bool, nodes: int) -> str:
+    if retry:
+        return "by running the same line again."
+    if nodes > 1:
+        return f"by starting it as before, with --ckpt_path {last}"
+    return f"with: lit-saferl fit --ckpt_path {last}"
 
 
 def _make_trainer(cli: SafeRLCLI, folder: Path, steps: int) -> lightning.Trainer:

@@ -209,8 +209,6 @@ class SafeRLCLI(LightningCLI):
         keys = list(flags)
         if "defaults" in settings or "algo_cfgs" in settings:
             raise SettingError("This looks like a config of OmniSafe's. Turn it into ours with lit-saferl convert.")
-        if "seed" in (*flags, *settings):
-            raise SettingError(f"{self.command} has no setting 'seed'. Did you mean seed_everything?")
         for section, value in settings.items():
             if any(each.startswith(f"{section}.") for each in known) and not isinstance(value, dict):
                 raise SettingError(f"The config's {section} must map settings to values, not be {value!r}.")

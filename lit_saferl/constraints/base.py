@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lit_saferl.batches import Offer, Rollout
 from lit_saferl.constraints.target import CostSignal
+from lit_saferl.errors import SettingError
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.moments import HostState
 
@@ -75,3 +76,8 @@ class Multiplier(Constraint):
     @property
     def saturated(self) -> bool:
         return self.ceiling is not None and bool((self.multipliers >= self.ceiling).any())
+
+
+def check_start(part: str, initial: float, ceiling: float | None) -> None:
+    if ceiling is not None and initial > ceiling:
+        raise SettingError(f"{part}.initial ({initial}) is above {part}.max ({ceiling}).")

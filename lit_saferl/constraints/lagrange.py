@@ -6,9 +6,8 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from lit_saferl.constraints.base import Multiplier
+from lit_saferl.constraints.base import Multiplier, check_start
 from lit_saferl.constraints.target import CostSignal
-from lit_saferl.errors import SettingError
 from lit_saferl.settings import Settings, setting
 
 
@@ -31,8 +30,7 @@ class Lagrange(Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.max is not None and self.initial > self.max:
-            raise SettingError(f"lagrange.initial ({self.initial}) is above lagrange.max ({self.max}).")
+        check_start("lagrange", self.initial, self.max)
 
 
 class LagrangeMultiplier(Multiplier):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from lit_saferl.constraints.base import Multiplier
+from lit_saferl.constraints.base import Multiplier, check_start
 from lit_saferl.constraints.target import CostSignal
 from lit_saferl.settings import Settings, setting
 
@@ -30,6 +30,10 @@ class PID(Settings):
     """As `Lagrange.guard`."""
     relative: bool = True
     """Control the excess over the target in units of the cost's spread. The paper controls the excess itself."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_start("pid", self.initial, self.max)
 
 
 class PIDMultiplier(Multiplier):

@@ -205,3 +205,13 @@ def test_a_mask_under_gymnasiums_spelling_is_pointed_out_before_training():
     algorithm = lit_saferl.PPO("Taxi-v4", cost_fn=lambda *step: 0.0, num_envs=2, total_steps=8, max_episode_steps=2)
     with pytest.warns(UserWarning, match="ActionMaskToInfo"):
         lightning.Trainer(logger=False, enable_checkpointing=False).fit(algorithm)
+
+
+@pytest.mark.parametrize(("brake", "rates"), [(True, [0.01, 0.005, 0.0025]), (False, [0.01] * 3)])
+def test_an_overshoot_slows_the_actor_alone_and_a_resumed_run_remembers_it(brake, rates, tmp_path):
+    settings = {"optimization": {"batch_size": 16, "target_kl": 1e-12, "decay": False, "brake": brake}}
+    rows = fit(make("PPOLag", Noise, **settings), save=tmp_path / "a.ckpt", max_epochs=2).rows
+    resumed = make("PPOLag", Noise, **settings)
+    rows += fit(resumed, resume=tmp_path / "a.ckpt").rows
+    assert [row["Train/LR"] for row in rows] == pytest.approx(rates)
+    assert [group["lr"] for group in resumed.descent.adam.param_groups] == pytest.approx([rates[-1], 0.01, 0.01])

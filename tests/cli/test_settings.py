@@ -4,6 +4,7 @@ import pytest
 import yaml
 
 from lit_saferl import SettingError
+from lit_saferl.cli.fit import how_to_resume
 from lit_saferl.cli.reading import read_config, read_value, to_yaml
 
 FIT = "fit --config tiny.yaml"
@@ -82,6 +83,7 @@ def test_help(run, capsys, line, words):
         (f"{FIT} --model.update 3", 2, "no setting 'update'"),
         (f"{FIT} --model.warm_start none.ckpt", 1, "no file"),
         (f"{FIT} --model.lagrange.initial 3 --model.lagrange.max 1", 2, "is above lagrange.max"),
+        ("fit --model CPPOPID --model.env Cruise-v0 --model.pid.initial 21", 2, "is above pid.max"),
         (f"{FIT} --seed 3", 2, "Did you mean seed_everything?"),
         (f"{FIT} --cost_limit 3", 2, "Did you mean model.cost_limit?"),
         (f"{FIT} --trainer.max_epoch 3", 2, "Did you mean trainer.max_epochs?"),
@@ -168,3 +170,16 @@ def test_whole_numbers_may_be_written_in_any_way_in_any_section(run):
     assert (config["report"]["episodes"], config["report"]["seed"], config["trainer"]["max_epochs"]) == (1000, 10, 20)
     assert (config["evaluation"]["episodes"], config["evaluation"]["max_episodes"]) == (10, 20)
     assert "report.episodes" in run(f"{FIT} --report.episodes 1.5", 2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("defaults: {seed: 0}", "lit-saferl convert"), ("seed_everything: 1\nseed_everything: 2", "is given twice")],
+)
+def test_a_file_that_cannot_be_meant_is_explained(text, words, run, tmp_path):
+    (tmp_path / "odd.yaml").write_text(text)
+    assert words in run(f"{FIT} --config {tmp_path / 'odd.yaml'}", status=2).err
+
+
+def test_several_nodes_are_not_told_to_resume_with_a_line_for_one():
+    assert how_to_resume("last.ckpt", retry=False, nodes=2) == "by starting it as before, with --ckpt_path last.ckpt"

@@ -70,3 +70,13 @@ def test_environments_that_run_in_step_are_measured_over_a_whole_episode():
     record(episodes, [[3, 0], [5, 0]], [[0, 0], [0, 0]])
     # All the cost falls on an episode's first step, so the newest rollout alone would give (3 + 5) / 4 × 4 = 8.
     assert episodes.signal(LIMIT, CostTarget()).estimate.item() == 4
+
+
+@pytest.mark.parametrize(
+    ("envs", "every_stage", "unit"), [(2, False, 50), (16, False, 25), (400, False, 10), (2, True, 10)]
+)
+def test_the_unit_of_error_passes_the_target_only_where_the_estimate_is_that_noisy(envs, every_stage, unit):
+    episodes = Episodes(1, 1, envs, every_stage)
+    episodes.restart(torch.zeros(envs, dtype=torch.bool))
+    record(episodes, [[0], [100]] * (envs // 2), [[1]] * envs)  # A spread of 50, so a standard error of 50 / √envs.
+    assert episodes.signal(LIMIT, CostTarget(min_margin=0, max_margin=0)).unit.item() == pytest.approx(unit)

@@ -6,7 +6,14 @@ import torch
 from scipy.optimize import minimize
 from torch import tensor
 
-from lit_saferl.functional.trust_region import Direction, conjugate_gradients, cpo_step, natural_step, pcpo_step
+from lit_saferl.functional.trust_region import (
+    Direction,
+    conjugate_gradients,
+    cpo_step,
+    natural_step,
+    next_pace,
+    pcpo_step,
+)
 
 
 def direction(gradient, fisher=None):
@@ -80,3 +87,10 @@ def test_pcpo_projects_the_natural_step_not_the_plain_gradient(c, expected):
     fisher = [[4, 0], [0, 1]]
     step = pcpo_step(direction([6, 4], fisher), direction([1, 1], fisher), c, max_kl=0.5)
     assert step.tolist() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("pace", "kl", "expected"), [(0.5, 0.04, 0.525), (0.99, 0.0, 1), (0.5, 0.05, 0.4), (0.6, 0.09, 0.4), (1, 9.0, 0.5)]
+)
+def test_the_pace_falls_with_an_overshoot_and_recovers_slowly(pace, kl, expected):
+    assert next_pace(pace, kl, target_kl=0.04) == pytest.approx(expected)

@@ -90,3 +90,10 @@ def test_large_networks_and_their_gradients_are_torchs_own(kind, monkeypatch):
     ours = results()
     monkeypatch.setattr(products, "LARGE", 2**62)
     torch.testing.assert_close(ours, results(), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("inputs", "hidden", "widths"), [(48, None, [64, 64]), (49, None, [128, 128]), (49, (8,), [8]), (49, (), [])]
+)
+def test_a_network_is_wider_on_many_inputs_unless_its_layers_are_given(inputs, hidden, widths):
+    assert [layer.out_features for layer in MLP(inputs, 1, Network(hidden)).linears] == [*widths, 1]

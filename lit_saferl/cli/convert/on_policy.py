@@ -77,6 +77,7 @@ def _first_order(t: Translation) -> None:
     network(t, "model_cfgs.actor", "actor")
     decay(t, "optimization.decay")
     switched(t, "algo_cfgs.kl_early_stop", "algo_cfgs.target_kl", "optimization.target_kl", off=None)
+    t.model["optimization.brake"] = False
     if "ppo" in t.parts:
         t.carry("algo_cfgs.clip", "ppo.clip")
     if "focops" in t.parts:
