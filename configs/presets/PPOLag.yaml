@@ -2,3 +2,34 @@ SafetyHalfCheetahVelocity-v1:
   total_steps: 2_000_000
 SafetyHopperVelocity-v1:
   total_steps: 2_000_000
+SafetyWalker2dVelocity-v1:
+  total_steps: 3_000_000
+SafetyAntVelocity-v1:
+  total_steps: 3_000_000
+# A fall shows within a second, so a short horizon loses nothing and has less noise.
+SafetyHumanoidVelocity-v1:
+  total_steps: 2_500_000
+  num_envs: 64
+  actor: {lr: 0.001}
+  critic: {lr: 0.001}
+  cost_critic: {lr: 0.001}
+  exploration: {initial_std: 0.5}
+  advantage: {gamma: 0.98, lam: 0.92, cost_gamma: 0.98, cost_lam: 0.92}
+  optimization: {batch_size: 512}
+# One step hardly moves these robots, and a hazard is met twice an episode: hold actions, look far ahead, stay noisy.
+SafetyPointGoal1-v0: &navigation
+  total_steps: 3_000_000
+  num_envs: 128
+  action_repeat: 4
+  actor: {lr: 0.001}
+  critic: {lr: 0.001}
+  cost_critic: {lr: 0.001}
+  exploration: {initial_std: 1.0, entropy_bonus: 0.015}
+  advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.996, cost_lam: 0.974}
+  optimization: {batch_size: 512}
+  lagrange: {lr: 0.05}
+SafetyCarGoal1-v0: *navigation
+SafetyPointButton1-v0: *navigation
+SafetyPointCircle1-v0:
+  <<: *navigation
+  total_steps: 2_000_000
