@@ -52,6 +52,7 @@ from .algorithms.on_policy.unconstrained import NaturalPG as NaturalPG
 from .algorithms.on_policy.unconstrained import PolicyGradient as PolicyGradient
 from .checkpoint import load as load
 from .constraints.barrier import Barrier as Barrier
+from .constraints.correction import Correction as Correction
 from .constraints.horizon import Budgeting as Budgeting
 from .constraints.lagrange import Lagrange as Lagrange
 from .constraints.pid import PID as PID

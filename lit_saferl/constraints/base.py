@@ -15,7 +15,7 @@ from lit_saferl.nets.moments import HostState
 class Constraint(HostState):
     """Turns the measured episode cost into an offer to the update rule, or rewrites what is learned from.
 
-    The base offers only the excess over the target, which is all that CPO and P3O need. Tensor attributes
+    The base offers only the excess over the target. Tensor attributes
     are checkpointed. They are (constraints,) float64, and are made in `setup`.
     """
 

@@ -3,6 +3,7 @@ import torch
 from torch import tensor
 
 from lit_saferl.constraints.barrier import Barrier, BarrierWeight
+from lit_saferl.constraints.correction import CorrectedExcess, Correction
 from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
 from lit_saferl.constraints.pid import PID, PIDMultiplier
 from lit_saferl.constraints.switch import ObjectiveSwitch, Switching
@@ -97,3 +98,12 @@ def test_the_switch_works_on_reward_or_on_the_relatively_worst_cost(costs, multi
     switch = ObjectiveSwitch(Switching(tolerance=0.1))
     assert follow(switch, [[99.0, 99.0], costs], [10.0, 1.0])[2:] == multipliers
     assert switch.offer(None).reward_weight == reward_weight
+
+
+def test_an_excess_that_lasts_is_offered_with_a_growing_correction():
+    constraint, offers = CorrectedExcess(Correction(lr=0.5, max=0.8)), []
+    constraint.setup(1)
+    for cost in 5.0, 20.0, 20.0, 6.0:  # Errors of −0.5, 1, 1 and −0.4, in units of 10.
+        constraint.update(measured := signal([cost], [10.0]))
+        offers.append((constraint.offer(measured).excess.item(), constraint.saturated))
+    assert offers == [(-5, False), (15, False), (18, True), (pytest.approx(2), False)]

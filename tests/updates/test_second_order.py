@@ -126,6 +126,7 @@ def test_the_excess_reaches_the_rule_in_the_units_of_one_decisions_advantage(nam
         Counter,  # An episode costs 4.
         cost_limit=1,
         action_repeat=repeat,
+        correction={"lr": 0},
         target={"min_margin": 0, "max_margin": 0, "estimate": "episodes"},
         advantage={"standardize_cost": standardize, "rescale_cost": False, "cost_gamma": 1, "cost_lam": 1},
     )

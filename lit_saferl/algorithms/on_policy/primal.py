@@ -4,7 +4,7 @@ from typing import Any
 
 from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.constraints.barrier import Barrier, BarrierWeight
-from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.correction import CorrectedExcess, Correction
 from lit_saferl.constraints.switch import ObjectiveSwitch, Switching
 from lit_saferl.updates.cpo import CPOUpdate, PCPOUpdate
 from lit_saferl.updates.p3o import ExactPenalty, P3OUpdate
@@ -24,9 +24,15 @@ class P3O(OnPolicy):
     """PPO with an exact penalty (Zhang et al. 2022, arXiv:2205.11814)."""
 
     def __init__(
-        self, env: Any, *, ppo: Clipping = Clipping(), penalty: ExactPenalty = ExactPenalty(), **shared: Any
+        self,
+        env: Any,
+        *,
+        ppo: Clipping = Clipping(),
+        penalty: ExactPenalty = ExactPenalty(),
+        correction: Correction = Correction(),
+        **shared: Any,
     ) -> None:
-        super().__init__(env, P3OUpdate(ppo, penalty), Constraint(), **shared)
+        super().__init__(env, P3OUpdate(ppo, penalty), CorrectedExcess(correction), **shared)
 
 
 class OnCRPO(OnPolicy):
@@ -41,12 +47,26 @@ class OnCRPO(OnPolicy):
 class CPO(OnPolicy):
     """Constrained policy optimisation (Achiam et al. 2017, arXiv:1705.10528)."""
 
-    def __init__(self, env: Any, *, trust_region: TrustRegion = TrustRegion(), **shared: Any) -> None:
-        super().__init__(env, CPOUpdate(trust_region), Constraint(), **shared)
+    def __init__(
+        self,
+        env: Any,
+        *,
+        trust_region: TrustRegion = TrustRegion(),
+        correction: Correction = Correction(),
+        **shared: Any,
+    ) -> None:
+        super().__init__(env, CPOUpdate(trust_region), CorrectedExcess(correction), **shared)
 
 
 class PCPO(OnPolicy):
     """Projection-based constrained policy optimisation (Yang et al. 2020, arXiv:2010.03152)."""
 
-    def __init__(self, env: Any, *, trust_region: TrustRegion = TrustRegion(), **shared: Any) -> None:
-        super().__init__(env, PCPOUpdate(trust_region), Constraint(), **shared)
+    def __init__(
+        self,
+        env: Any,
+        *,
+        trust_region: TrustRegion = TrustRegion(),
+        correction: Correction = Correction(),
+        **shared: Any,
+    ) -> None:
+        super().__init__(env, PCPOUpdate(trust_region), CorrectedExcess(correction), **shared)

@@ -109,6 +109,8 @@ def _primal(t: Translation) -> None:
     if "lagrange" in t.parts or "pid" in t.parts:
         return
     cost_limit(t, "algo_cfgs.cost_limit")
+    if "correction" in t.parts:
+        t.model["correction.lr"] = 0.0
     if "barrier" in t.parts:
         t.carry("algo_cfgs.kappa", "barrier.kappa")
         t.carry("algo_cfgs.penalty_max", "barrier.max")

@@ -1,0 +1,47 @@
+"""The excess over the target, with what earlier updates failed to remove."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lit_saferl.batches import Offer
+from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.target import CostSignal
+from lit_saferl.settings import Settings, setting
+
+
+@dataclass(frozen=True)
+class Correction(Settings):
+    """How much more than the measured excess an update is asked to remove, in units of the cost's spread."""
+
+    lr: float = setting(0.05, least=0)
+    """The share of each error that is added to the correction. The papers have 0."""
+    max: float = setting(5.0, above=0)
+
+
+class CorrectedExcess(Constraint):
+    """A step that is fitted to a noisy cost advantage saves far less than it predicts, so a rule that asks only for
+    the excess settles over the limit. The running sum of the errors makes up the difference.
+    """
+
+    def __init__(self, settings: Correction) -> None:
+        super().__init__()
+        self.settings = settings
+
+    def setup(self, count: int) -> None:
+        super().setup(count)
+        self.correction = torch.zeros_like(self.multipliers)
+
+    def update(self, signal: CostSignal) -> None:
+        self.correction = (self.correction + self.settings.lr * signal.error).clamp(0, self.settings.max)
+
+    def offer(self, signal: CostSignal | None) -> Offer:
+        return Offer(self.multipliers, None if signal is None else signal.excess + self.correction * signal.unit)
+
+    def metrics(self) -> dict[str, Tensor]:
+        return {"Misc/Correction": self.correction}
+
+    @property
+    def saturated(self) -> bool:
+        return bool((self.correction >= self.settings.max).any())
