@@ -28,8 +28,12 @@ SafetyPointGoal1-v0: &navigation
   advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.996, cost_lam: 0.974}
   optimization: {batch_size: 512}
   lagrange: {lr: 0.05}
-SafetyCarGoal1-v0: *navigation
-SafetyPointButton1-v0: *navigation
+SafetyCarGoal1-v0:
+  <<: *navigation
+  total_steps: 4_500_000
+SafetyPointButton1-v0:
+  <<: *navigation
+  lagrange: {lr: 0.025}
 SafetyPointCircle1-v0:
   <<: *navigation
   total_steps: 2_000_000
