@@ -10,4 +10,5 @@ SafetyPointGoal1-v0:
   exploration: {initial_std: 1.0, entropy_bonus: 0.015}
   advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.996, cost_lam: 0.974}
   optimization: {batch_size: 512}
-  lagrange: {lr: 0.05}
+  lagrange: {lr: 0.07}
+  focops: {temperature: 0.5}
