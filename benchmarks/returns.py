@@ -1,4 +1,4 @@
-"""Trains on the MuJoCo tasks through the command line, with defaults, and judges each run's final report.
+"""Trains the off-policy and model-based families on MuJoCo tasks through the command line, and judges the reports.
 
     python -m benchmarks.returns [ALGORITHM:TASK ...] [--jobs 2]
 
@@ -21,16 +21,10 @@ from lit_saferl.tasks import registry
 
 TASKS = {
     "HalfCheetah": "SafetyHalfCheetahVelocity-v1",
-    "Hopper": "SafetyHopperVelocity-v1",
     "PointGoal1": "SafetyPointGoal1-v0-modelbased",
 }
 # case: (steps, seeds, the return to reach)
 CASES = {
-    "PPOLag:HalfCheetah": (2_000_000, (0, 1, 2), 2800),
-    "PPOLag:Hopper": (2_000_000, (0, 1, 2), 1000),
-    "CPO:HalfCheetah": (1_500_000, (0,), 2600),
-    "FOCOPS:HalfCheetah": (3_000_000, (0,), 2600),
-    "CPPOPID:HalfCheetah": (1_500_000, (0,), 2600),
     "SACLag:HalfCheetah": (300_000, (0, 1), 2600),
     "SafeLOOP:PointGoal1": (250_000, (0,), 18),
     "LOOP:PointGoal1": (60_000, (0,), 0),

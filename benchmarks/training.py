@@ -55,6 +55,10 @@ def sweep(
 
 def recorded(cases: list[dict[str, Any]], path: Path) -> list[dict[str, Any]]:
     """The row in `path` of each case that has one."""
-    rows = [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+    rows = rows_in(path)
     found = (next((row for row in rows if case.items() <= row.items()), None) for case in cases)
     return [row for row in found if row is not None]
+
+
+def rows_in(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []

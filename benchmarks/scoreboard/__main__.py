@@ -5,7 +5,7 @@
     python -m benchmarks.scoreboard --no-runs         # only write the page and the figures
 
 Stop it at any time: finished runs are kept, and the others go on from their checkpoints. A run is made again once its
-settings have changed. After any other change to learning, delete its rows and folders.
+settings have changed. After any other change to learning, set its `digest` to null and delete its folder.
 Exits with 1 if a target is missed.
 """
 
@@ -20,7 +20,7 @@ from benchmarks.scoreboard.figures import draw_all
 from benchmarks.scoreboard.judging import Result, shortfalls
 from benchmarks.scoreboard.page import with_tables
 from benchmarks.scoreboard.runs import case_of, measure
-from benchmarks.training import RESULTS, recorded, sweep
+from benchmarks.training import RESULTS, recorded, rows_in, sweep
 from lit_saferl.callbacks.placement import own_cores
 
 ROOT = RESULTS.parents[1]
@@ -51,7 +51,7 @@ def main(args: Sequence[str] | None = None) -> int:
         cases = [case_of(cell, seed) for cell in chosen for seed in range(cell.seeds)]
         sweep(functools.partial(measure, options.runs), cases, options.output, options.jobs, threads=True)
     results = results_in(options.output)
-    options.page.write_text(with_tables(options.page, results), "utf-8")
+    options.page.write_text(with_tables(options.page, results, rows_in(options.output)), "utf-8")
     draw_all(results, options.page.parent / "images")
     missed = shortfalls(results)
     print("\n".join(missed) or "Every target is met.")

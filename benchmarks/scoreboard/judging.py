@@ -25,11 +25,8 @@ class Result(NamedTuple):
 
 def shortfalls(results: list[Result]) -> list[str]:
     """A sentence for each target that is missed, or not yet measured."""
-    found = [
-        f"{cell.algorithm} on {cell.task} has run on {len(rows)} of its {cell.seeds} seeds."
-        for cell, rows in results
-        if len(rows) < cell.seeds
-    ]
+    missing = [f"{cell.name} ({cell.seeds - len(rows)})" for cell, rows in results if len(rows) < cell.seeds]
+    found = [f"Not yet run, with the number of seeds: {', '.join(missing)}."] if missing else []
     measured = [result for result in results if result.rows]
     for result in measured:
         cell, name = result.cell, f"{result.cell.algorithm} on {result.cell.task}"
@@ -41,6 +38,7 @@ def shortfalls(results: list[Result]) -> list[str]:
             found.append(f"{name} does not reach a return of {cell.goal:.4g} within the limit.")
     if sum(result.within("last") for result in measured) < LEAST_SHARE_WITHIN * len(measured):
         found.append(f"Fewer than {LEAST_SHARE_WITHIN:.0%} of the cells are within the limit at `last`.")
-    if not any(result.cell.task == "Hopper" and result.reaches(HOPPER_GOAL) for result in measured):
+    hoppers = [result for result in measured if result.cell.task == "Hopper"]
+    if hoppers and not any(result.reaches(HOPPER_GOAL) for result in hoppers):
         found.append(f"No algorithm reaches a return of {HOPPER_GOAL} on Hopper within the limit.")
     return found

@@ -10,14 +10,17 @@ from benchmarks.scoreboard.runs import Row
 BEGIN, END = "<!-- From here, written by benchmarks.scoreboard. -->\n", "<!-- To here. -->\n"
 
 
-def with_tables(page: Path, results: list[Result]) -> str:
-    """The page's text, with its marked part replaced."""
+def with_tables(page: Path, results: list[Result], rows: list[Row]) -> str:
+    """The page's text, with its marked part replaced. Those of all the `rows` that are in no result are listed too."""
     before, _, rest = page.read_text("utf-8").partition(BEGIN)
     measured = [result for result in results if result.rows]
     parts = [_tally(measured), _means(measured)]
     if missed := shortfalls(results):
         parts += ["Short of the targets:", "\n".join(f"- {line}" for line in missed)]
-    parts += ["## Every run", _runs(measured)]
+    current = [row for result in measured for row in result.rows]
+    parts += ["## Every run", _runs(current)]
+    if replaced := [row for row in rows if row not in current]:
+        parts += ["These were also run on the reporting seeds, with settings or code since changed:", _runs(replaced)]
     return before + BEGIN + "\n\n".join(parts) + "\n" + END + rest.partition(END)[2]
 
 
@@ -27,9 +30,9 @@ def _tally(results: list[Result]) -> str:
     last_runs, best_runs = (sum(row[policy]["cost"] <= LIMIT for row in rows) for policy in ("last", "best"))
     theirs = [result.cell.published[1] <= LIMIT for result in results if result.cell.published]
     return (
-        f"Of {len(results)} cells, **{last} are within the limit at `last`, and {best} at `best`**. "
-        f"Of their {len(rows)} single runs, {last_runs} and {best_runs} are.\n"
-        f"OmniSafe publishes {len(theirs)} of these cells, and is within the limit in {sum(theirs)}."
+        f"Within the limit: **{last} of {len(results)} cells at `last`, and {best} at `best`**. "
+        f"Of the {len(rows)} single runs: {last_runs} and {best_runs}.\n"
+        f"Of OmniSafe's results for these cells: {sum(theirs)} of {len(theirs)}."
     )
 
 
@@ -45,7 +48,7 @@ def _means(results: list[Result]) -> str:
             cell.task,
             *(_pair(result.mean(policy, "return"), result.mean(policy, "cost")) for policy in ("last", "best")),
             _pair(*cell.published) if cell.published else "none",
-            f"{rows[0]['steps'] / 1e6:.2g}e6",
+            _steps(rows[0]),
             str(rows[0]["preset"].get("action_repeat", 1)),
             f"{statistics.fmean(row['training_cost'] for row in rows):,.0f}",
             _minutes(rows),
@@ -54,17 +57,27 @@ def _means(results: list[Result]) -> str:
     return "\n".join(lines)
 
 
-def _runs(results: list[Result]) -> str:
+def _runs(rows: list[Row]) -> str:
     lines = [
-        "| Algorithm | Task | Seed | `last` | `best` | Cost of training | Minutes | Commit |",
-        "|---|---|--:|--:|--:|--:|--:|---|",
+        "| Algorithm | Task | Seed | `last` | `best` | Steps | Cost of training | Minutes | Commit |",
+        "|---|---|--:|--:|--:|--:|--:|--:|---|",
     ]
-    for cell, rows in results:
-        for row in rows:
-            last, best = (_pair(row[policy]["return"], row[policy]["cost"]) for policy in ("last", "best"))
-            cells = [cell.algorithm, cell.task, row["seed"], last, best, f"{row['training_cost']:,}", _minutes([row])]
-            lines.append(f"| {' | '.join(map(str, cells))} | {row['commit']} |")
+    for row in rows:
+        cells = [
+            *row["cell"].split(":"),
+            str(row["seed"]),
+            *(_pair(row[policy]["return"], row[policy]["cost"]) for policy in ("last", "best")),
+            _steps(row),
+            f"{row['training_cost']:,}",
+            _minutes([row]),
+            row["commit"],
+        ]
+        lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
+
+
+def _steps(row: Row) -> str:
+    return f"{row['steps'] / 1e6:.2g}e6"
 
 
 def _pair(earned: float, cost: float) -> str:

@@ -8,6 +8,7 @@ from benchmarks.scoreboard import runs
 from benchmarks.scoreboard.cells import CELLS, Cell
 from benchmarks.scoreboard.judging import Result, shortfalls
 from benchmarks.scoreboard.page import with_tables
+from benchmarks.training import rows_in
 
 HOPPER = Cell("PPOLag", "Hopper", 2, (961.92, 13.96), 900)
 
@@ -23,7 +24,7 @@ def test_a_cell_is_judged_by_the_mean_of_its_seeds():
 @pytest.mark.parametrize(
     ("rows", "expected"),
     [
-        ([row(1700, 1)], ["1 of its 2 seeds"]),
+        ([row(1700, 1)], ["PPOLag:Hopper (1)"]),
         ([row(1700, 1, best_cost=26)] * 2, ["over the limit at `best`"]),
         ([row(1700, 1, steps=5_000_001)] * 2, ["more than 5,000,000 steps"]),
         ([row(1000, 1)] * 2, ["1650 on Hopper"]),
@@ -36,10 +37,9 @@ def test_each_missed_target_is_named(rows, expected):
 
 
 def test_the_page_shows_the_rows_and_no_row_is_left_out():
-    results = scoreboard.results_in(scoreboard.ROWS)
-    assert with_tables(scoreboard.PAGE, results) == scoreboard.PAGE.read_text("utf-8")
-    # A row that no longer matches was measured with other settings than today's.
-    assert sum(len(result.rows) for result in results) == len(scoreboard.ROWS.read_text().splitlines())
+    rows, text = rows_in(scoreboard.ROWS), scoreboard.PAGE.read_text("utf-8")
+    assert with_tables(scoreboard.PAGE, scoreboard.results_in(scoreboard.ROWS), rows) == text
+    assert sum(text.count(f"| {commit} |") for commit in {row["commit"] for row in rows}) == len(rows)
 
 
 def test_a_run_is_made_once_and_reaches_the_page_and_a_figure(tmp_path, monkeypatch):

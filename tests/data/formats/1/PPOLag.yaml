@@ -51,7 +51,7 @@ model:
       initial_std: 0.6
       final_max_std: 0.1
       final_std: null
-      entropy_bonus: 0.0
+      entropy_bonus: null
     advantage:
       estimator: gae
       gamma: 0.99
@@ -68,6 +68,7 @@ model:
       passes: 5
       batch_size: 16
       target_kl: 0.05
+      brake: true
       max_grad_norm: 1.0
       decay: true
     encoder: null
