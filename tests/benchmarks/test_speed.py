@@ -69,7 +69,7 @@ def test_targets_are_judged_on_the_median_of_paired_ratios(benchmark):
     runs = [dict(zip(("steps_per_s", "peer_steps_per_s", "physics_steps_per_s"), each, strict=True)) for each in rates]
     assert speed.table(speed.comparisons("ppo-default", runs)).splitlines()[2:] == [
         "| PPOLag, HalfCheetah | 800 | OmniSafe `ppo-default` | 10 | 49.0× | ≥ 50× | NO |",
-        "| PPOLag, HalfCheetah | 800 | bare `mj_step` | 2,000 | 40% | ≥ 35% | yes |",
+        "| PPOLag, HalfCheetah | 800 | bare `mj_step` | 2,000 | 40% | ≥ 45% | NO |",
     ]
 
 
