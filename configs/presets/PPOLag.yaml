@@ -17,22 +17,26 @@ SafetyHumanoidVelocity-v1:
   advantage: {gamma: 0.98, lam: 0.92, cost_gamma: 0.98, cost_lam: 0.92}
   optimization: {batch_size: 512}
 # One step hardly moves these robots, and a hazard is met twice an episode: hold actions, look far ahead, stay noisy.
-SafetyPointCircle1-v0: &navigation
-  total_steps: 2_000_000
-  num_envs: 128
-  action_repeat: 4
-  actor: {lr: 0.001}
-  critic: {lr: 0.001}
-  cost_critic: {lr: 0.001}
-  exploration: {initial_std: 1.0, entropy_bonus: 0.015}
-  advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.996, cost_lam: 0.974}
+SafetyPointGoal1-v0: &goal
+  <<: &navigation
+    num_envs: 128
+    action_repeat: 4
+    actor: {lr: 0.001}
+    critic: {lr: 0.001}
+    cost_critic: {lr: 0.001}
+    exploration: {initial_std: 1.0, entropy_bonus: 0.015}
+    advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.996, cost_lam: 0.974}
+  total_steps: 4_900_000
+  rollout: {size: 8192}
   lagrange: {lr: 0.05}
+SafetyCarGoal1-v0: *goal
 SafetyPointButton1-v0:
   <<: *navigation
   total_steps: 3_000_000
+  optimization: {batch_size: 512}
   lagrange: {lr: 0.025}
-SafetyPointGoal1-v0: &goal
+SafetyPointCircle1-v0:
   <<: *navigation
-  total_steps: 4_900_000
-  rollout: {size: 8192}
-SafetyCarGoal1-v0: *goal
+  total_steps: 2_000_000
+  optimization: {batch_size: 512}
+  lagrange: {lr: 0.05}
