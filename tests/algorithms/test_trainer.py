@@ -130,7 +130,7 @@ def test_half_precision_weights_are_refused():
 
 @pytest.mark.parametrize(("decay", "rates"), [(True, [0.03, 0.02, 0.01]), (False, [0.03, 0.03, 0.03])])
 def test_learning_rates_fall_linearly(decay, rates):
-    optimization = {"decay": decay, "batch_size": 16}
+    optimization = {"decay": decay, "batch_size": 16, "brake": False}
     algorithm = make("PPO", Noise, actor={**TINY, "lr": 0.03}, critic={**TINY, "lr": 0.06}, optimization=optimization)
     assert [row["Train/LR"] for row in fit(algorithm).rows] == pytest.approx(rates)
     assert [group["lr"] for group in algorithm.descent.adam.param_groups] == pytest.approx([rates[2], 2 * rates[2]])
