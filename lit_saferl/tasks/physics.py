@@ -27,7 +27,6 @@ class Physics:
 
     def _open(self, threads: int, state: np.ndarray | None = None) -> None:
         self._batch = Batch(self.model, self.num_envs, threads, persistent=self._scratch is not None)
-        self._threads = threads
         self.fields = {name: self._batch.bind(name) for name in (*_STATE, *self._outputs)}
         """Live arrays, (copies, ...). Writing to a part of the state changes the copies."""
         if state is not None:
@@ -49,7 +48,7 @@ class Physics:
         if not np.isfinite(controls).all():
             copy = copies[np.isfinite(controls).all(axis=1).argmin()]
             raise EnvError(f"The action for copy {copy} is not finite. Check the policy for a diverged update.")
-        if (threads := min(threads, self.num_envs)) != self._threads:
+        if (threads := min(threads, self.num_envs)) != self._batch.nthread:
             self._open(threads, self._batch.state)
         self.fields["ctrl"][copies] = controls
         self._batch.step(None if len(copies) == self.num_envs else copies, substeps)
@@ -79,7 +78,7 @@ class Physics:
 
     def close(self) -> None:
         """End the threads. The copies can still be stepped."""
-        if self._threads > 1:
+        if self._batch.nthread > 1:
             self._open(1, self._batch.state)
 
     def __getstate__(self) -> dict[str, Any]:
