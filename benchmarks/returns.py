@@ -8,14 +8,12 @@ Runs already in the result file are kept; delete it, or name another with --outp
 import argparse
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from typing import Any
 
-from benchmarks.training import RESULTS, sweep
+from benchmarks.training import RESULTS, figures, sweep, timed_fit
 from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.tasks import registry
 
@@ -39,20 +37,10 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
             "model.env": TASKS[task],
             "model.total_steps": case["steps"],
             "seed_everything": case["seed"],
-            "placement.simulator_threads": 1,
-            "trainer.default_root_dir": folder,
         }
-        flags = [f"--{name}={value}" for name, value in settings.items()]
-        start = time.perf_counter()
-        subprocess.run([sys.executable, RESULTS.parents[1] / "cli.py", "fit", *flags], check=True, stdout=sys.stderr)
-        seconds = round(time.perf_counter() - start)
+        seconds = timed_fit(Path(folder), settings)
         report = json.loads(Path(folder, "report.json").read_text())
     return {**case, "seconds": seconds, "last": figures(report), "best": figures(report["best"])}
-
-
-def figures(report: dict[str, Any]) -> dict[str, Any]:
-    means = {"return": report["return"], "cost": report["costs"][0], "length": report["length"]}
-    return {**{name: round(each["mean"], 2) for name, each in means.items()}, "verdict": report["verdict"]}
 
 
 def passes(row: dict[str, Any]) -> bool:
@@ -78,7 +66,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=RESULTS / "returns.jsonl")
     args = parser.parse_args()
     cases = [{"case": name, "steps": CASES[name][0], "seed": seed} for name in args.cases for seed in CASES[name][1]]
-    rows = sweep(measure, cases, args.output, args.jobs)
+    rows = sweep(measure, cases, args.output, args.jobs, threads=True)
     print(table(rows))
     return 0 if all(map(passes, rows)) else 1
 

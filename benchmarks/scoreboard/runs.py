@@ -3,10 +3,6 @@
 import csv
 import hashlib
 import json
-import os
-import subprocess
-import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +10,7 @@ import numpy as np
 
 from benchmarks.measuring.sitting import processor
 from benchmarks.scoreboard.cells import Cell
-from benchmarks.training import RESULTS
+from benchmarks.training import figures, timed_fit
 from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import find_algorithm
 
@@ -45,23 +41,11 @@ def measure(runs: Path, case: Row) -> Row:
     """Train on one thread. A run that was cut short goes on from its last checkpoint."""
     folder = folder_of(runs, case)
     resumed = (folder / "checkpoints" / "last.ckpt").exists()
-    settings = {
-        "model": case["cell"].split(":")[0],
-        "model.env": case["env"],
-        "seed_everything": case["seed"],
-        "placement.simulator_threads": 1,
-        "placement.torch_threads": 1,
-        "trainer.accelerator": "cpu",
-        "trainer.default_root_dir": folder,
-        "ckpt_path": "last",
-    }
-    command = [sys.executable, RESULTS.parents[1] / "cli.py", "fit", *(f"--{k}={v}" for k, v in settings.items())]
-    start = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "OMP_NUM_THREADS": "1"})
-    if done.returncode:
-        raise RuntimeError(f"The run in {folder} failed:\n{done.stderr}")
-    seconds = None if resumed else round(time.perf_counter() - start)
-    return {**case, **read_run(folder), "seconds": seconds, "cpu": processor()}
+    algorithm = case["cell"].split(":")[0]
+    seconds = timed_fit(
+        folder, {"model": algorithm, "model.env": case["env"], "seed_everything": case["seed"], "ckpt_path": "last"}
+    )
+    return {**case, **read_run(folder), "seconds": None if resumed else seconds, "cpu": processor()}
 
 
 def read_run(folder: Path) -> Row:
@@ -72,18 +56,9 @@ def read_run(folder: Path) -> Row:
     points = np.array([part.mean(0) for part in np.array_split(curve, min(CURVE_POINTS, len(curve)))])
     return {
         "steps": report["steps"],
-        "last": _figures(report),
-        "best": {**_figures(report["best"]), "steps": report["best"]["steps"]},
+        "last": figures(report),
+        "best": {**figures(report["best"]), "steps": report["best"]["steps"]},
         "training_cost": round(float(epochs[-1]["Metrics/TotalCost"])),
         "learning_seconds": round(float(epochs[-1]["Time/Total"])),
         "curve": {name: [float(f"{x:.3g}") for x in column] for name, column in zip(_CURVE, points.T, strict=True)},
-    }
-
-
-def _figures(report: Row) -> Row:
-    return {
-        "return": round(report["return"]["mean"], 2),
-        "cost": round(report["costs"][0]["mean"], 2),
-        "episodes": report["episodes"],
-        "verdict": report["verdict"],
     }

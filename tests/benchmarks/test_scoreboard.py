@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -44,7 +45,7 @@ def test_the_page_shows_the_rows_and_no_row_is_left_out():
 
 def test_a_run_is_made_once_and_reaches_the_page_and_a_figure(tmp_path, monkeypatch):
     cell, made = Cell("PPOLag", "Hopper", 1, (961.92, 13.96)), []
-    run = runs.subprocess.run
+    run = subprocess.run
 
     def briefly(command, **options):
         made.append(command)
@@ -52,7 +53,7 @@ def test_a_run_is_made_once_and_reaches_the_page_and_a_figure(tmp_path, monkeypa
         return run([*command, *brief] if "fit" in command else command, **options)
 
     monkeypatch.setattr(scoreboard, "CELLS", (cell,))
-    monkeypatch.setattr(runs.subprocess, "run", briefly)
+    monkeypatch.setattr(subprocess, "run", briefly)
     page, rows = shutil.copy(scoreboard.PAGE, tmp_path), tmp_path / "rows.jsonl"
     arguments = ["Hopper", f"--runs={tmp_path}", f"--output={rows}", f"--page={page}", "--jobs=1"]
     assert [scoreboard.main(arguments), scoreboard.main(arguments)] == [1, 1]  # So short a run misses Hopper's goal.
