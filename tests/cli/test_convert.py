@@ -182,13 +182,15 @@ CAPPED = {**GAINS, "lagrange_cfgs.penalty_max": 9}
         (
             "CPO",
             {"algo_cfgs.target_kl": 0.03, "algo_cfgs.cg_damping": 0.2, "model_cfgs.linear_lr_decay": True},
-            {"trust_region.max_kl": 0.06, "trust_region.damping": 0.4, "optimization.decay": False},
+            {"trust_region.max_kl": 0.06, "trust_region.damping": 0.4, "optimization.decay": False}
+            | {"correction.lr": 0},
         ),
         (
             "PPO",
             {"model_cfgs.exploration_noise_anneal": True, "model_cfgs.std_range": [0.7, 0.2]}
             | {"algo_cfgs.kl_early_stop": False, "algo_cfgs.target_kl": 0.1},
-            {"exploration.initial_std": 0.7, "exploration.final_std": 0.2, "optimization.target_kl": None},
+            {"exploration.initial_std": 0.7, "exploration.final_std": 0.2, "optimization.target_kl": None}
+            | {"optimization.brake": False},
         ),
         (
             "PPO",
