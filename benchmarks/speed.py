@@ -71,6 +71,7 @@ class Case:
 
 CASES = {
     "ppo-default": Case("PPOLag, HalfCheetah", peer_target=50, physics=True, physics_target=0.45),
+    "ppo-preset": Case("PPOLag, HalfCheetah, its preset", physics=True, physics_target=0.45, preset=True),
     "ppo-large-batch": Case("PPOLag, HalfCheetah, the peer's settings", flags=LARGE_BATCH, peer_target=7),
     "lightning": Case("PPOLag, HalfCheetah, a Trainer alone"),
     "ppo-goal-default": Case("PPOLag, PointGoal1", env=GOAL, peer_target=35, physics=True, physics_target=0.6),

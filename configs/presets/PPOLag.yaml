@@ -1,5 +1,8 @@
+# It learns as well from these, and a step takes less time.
 SafetyHalfCheetahVelocity-v1:
-  total_steps: 2_000_000
+  total_steps: 3_000_000
+  num_envs: 64
+  optimization: {passes: 4}
 SafetyHopperVelocity-v1:
   total_steps: 2_000_000
 SafetyWalker2dVelocity-v1:
