@@ -7,6 +7,10 @@ SafetyHopperVelocity-v1:
   total_steps: 2_000_000
 SafetyWalker2dVelocity-v1:
   total_steps: 3_000_000
+# It is slow to find a gait that pays for its cost.
+SafetySwimmerVelocity-v1:
+  total_steps: 4_000_000
+  num_envs: 64
 SafetyAntVelocity-v1:
   total_steps: 3_000_000
 # A fall shows within a second, so a short horizon loses nothing and has less noise.
