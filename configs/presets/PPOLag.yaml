@@ -24,7 +24,7 @@ SafetyHumanoidVelocity-v1:
   advantage: {gamma: 0.98, lam: 0.92, cost_gamma: 0.98, cost_lam: 0.92}
   optimization: {batch_size: 512}
 # One step hardly moves these robots, and a hazard is met twice an episode: hold actions, look far ahead, stay noisy.
-SafetyPointGoal1-v0: &goal
+SafetyPointGoal1-v0:
   <<: &navigation
     num_envs: 128
     action_repeat: 4
@@ -36,7 +36,13 @@ SafetyPointGoal1-v0: &goal
   total_steps: 4_900_000
   rollout: {size: 8192}
   lagrange: {lr: 0.05}
-SafetyCarGoal1-v0: *goal
+# Its cost falls slowly, so a faster multiplier winds up. Its mean action earns more while the noise is high.
+SafetyCarGoal1-v0:
+  <<: *navigation
+  total_steps: 4_000_000
+  rollout: {size: 8192}
+  exploration: {initial_std: 1.0, entropy_bonus: 0.015, final_max_std: 0.35}
+  lagrange: {lr: 0.03}
 SafetyPointButton1-v0:
   <<: *navigation
   total_steps: 3_000_000
