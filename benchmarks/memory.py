@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from measuring import sitting
+from measuring.defaults import without_preset
 from measuring.resident import Gauge
 
 from lit_saferl.data.rollouts import Rollouts
@@ -45,7 +46,7 @@ def main(args: Sequence[str] | None = None) -> int:
         parser.error("--shrink must be at least 1")
 
     fit = ["--model=PPOLag", f"--model.env={options.env}", "--seed_everything=0", "--trainer.accelerator=cpu"]
-    fit += [*shrunk(options.env, int(options.steps), options.shrink), *extra]
+    fit += [*without_preset("PPOLag", options.env), *shrunk(options.env, int(options.steps), options.shrink), *extra]
     results = {**sitting.conditions(), "arguments": fit, **Gauge.watch(fit)}
     readings = [tenth["resident_mib"] for tenth in results["tenths"]]
     if len(readings) < 10:

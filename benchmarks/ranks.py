@@ -20,12 +20,14 @@ from typing import Any
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from benchmarks.measuring import sitting
+from benchmarks.measuring.defaults import without_preset
 
 TIMED_STEPS, ROLLOUT, TARGET = 409_600, 4096, 1.6
 
 
 def train(ranks: int, cores: list[int], seed: int, whole: bool = False) -> dict[str, Any]:
-    flags = ["--model=PPOLag", f"--model.env={sitting.CHEETAH}", f"--model.total_steps={sitting.DEMO_STEPS}"]
+    flags = ["--model=PPOLag", f"--model.env={sitting.CHEETAH}", *without_preset("PPOLag", sitting.CHEETAH)]
+    flags += [f"--model.total_steps={sitting.DEMO_STEPS}"]
     flags += [f"--seed_everything={seed}", "--trainer.accelerator=cpu", f"--trainer.devices={ranks}"]
     if not whole:
         flags += [f"--trainer.max_epochs={TIMED_STEPS // (ranks * ROLLOUT)}", "--report.episodes=1"]

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from measuring import sitting
+from measuring.defaults import without_preset
 
 PEERS = sitting.BENCHMARKS / "peers"
 GOAL = "SafetyPointGoal1-v0"
@@ -88,23 +89,14 @@ CASES = {
 }
 
 
-def without_preset(case: Case) -> list[str]:
-    """Flags that put back the defaults."""
-    from lit_saferl.algorithms.presets import find_preset
-    from lit_saferl.algorithms.registry import find_algorithm
-
-    kind = find_algorithm(case.algorithm)
-    preset, defaults = find_preset(kind, case.env), kind(case.env).to_config()["init_args"]
-    return [f"--model.{name}={json.dumps(defaults[name])}" for name in (preset.arguments if preset else ())]
-
-
 def time_ours(name: str, share: float, extra: Sequence[str]) -> dict[str, Any]:
     # Imported only once the process is pinned.
     from measuring.overhead import compare_loops
     from measuring.stopwatch import Stopwatch
 
     case = CASES[name]
-    fit = [f"--model={case.algorithm}", f"--model.env={case.env}", *([] if case.preset else without_preset(case))]
+    fit = [f"--model={case.algorithm}", f"--model.env={case.env}"]
+    fit += [] if case.preset else without_preset(case.algorithm, case.env)
     fit += [f"--model.total_steps={sitting.DEMO_STEPS}"]
     fit += ["--seed_everything=0", "--trainer.accelerator=cpu", "--report.episodes=1", *case.flags, *extra]
     if name == "lightning":

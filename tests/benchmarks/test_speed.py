@@ -7,6 +7,7 @@ import pytest
 from torch.utils.flop_counter import FlopCounterMode
 
 from lit_saferl.tasks.registry import make_task
+from lit_saferl.updates.learner import Optimization
 
 TINY = [
     *("--model.total_steps=640", "--model.num_envs=2", "--model.max_episode_steps=20", "--model.rollout.size=32"),
@@ -95,3 +96,10 @@ def test_a_planners_fused_products_are_counted(benchmark, monkeypatch):
     model = 2 * (5 + 20) * 128 * (23 * 200 + 3 * 200 * 200 + 200 * 37)
     correlating = 2 * (128 - 2) * 2 * 2 * 6  # Two steps of six actions, for each plan that is drawn.
     assert counted[-1] == model + correlating
+
+
+def test_the_defaults_can_be_put_back_over_a_preset(benchmark):
+    without_preset = benchmark("measuring.defaults").without_preset
+    flags = dict(flag.split("=") for flag in without_preset("PPOLag", "SafetyHalfCheetahVelocity-v1"))
+    assert json.loads(flags["--model.optimization"])["passes"] == Optimization().passes
+    assert without_preset("PPOLag", "Cruise-v0") == []

@@ -1,0 +1,14 @@
+"""Measuring a built-in task with the settings that a user's own task gets."""
+
+import json
+
+
+def without_preset(algorithm: str, env: str) -> list[str]:
+    """Flags for `lit-saferl fit` that put back the defaults."""
+    # Imported late, so that a script can pin its process first.
+    from lit_saferl.algorithms.presets import find_preset
+    from lit_saferl.algorithms.registry import find_algorithm
+
+    kind = find_algorithm(algorithm)
+    preset, defaults = find_preset(kind, env), kind(env).to_config()["init_args"]
+    return [f"--model.{name}={json.dumps(defaults[name])}" for name in (preset.arguments if preset else ())]
