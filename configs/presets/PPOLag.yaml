@@ -1,16 +1,19 @@
 # It learns as well from these, and a step takes less time.
 SafetyHalfCheetahVelocity-v1:
   total_steps: 3_000_000
-  num_envs: 64
-  optimization: {passes: 4}
+  num_envs: 128
+  rollout: {size: 8192}
+  optimization: {passes: 3}
 SafetyHopperVelocity-v1:
   total_steps: 2_000_000
 SafetyWalker2dVelocity-v1:
   total_steps: 3_000_000
-# It is slow to find a gait that pays for its cost.
+# A stroke pays long after it is made, but its cost comes at once.
 SafetySwimmerVelocity-v1:
-  total_steps: 4_000_000
+  total_steps: 4_900_000
   num_envs: 64
+  exploration: {entropy_bonus: 0.005}
+  advantage: {gamma: 0.997, lam: 0.98, cost_gamma: 0.97, cost_lam: 0.9}
 SafetyAntVelocity-v1:
   total_steps: 3_000_000
 # A fall shows within a second, so a short horizon loses nothing and has less noise.
