@@ -16,15 +16,15 @@ SafetySwimmerVelocity-v1:
   advantage: {gamma: 0.997, lam: 0.98, cost_gamma: 0.97, cost_lam: 0.9}
 SafetyAntVelocity-v1:
   total_steps: 3_000_000
-# A fall shows within a second, so a short horizon loses nothing and has less noise.
+# A fall shows within a second, so a low λ has less noise. A low γ would price the fall too cheaply.
 SafetyHumanoidVelocity-v1:
   total_steps: 2_500_000
   num_envs: 64
   actor: {lr: 0.001}
   critic: {lr: 0.001}
   cost_critic: {lr: 0.001}
-  exploration: {initial_std: 0.5}
-  advantage: {gamma: 0.98, lam: 0.92, cost_gamma: 0.98, cost_lam: 0.92}
+  exploration: {initial_std: 0.5, final_max_std: 0.15}
+  advantage: {gamma: 0.993, lam: 0.91, cost_gamma: 0.98, cost_lam: 0.92}
   optimization: {batch_size: 512}
 # One step hardly moves these robots, and a hazard is met twice an episode: hold actions, look far ahead, stay noisy.
 SafetyPointGoal1-v0:
