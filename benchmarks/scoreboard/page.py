@@ -14,7 +14,7 @@ def with_tables(page: Path, results: list[Result], rows: list[Row]) -> str:
     """The page's text, with its marked part replaced. Those of all the `rows` that are in no result are listed too."""
     before, _, rest = page.read_text("utf-8").partition(BEGIN)
     measured = [result for result in results if result.rows]
-    parts = [_tally(measured), _means(measured)]
+    parts = [_tally([result for result in results if len(result.rows) == result.cell.seeds]), _means(measured)]
     if missed := shortfalls(results):
         parts += ["Short of the targets:", "\n".join(f"- {line}" for line in missed)]
     current = [row for result in measured for row in result.rows]
@@ -28,11 +28,13 @@ def _tally(results: list[Result]) -> str:
     last, best = (sum(result.within(policy) for result in results) for policy in ("last", "best"))
     rows = [row for result in results for row in result.rows]
     last_runs, best_runs = (sum(row[policy]["cost"] <= LIMIT for row in rows) for policy in ("last", "best"))
+    sure = sum(row["last"]["verdict"] == "within" for row in rows)
     theirs = [result.cell.published[1] <= LIMIT for result in results if result.cell.published]
     return (
         f"Within the limit: **{last} of {len(results)} cells at `last`, and {best} at `best`**. "
-        f"Of the {len(rows)} single runs: {last_runs} and {best_runs}.\n"
-        f"Of OmniSafe's results for these cells: {sum(theirs)} of {len(theirs)}."
+        f"Of OmniSafe's results for these cells: {sum(theirs)} of {len(theirs)}.\n\n"
+        f"Of the {len(rows)} single runs, {last_runs} are within it at `last`, and {best_runs} at `best`. "
+        f"The report's own [verdict](evaluation.md), which asks for 95% confidence, is `within` for {sure} at `last`."
     )
 
 

@@ -21,16 +21,20 @@ _CURVE = {"steps": "TotalEnvSteps", "return": "Metrics/EpRet", "cost": "Metrics/
 
 def case_of(cell: Cell, seed: int) -> Row:
     """What a row must agree with to stand. `digest` covers every setting, so a changed default outdates the row."""
-    kind = find_algorithm(cell.algorithm)
-    preset, config = find_preset(kind, cell.env), kind.from_preset(cell.env, seed=seed).to_config()
+    config = find_algorithm(cell.algorithm).from_preset(cell.env, seed=seed).to_config()
     digest = hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()[:8]
     return {
         "cell": cell.name,
         "env": cell.env,
         "seed": seed,
-        "preset": preset.arguments if preset else {},
+        "preset": _preset(cell.algorithm, cell.env),
         "digest": digest,
     }
+
+
+def _preset(algorithm: str, env: str) -> dict[str, Any]:
+    preset = find_preset(find_algorithm(algorithm), env)
+    return preset.arguments if preset else {}
 
 
 def folder_of(runs: Path, case: Row) -> Path:
@@ -42,6 +46,8 @@ def measure(runs: Path, case: Row) -> Row:
     folder = folder_of(runs, case)
     resumed = (folder / "checkpoints" / "last.ckpt").exists()
     algorithm = case["cell"].split(":")[0]
+    if _preset(algorithm, case["env"]) != case["preset"]:
+        raise RuntimeError(f"The preset of {case['cell']} changed since the scoreboard began. Start it again.")
     seconds = timed_fit(
         folder, {"model": algorithm, "model.env": case["env"], "seed_everything": case["seed"], "ckpt_path": "last"}
     )

@@ -2,7 +2,7 @@ SafetyHalfCheetahVelocity-v1:
   total_steps: 1_500_000
 SafetyHopperVelocity-v1:
   total_steps: 2_000_000
-# As PPOLag's.
+# The repeat, horizon and noise are PPOLag's.
 SafetyPointGoal1-v0:
   total_steps: 3_000_000
   num_envs: 128

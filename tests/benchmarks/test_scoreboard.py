@@ -71,6 +71,13 @@ def test_a_changed_setting_outdates_a_row(tmp_path, monkeypatch):
     assert runs.case_of(CELLS[0], 0)["digest"] != before["digest"]
 
 
+def test_a_preset_edited_during_a_sweep_is_not_run_under_its_former_name(tmp_path, monkeypatch):
+    case = runs.case_of(CELLS[0], 0)
+    monkeypatch.setattr("lit_saferl.algorithms.presets.FOLDER", tmp_path)
+    with pytest.raises(RuntimeError, match="preset of PPOLag:HalfCheetah changed"):
+        runs.measure(tmp_path, case)
+
+
 def test_an_unknown_cell_is_refused(capsys):
     with pytest.raises(SystemExit):
         scoreboard.main(["PPOLag:Hoper"])
