@@ -21,20 +21,12 @@ _CURVE = {"steps": "TotalEnvSteps", "return": "Metrics/EpRet", "cost": "Metrics/
 
 def case_of(cell: Cell, seed: int) -> Row:
     """What a row must agree with to stand. `digest` covers every setting, so a changed default outdates the row."""
-    config = find_algorithm(cell.algorithm).from_preset(cell.env, seed=seed).to_config()
-    digest = hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()[:8]
-    return {
-        "cell": cell.name,
-        "env": cell.env,
-        "seed": seed,
-        "preset": _preset(cell.algorithm, cell.env),
-        "digest": digest,
-    }
+    return {"cell": cell.name, "env": cell.env, "seed": seed, "digest": _digest(cell.algorithm, cell.env, seed)}
 
 
-def _preset(algorithm: str, env: str) -> dict[str, Any]:
-    preset = find_preset(find_algorithm(algorithm), env)
-    return preset.arguments if preset else {}
+def _digest(algorithm: str, env: str, seed: int) -> str:
+    config = find_algorithm(algorithm).from_preset(env, seed=seed).to_config()
+    return hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()[:8]
 
 
 def folder_of(runs: Path, case: Row) -> Path:
@@ -46,12 +38,14 @@ def measure(runs: Path, case: Row) -> Row:
     folder = folder_of(runs, case)
     resumed = (folder / "checkpoints" / "last.ckpt").exists()
     algorithm = case["cell"].split(":")[0]
-    if _preset(algorithm, case["env"]) != case["preset"]:
+    preset = find_preset(find_algorithm(algorithm), case["env"])
+    if _digest(algorithm, case["env"], case["seed"]) != case["digest"]:
         raise RuntimeError(f"The preset of {case['cell']} changed since the scoreboard began. Start it again.")
     seconds = timed_fit(
         folder, {"model": algorithm, "model.env": case["env"], "seed_everything": case["seed"], "ckpt_path": "last"}
     )
-    return {**case, **read_run(folder), "seconds": None if resumed else seconds, "cpu": processor()}
+    row = {**case, "preset": preset.arguments if preset else {}, **read_run(folder)}
+    return {**row, "seconds": None if resumed else seconds, "cpu": processor()}
 
 
 def read_run(folder: Path) -> Row:

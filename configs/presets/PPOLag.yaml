@@ -39,13 +39,13 @@ SafetyPointGoal1-v0:
   total_steps: 4_900_000
   rollout: {size: 8192}
   lagrange: {lr: 0.05}
-# Its cost falls slowly, so a faster multiplier winds up. Its mean action earns more while the noise is high.
+# Its cost falls slowly, so PointGoal1's faster multiplier winds up.
+# Its mean action earns more while the noise is high.
 SafetyCarGoal1-v0:
   <<: *navigation
   total_steps: 4_000_000
   rollout: {size: 8192}
   exploration: {initial_std: 1.0, entropy_bonus: 0.015, final_max_std: 0.35}
-  lagrange: {lr: 0.03}
 SafetyPointButton1-v0:
   <<: *navigation
   total_steps: 3_000_000

@@ -36,8 +36,8 @@ def test_each_on_policy_case_runs_to_its_second_evaluation_and_the_plain_loop_le
     loops = runs.pop("lightning")
     assert (loops["steps"], loops["equal_weights"]) == (640 - 32, True)
     assert runs.pop("ppo-goal-preset")["evaluated_at"] == pytest.approx([128, 256], abs=4)  # Four steps a decision.
-    assert [(run["steps"], run["evaluated_at"]) for run in runs.values()] == [(64, [32, 64])] * 4
-    assert capsys.readouterr().out.count("| bare `mj_step` |") == 3
+    assert [(run["steps"], run["evaluated_at"]) for run in runs.values()] == [(64, [32, 64])] * 5
+    assert capsys.readouterr().out.count("| bare `mj_step` |") == 4
 
 
 def test_the_products_of_a_sac_update_are_counted(benchmark, tmp_path):
