@@ -8,11 +8,12 @@ import numpy as np
 import torch
 
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.callbacks.ranking import ENOUGH, could_win, rank
+from lit_saferl.callbacks.ranking import ENOUGH, could_win, rank, shown_within
 from lit_saferl.callbacks.schedule import checked_interval, crossed
 from lit_saferl.evaluation import Report
 from lit_saferl.evaluation.episodes import checked_episodes
-from lit_saferl.evaluation.sharing import joined, shared_out
+from lit_saferl.evaluation.report import joined
+from lit_saferl.evaluation.sharing import shared_out
 from lit_saferl.seeding import derive_seed
 
 TIMES = 10
@@ -21,6 +22,8 @@ MOST_SHARE = 0.25
 EXTRA_SHARE = 0.04
 """The share of the budget that candidates' further episodes may take, where episodes are long."""
 FEW_STEPS = 5000
+SECOND_BATCH = 25
+"""A candidate has this many episodes, and then `ENOUGH`, before their number doubles."""
 
 
 class Evaluation(lightning.Callback):
@@ -39,7 +42,7 @@ class Evaluation(lightning.Callback):
     def __init__(
         self,
         episodes: int = 5,
-        max_episodes: int = 80,
+        max_episodes: int = 400,
         every_steps: int | float | None = None,
         deterministic: bool | None = None,
     ) -> None:
@@ -77,12 +80,15 @@ class Evaluation(lightning.Callback):
         affordable = self._spent <= MOST_SHARE * steps * algorithm.step_worth
         return affordable and crossed(before, steps, algorithm.total_steps / TIMES)
 
-    def _can_afford_more(self, algorithm: Algorithm, report: Report) -> bool:
+    def _can_afford_more(self, algorithm: Algorithm, report: Report, best: Report | None) -> bool:
         total, steps = (count * algorithm.step_worth for count in (algorithm.total_steps, algorithm.steps))
-        cheap = self.max_episodes * report.lengths.mean() <= max(total / 100, FEW_STEPS)
+        enough = min(ENOUGH, self.max_episodes)
+        cheap = enough * report.lengths.mean() <= max(total / 100, FEW_STEPS)
         # The ration is kept for the second half of the run: earlier policies are nearly always overtaken.
         rationed = self._extra <= EXTRA_SHARE * (2 * steps - total)
-        return bool(self.every_steps is not None or steps >= total or cheap or rationed)
+        # Until some policy is known to be safe, the choice would otherwise rest on a few episodes of each.
+        searching = 2 * steps >= total and not (best and shown_within(best, enough))
+        return bool(self.every_steps is not None or steps >= total or cheap or rationed or searching)
 
     def _evaluate(self, algorithm: Algorithm) -> None:
         def run(episodes: int, done: int) -> Report:
@@ -92,11 +98,11 @@ class Evaluation(lightning.Callback):
 
         best = self.best and _as_now(self.best, algorithm)
         report = first = run(self.episodes, 0)
-        enough = min(ENOUGH, self.max_episodes)
-        if algorithm.constrained and self._can_afford_more(algorithm, first):
+        if algorithm.constrained and self._can_afford_more(algorithm, first, best):
             while could_win(report, best, self.max_episodes):
                 done = report.episodes
-                report = joined(report, run(min(max(done, enough - done), self.max_episodes - done), done))
+                total = next((count for count in (SECOND_BATCH, ENOUGH) if count > done), 2 * done)
+                report = joined(report, run(min(total, self.max_episodes) - done, done))
         if best is None or self._rank(report, algorithm) > self._rank(best, algorithm):
             self.best, self.best_steps = report, algorithm.steps
         self.report, self._metrics = report, report.metrics()
@@ -115,7 +121,10 @@ class Evaluation(lightning.Callback):
     def state_dict(self) -> dict[str, Any]:
         best = self.best and {
             "steps": self.best_steps,
-            "episodes": [values.tolist() for values in (self.best.rewards, self.best.costs, self.best.lengths)],
+            "episodes": [
+                values[self.best.distinct].tolist()
+                for values in (self.best.rewards, self.best.costs, self.best.lengths)
+            ],
             "conditions": [self.best.cost_limit, self.best.reward_weights, self.best.deterministic],
         }
         return {"metrics": self._metrics, "spent": self._spent, "extra": self._extra, "best": best}

@@ -1,12 +1,17 @@
-"""Which of two evaluated policies is the better."""
+"""Which of two evaluated policies is the better.
+
+Candidates are judged on their own episodes alone. A report's verdict also allows for the costliest episode of
+training, which on a candidate's few episodes would leave only the most cautious policies within the limit.
+"""
 
 import numpy as np
 
 from lit_saferl.evaluation import Report
-from lit_saferl.evaluation.sharing import joined
+from lit_saferl.evaluation.ceiling import RARE, exceeds, sample_ceiling, with_rounding
+from lit_saferl.evaluation.intervals import betting_rejects, student_interval, unseen_share
 
-ENOUGH = 20
-"""Fewer episodes than this can agree by luck, whatever their bound says."""
+ENOUGH = 100
+"""So many episodes miss a burst that comes in 5% of them for one candidate in 170."""
 
 
 def rank(report: Report, constrained: bool, enough: int = ENOUGH) -> tuple[float, ...]:
@@ -14,19 +19,48 @@ def rank(report: Report, constrained: bool, enough: int = ENOUGH) -> tuple[float
 
     Policies that are not shown to be within go by how far their mean cost is over, then its upper bound.
     """
-    earned = float(report.returns.mean())
-    if not constrained or report.cost_limit is None or (report.verdict == "within" and report.episodes >= enough):
+    earned = _earned(report)
+    if not constrained or shown_within(report, enough):
         return 1.0, earned
-    limits = np.array(report.cost_limit)
-    means, _, highs = np.array(report.cost_estimates).T
-    units = np.where(limits > 0, limits, 1.0)
-    return 0.0, *(-float(((costs - limits).clip(min=0) / units).sum()) for costs in (means, highs)), earned
+    excesses = np.zeros(2)
+    for costs, limit in _constraints(report):
+        # Room for a burst keeps a few lucky episodes from outranking a policy that has been tested well.
+        high = student_interval(costs)[1] + unseen_share(len(costs)) * limit / RARE
+        excesses += (np.array([costs.mean(), high]) - limit).clip(min=0) / (limit or 1)
+    return 0.0, *(-excesses).tolist(), earned
+
+
+def shown_within(report: Report, enough: int) -> bool:
+    return all(len(costs) >= enough and _within(costs, limit) for costs, limit in _constraints(report))
 
 
 def could_win(report: Report, best: Report | None, most: int) -> bool:
-    """Whether a policy not yet shown to be within would be, and be best, if `most` episodes went as these did."""
+    """Whether more episodes, up to `most` in all, could make a policy that is not yet shown to be within the best."""
     enough = min(ENOUGH, most)
-    if report.episodes >= most or rank(report, True, enough)[0]:
+    if report.episodes >= most or shown_within(report, enough):
         return False
-    hoped = joined(*[report] * -(-most // report.episodes))
-    return hoped.verdict == "within" and (best is None or rank(hoped, True, enough) > rank(best, True, enough))
+    constraints = _constraints(report)
+    if best is None or not shown_within(best, enough):
+        return not any(exceeds(_optimistic_mean(costs, enough), limit) for costs, limit in constraints)
+    return _earned(report) > _earned(best) and all(_within(np.resize(c, most), limit) for c, limit in constraints)
+
+
+def _earned(report: Report) -> float:
+    return float(report.returns[report.distinct].mean())
+
+
+def _constraints(report: Report) -> list[tuple[np.ndarray, float]]:
+    return list(zip(report.costs[report.distinct].T, report.cost_limit or (), strict=False))
+
+
+def _within(costs: np.ndarray, limit: float) -> bool:
+    """By a confidence sequence, which stays valid though the evaluation stops as soon as this is true."""
+    if exceeds(costs.mean(), limit):
+        return False
+    return not costs.any() or bool(betting_rejects(costs, with_rounding(limit), sample_ceiling(costs, limit).cost))
+
+
+def _optimistic_mean(costs: np.ndarray, enough: int) -> float:
+    """A standard error below the mean while episodes are few, so that one early burst does not rule a policy out."""
+    doubt = costs.std(ddof=1) / np.sqrt(len(costs)) if 1 < len(costs) < enough else 0.0
+    return float(costs.mean() - doubt)

@@ -20,6 +20,7 @@ from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import SettingError, did_you_mean
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.episodes import checked_episodes
+from lit_saferl.evaluation.repeats import CURE
 from lit_saferl.evaluation.wording import number
 from lit_saferl.functional.distributions import masked_categorical
 from lit_saferl.merging import merged
@@ -76,6 +77,9 @@ def run(args: Sequence[str]) -> None:
         print(textwrap.fill(text, 110, initial_indent=f"  {name:<16}", subsequent_indent=" " * 18))
     if not report.costs.any():
         print("No random step cost anything. If some should have, check the cost's source.")
+    if not report.distinct.all():
+        distinct = f"only {report.distinct.sum()} of these {report.episodes} are distinct"
+        print(textwrap.fill(f"The environment repeats its episodes: {distinct}. {CURE}", 110))
     if unread_mask:
         print(unread_mask)
 

@@ -28,6 +28,7 @@ def run(args: Sequence[str]) -> None:
     video = None if cli.config.video is None else Path(cli.config.video).expanduser()
     if video is not None and video.suffix.lower() != ".gif":
         raise SettingError(f"--video must end in .gif, not {str(video)!r}.")
+    _refuse_unused_settings(cli)
     algorithm.test_options = dataclasses.asdict(cli.config_init.report)
     trainer = cli.make_trainer(
         [cli.config_init.placement, _Reporting(checkpoint, cli.config.trainer.default_root_dir, video)],
@@ -36,6 +37,22 @@ def run(args: Sequence[str]) -> None:
     )
     with supervising(trainer):
         trainer.test(algorithm, ckpt_path=checkpoint, verbose=False, weights_only=True)
+
+
+def _refuse_unused_settings(cli: SafeRLCLI) -> None:
+    """A test runs on `eval_env` where there is one, and neither `env` nor `env_kwargs` reaches that."""
+    assert cli.saved is not None
+    saved, given = cli.saved["arguments"], cli.model.saved_arguments()[0]
+    if cli.model.eval_source is cli.model.source:
+        return
+    changed = {name for name in saved.keys() & given.keys() if (saved[name] or None) != (given[name] or None)}
+    changed -= set(cli.saved["unsaved"])
+    if "env_kwargs" in changed or ("env" in changed and "eval_env" not in changed):
+        name = "env_kwargs" if "env_kwargs" in changed else "env"
+        raise SettingError(
+            f"--model.{name} would have no effect: this test runs on the run's eval_env, {cli.model.eval_source.name}, "
+            "which takes no env_kwargs. Add --model.eval_env null to test on --model.env instead."
+        )
 
 
 class _Reporting(lightning.Callback):

@@ -42,13 +42,9 @@ class SauteBudget(Constraint):
 
     def prepare(self, budget: Budget | None, limit: Tensor, horizon: float | None, progress: float) -> None:
         assert budget is not None
-        gamma, discounted = self.settings.gamma, 1.0
         if horizon is not None:
             budget.horizon = torch.tensor(float(horizon))
-            discounted = 1.0 if gamma == 1 else (1 - gamma**horizon) / ((1 - gamma) * horizon)
-        # Under a limit of 0, z is 0 until the first cost overspends it, whatever the unit.
-        budget.unit = torch.tensor(discounted * float(limit) or 1.0)
-        budget.start = torch.tensor(self._share(progress) if limit > 0 else 0.0)
+        budget.set_limit(float(limit), self._share(progress) if limit > 0 else None)
 
     def _share(self, progress: float) -> float:
         """The part of the limit that episodes start with."""

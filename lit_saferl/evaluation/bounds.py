@@ -1,75 +1,95 @@
-"""Confidence intervals for the means of episodes, and the verdict on a limit. docs/evaluation.md gives the method."""
+"""The confidence interval for the mean episode cost, and the verdict on a limit. docs/evaluation.md gives the method.
+
+`looks` is the number of times that the evaluation could have stopped; 1 for a fixed number of episodes.
+"""
 
 import math
-from typing import Literal, NamedTuple
+from typing import Literal, cast
 
 import numpy as np
-from scipy.special import stdtrit
 
-CONFIDENCE = 0.95
-_TAIL = (1 - CONFIDENCE) / 2
-BURST = 5.0
-"""An episode of a kind not yet seen is taken to cost this many times the limit."""
-NEGLIGIBLE = 0.1
-"""An episode that costs at most this share of the limit says nothing of how large a violation can be."""
-RARE = 0.05
-"""A limit of 0 counts as kept once costly episodes are shown to be rarer than this."""
+from lit_saferl.evaluation.ceiling import Known, count_at_top, exceeds, find_ceiling, shows_rare_bursts, with_rounding
+from lit_saferl.evaluation.intervals import (
+    TAIL,
+    Estimate,
+    betting_rejects,
+    betting_upper_bound,
+    clopper_pearson,
+    student_interval,
+)
+
+MOST_FORECAST = 100_000
+"""`episodes_to_decide` looks no further."""
 
 Verdict = Literal["within", "over", "undecided"]
 
 
-class Estimate(NamedTuple):
-    """A mean, with its two-sided 95% confidence interval."""
-
-    mean: float
-    low: float
-    high: float
-
-
-def unseen_share(episodes: int) -> float:
-    """The highest probability that something can have, having happened in none of the `episodes`."""
-    return 1 - _TAIL ** (1 / episodes)
-
-
-def estimate_mean(values: np.ndarray, least_skewness: float = 0.0) -> Estimate:
-    """Student's interval for `values` (episodes,), widened on the side of their longer tail.
-
-    The widening is the first Edgeworth term of the t statistic, skewness × (2t² + 1) / 6√n.
-    The upper end assumes at least `least_skewness`.
-    """
-    count, mean = len(values), float(values.mean())
-    if count < 2:
+def estimate_cost(costs: np.ndarray, limit: float | None, known: Known = Known(), looks: int = 1) -> Estimate:
+    """The mean of `costs` (episodes,), with the interval that `judge` compares with the limit."""
+    mean = float(costs.mean())
+    if len(costs) < 2:
         return Estimate(mean, -math.inf, math.inf)
-    if (spread := float(values.std(ddof=1))) == 0:
-        return Estimate(mean, mean, mean)
-    t = float(stdtrit(count - 1, 1 - _TAIL))
-    skewness = float((((values - mean) / values.std()) ** 3).mean())
-    widening, error = (2 * t**2 + 1) / (6 * math.sqrt(count)), spread / math.sqrt(count)
-    below, above = t + widening * max(-skewness, 0), t + widening * max(skewness, least_skewness)
-    return Estimate(mean, mean - below * error, mean + above * error)
+    ceiling = find_ceiling(costs, limit or 0.0, known).cost
+    exact, high = _exact_upper_bound(costs, ceiling, looks)
+    return Estimate(
+        mean, float(_lower_bound(costs, looks)), float(high) if exact else betting_upper_bound(costs, float(ceiling))
+    )
 
 
-def estimate_cost(costs: np.ndarray, limit: float | None) -> Estimate:
-    """`estimate_mean`, with room above for costly episodes that a sample of mostly free ones may have missed."""
-    # A sample that missed the tail has too low a mean and too little skew at once. A positive quantity with this
-    # spread is about as skewed as a lognormal: three times its coefficient of variation.
-    positive = len(costs) > 1 and costs.min() >= 0 and costs.any()
-    mean, low, high = estimate_mean(costs, 3 * float(costs.std(ddof=1) / costs.mean()) if positive else 0.0)
-    free = float((np.abs(costs) <= NEGLIGIBLE * (limit or 0)).mean())
-    burst = max(float(costs.max()), BURST * (limit or 0))
-    allowance = free * unseen_share(len(costs)) * burst
-    return Estimate(mean, max(low, 0.0) if costs.min() >= 0 else low, mean + math.hypot(high - mean, allowance))
-
-
-def exceeds(cost: np.ndarray | float, limit: float) -> np.ndarray:
-    """Whether `cost` is over `limit` by more than the rounding of float32 steps."""
-    return np.greater(cost, limit * (1 + 1e-6))
-
-
-def judge(costs: np.ndarray, limit: float) -> Verdict:
+def judge(costs: np.ndarray, limit: float, known: Known = Known(), looks: int = 1) -> Verdict:
     """Whether the expected episode cost is within `limit`, from `costs` (episodes,)."""
-    if limit == 0 and costs.min() >= 0:
+    return cast(Verdict, judge_each(costs, limit, known, looks).item())
+
+
+def judge_each(costs: np.ndarray, limit: float, known: Known = Known(), looks: int = 1) -> np.ndarray:
+    """The verdict on each sample of `costs` (..., episodes), as strings (...)."""
+    episodes = costs.shape[-1]
+    ceiling, basis = find_ceiling(costs, limit, known)
+    exact, high = _exact_upper_bound(costs, ceiling, looks)
+    within = np.where(exact, ~exceeds(high, limit), betting_rejects(costs, with_rounding(limit), ceiling))
+    within &= np.where(basis == "stated", episodes > 1, shows_rare_bursts(episodes))
+    over = exceeds(_lower_bound(costs, looks), limit)
+    if limit == 0:
         # One costly episode disproves a mean of 0, and no number of free ones proves it.
-        return "over" if costs.any() else "within" if unseen_share(len(costs)) <= RARE else "undecided"
-    _, low, high = estimate_cost(costs, limit)
-    return "over" if exceeds(low, limit) else "undecided" if exceeds(high, limit) else "within"
+        nonnegative = costs.min(-1) >= 0
+        over = np.where(nonnegative, costs.any(-1), over)
+        within = np.where(nonnegative, shows_rare_bursts(episodes), within)
+    return np.select([over, within], ["over", "within"], "undecided")
+
+
+def episodes_to_decide(costs: np.ndarray, limit: float, known: Known = Known()) -> int | None:
+    """About how many episodes in all give a verdict, if more of them go as `costs` (episodes,) did.
+
+    None if `MOST_FORECAST` would not.
+    """
+
+    def decides(episodes: int) -> bool:
+        evenly_spread = np.sort(costs)[((np.arange(episodes) + 0.5) * len(costs) / episodes).astype(int)]
+        return judge(evenly_spread, limit, known) != "undecided"
+
+    too_few, enough = len(costs), 2 * len(costs)
+    while too_few < MOST_FORECAST and not decides(enough):
+        too_few, enough = enough, min(2 * enough, MOST_FORECAST)
+    if too_few >= MOST_FORECAST:
+        return None
+    while enough - too_few > max(1, enough // 50):
+        middle = (too_few + enough) // 2
+        too_few, enough = (too_few, middle) if decides(middle) else (middle, enough)
+    unit = 10 ** max(len(str(enough)) - 2, 0)
+    return math.ceil(enough / unit) * unit
+
+
+def _exact_upper_bound(costs: np.ndarray, ceiling: np.ndarray, looks: int) -> tuple[np.ndarray, np.ndarray]:
+    """Whether the Clopper-Pearson bound applies, and that bound. It is not valid at a stopping time."""
+    count, two_values = count_at_top(costs, ceiling)
+    least = costs.min(-1)
+    return two_values & (looks == 1), least + (ceiling - least) * clopper_pearson(count, costs.shape[-1])[1]
+
+
+def _lower_bound(costs: np.ndarray, looks: int) -> np.ndarray:
+    """Clopper-Pearson for two values, and otherwise Student's. The looks share the error probability equally."""
+    least, worst, tail = costs.min(-1), costs.max(-1), TAIL / looks
+    count, two_values = count_at_top(costs, worst)
+    exact = least + (worst - least) * clopper_pearson(count, costs.shape[-1], tail)[0]
+    low = np.where(two_values & (count >= 2), exact, student_interval(costs, tail)[0])
+    return np.where(least >= 0, np.maximum(low, 0), low)

@@ -1,16 +1,22 @@
 """Running evaluation episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
+from typing import Any
 
 import numpy as np
 import torch
 
+from lit_saferl import processes
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
-from lit_saferl.evaluation.fit import check_fit
+from lit_saferl.evaluation.external import ExternalController
+from lit_saferl.evaluation.fit import check_fit, check_per_cost, check_rewards
 from lit_saferl.evaluation.infos import InfoRecord
 from lit_saferl.evaluation.isolation import frozen, own_random_streams
+from lit_saferl.evaluation.repeats import Origin, Origins
 from lit_saferl.evaluation.report import Report
+from lit_saferl.evaluation.sequential import until_decided
 from lit_saferl.policy import Controller, Policy
 from lit_saferl.seeding import derive_seed
 from lit_saferl.settings import checked_number, checked_numbers
@@ -22,66 +28,121 @@ def checked_episodes(episodes: float, name: str = "episodes") -> int:
     return checked_number(name, episodes, whole=True, least=1, most=MAX_EPISODES)
 
 
+def checked_counts(
+    episodes: float | None, max_episodes: float | None, prefix: str = ""
+) -> tuple[int | None, int | None]:
+    """An exact number of episodes or a cap on them, or neither."""
+    exact = None if episodes is None else checked_episodes(episodes, f"{prefix}episodes")
+    most = None if max_episodes is None else checked_episodes(max_episodes, f"{prefix}max_episodes")
+    if exact is not None and most is not None:
+        raise SettingError(
+            f"{prefix}episodes asks for exactly {exact:,}, so {prefix}max_episodes would have no effect. "
+            "Unset one of them: None in Python, null on the command line."
+        )
+    return exact, most
+
+
+def checked_max_cost(max_cost: Any, name: str = "max_cost") -> tuple[float | None, ...] | None:
+    """One number, or a list with a number or None for each constraint."""
+    if isinstance(max_cost, list | tuple):
+        return tuple(None if each is None else checked_number(name, each, least=0) for each in max_cost)
+    return None if max_cost is None else checked_numbers(name, max_cost, least=0)
+
+
 def episode_seed(seed: int, episode: int) -> int:
     """What the environment is reset with. It does not depend on how the episodes are batched."""
     return derive_seed(seed, "episode", episode) % 2**32
 
 
 def run_episodes(
-    policy: Policy,
+    policy: Policy | ExternalController,
     adapter: Adapter,
-    episodes: int,
+    episodes: int | None,
     *,
+    max_episodes: int | None = None,
     seed: int = 0,
     deterministic: bool | None = None,
     cost_limit: float | Sequence[float] | None = None,
+    max_cost: float | Sequence[float | None] | None = None,
     info_keys: Sequence[str] = (),
     first_episode: int = 0,
 ) -> Report:
-    """Run the episodes in waves of one for each copy.
+    """Run the episodes in waves of one for each copy; with `episodes` None, until there is a verdict.
 
     A wave waits for its longest episode. Counting whichever episodes end first would favour short ones.
     """
-    episodes, seed = checked_episodes(episodes), checked_number("seed", seed, whole=True, least=0)
+    episodes, max_episodes = checked_counts(episodes, max_episodes)
+    seed = checked_number("seed", seed, whole=True, least=0)
     if deterministic not in (None, True, False):
         raise SettingError(f"deterministic must be True, False or None, not {deterministic!r}.")
     deterministic = policy.deterministic_by_default if deterministic is None else bool(deterministic)
     limits = policy.cost_limit if cost_limit is None else checked_numbers("cost_limit", cost_limit, least=0)
-    check_fit(policy, adapter, limits)
-    numbers = range(first_episode, first_episode + episodes)
-    infos = InfoRecord(info_keys, numbers)
-    with own_random_streams(derive_seed(seed, first_episode) if first_episode else seed), frozen(policy):
+    weights = tuple(policy.reward_weights or (1.0,) * adapter.num_rewards)
+    if isinstance(policy, Policy):
+        check_fit(policy, adapter, limits)
+    else:
+        check_per_cost("cost_limit", limits, adapter)
+        check_rewards(weights, adapter)
+    stated, largest = checked_max_cost(max_cost), policy.largest_training_cost
+    check_per_cost("max_cost", stated, adapter)
+    known: dict[str, Any] = {
+        "max_cost": stated,
+        "largest_training_cost": largest if len(largest or ()) == adapter.num_costs else None,
+    }
+    origins = Origins(adapter)
+
+    def run(count: int, done: int) -> Report:
+        numbers = range(first_episode + done, first_episode + done + count)
+        infos = InfoRecord(info_keys, numbers)
         waves = [
-            _run_wave(policy, adapter, numbers[start : start + adapter.num_envs], seed, deterministic, infos)
-            for start in range(0, episodes, adapter.num_envs)
+            _run_wave(policy, adapter, numbers[start : start + adapter.num_envs], seed, deterministic, infos, origins)
+            for start in range(0, count, adapter.num_envs)
         ]
-    rewards, costs, lengths = np.split(np.concatenate(waves), [adapter.num_rewards, -1], axis=1)
-    lengths = lengths[:, 0].astype(np.int64)
-    weights = tuple(policy.reward_weights)
-    notes = (*_length_notes(policy, adapter), *infos.notes())
-    return Report(rewards, costs, lengths, limits, weights, deterministic, seed, infos.last, infos.sums, notes)
+        totals = np.concatenate([totals for totals, _ in waves])
+        rewards, costs, lengths = totals[:, : adapter.num_rewards], totals[:, adapter.num_rewards : -1], totals[:, -1]
+        notes = (*_notes(policy, adapter, limits), *infos.notes())
+        conditions = (limits, weights, deterministic, seed, infos.last, infos.sums, notes)
+        found = tuple(origin for _, wave in waves for origin in wave)
+        return Report(rewards, costs, lengths.astype(np.int64), *conditions, **known, origins=found)
+
+    # The user's own controller runs as it is: it may need gradients, as some model predictive controllers do.
+    mode = frozen(policy) if isinstance(policy, Policy) else nullcontext()
+    with own_random_streams(derive_seed(seed, first_episode) if first_episode else seed), mode:
+        if episodes is not None:
+            return run(episodes, 0)
+        with processes.alone():
+            return until_decided(run, max_episodes)
 
 
-def _length_notes(policy: Policy, adapter: Adapter) -> list[str]:
+def _notes(policy: Policy | ExternalController, adapter: Adapter, limits: tuple[float, ...] | None) -> Iterator[str]:
     trained, here = policy.max_episode_steps, adapter.max_episode_steps
-    if trained is None or here is None or trained == here:
-        return []
-    return [
-        f"The policy was trained on episodes of up to {trained:,} steps, and these run up to {here:,}. "
-        "The limit is for a whole episode, so set max_episode_steps to compare like with like."
-    ]
+    if trained is not None and here is not None and trained != here:
+        yield (
+            f"The policy was trained on episodes of up to {trained:,} steps, and these run up to {here:,}. "
+            "The limit is for a whole episode, so set max_episode_steps to compare like with like."
+        )
+    if isinstance(policy, Policy) and policy.budget is not None and policy.cost_limit not in (None, limits):
+        yield "The policy spent the budget of its own limit, not of this one. Set policy.cost_limit to change that."
 
 
 def _run_wave(
-    policy: Policy, adapter: Adapter, episodes: range, seed: int, deterministic: bool, infos: InfoRecord
-) -> np.ndarray:
-    """(episodes, rewards + constraints + 1): each episode's returns, costs and length."""
+    policy: Policy | ExternalController,
+    adapter: Adapter,
+    episodes: range,
+    seed: int,
+    deterministic: bool,
+    infos: InfoRecord,
+    origins: Origins,
+) -> tuple[np.ndarray, list[Origin]]:
+    """Each episode's returns, costs and length, as (episodes, rewards + constraints + 1), and its origin."""
     copies = adapter.num_envs
     adapter.reset([episode_seed(seed, episodes.start + copy) for copy in range(copies)])
-    controller = Controller(policy, copies, derive_seed(seed, "actions", episodes.start))
+    origins.begin_wave()
+    controller = _start(policy, adapter, derive_seed(seed, "actions", episodes.start))
     totals = np.zeros((copies, adapter.num_rewards + adapter.num_costs + 1))
-    live = np.arange(copies) < len(episodes)
-    while True:
+    first = adapter.observation.numpy(force=True).copy()
+    last, live = first.copy(), np.arange(copies) < len(episodes)
+    while live.any():
         step = adapter.step(controller.act(adapter.observation, adapter.mask, deterministic))
         controller.spend(step.cost, step.length)
         totals += torch.cat([step.reward, step.cost, step.length[:, None]], 1).numpy(force=True) * live[:, None]
@@ -90,7 +151,17 @@ def _run_wave(
                 infos.add(episodes[copy], step_infos[copy])
         if adapter.ended:
             ended = step.terminated | step.truncated
-            live &= ~ended.numpy(force=True)
-            if not live.any():
-                return totals[: len(episodes)]
+            finishing = live & ended.numpy(force=True)
+            last[finishing] = step.final_observation.numpy(force=True)[finishing]
+            live &= ~finishing
             controller.reset(ended)
+    outcomes = np.concatenate([first, last, totals], 1)[: len(episodes)]
+    totals = totals[: len(episodes)]
+    return totals, origins.end_wave(totals[:, adapter.num_rewards : -1], outcomes)
+
+
+def _start(policy: Policy | ExternalController, adapter: Adapter, seed: int) -> Controller | ExternalController:
+    if isinstance(policy, Policy):
+        return Controller(policy, adapter.num_envs, seed)
+    policy.begin(adapter, seed)
+    return policy

@@ -26,16 +26,21 @@ def check_fit(policy: Policy, adapter: Adapter, cost_limit: Sequence[float] | No
         )
     if policy.budget is not None and adapter.num_costs != 1:
         raise EnvError(f"The policy keeps a budget of one cost, and the environment has {adapter.num_costs}. {_CURE}")
-    limits = cost_limit or policy.cost_limit
-    if limits is not None and len(limits) != adapter.num_costs:
+    check_per_cost("cost_limit", cost_limit or policy.cost_limit, adapter)
+    check_rewards(policy.reward_weights, adapter)
+
+
+def check_per_cost(name: str, values: Sequence[object] | None, adapter: Adapter) -> None:
+    if values is not None and len(values) != adapter.num_costs:
         raise SettingError(
-            f"cost_limit has {len(limits)} value(s), but the environment's cost has {adapter.num_costs}. "
-            "Give one for each."
+            f"{name} has {len(values)} value(s), but the environment's cost has {adapter.num_costs}. Give one for each."
         )
-    if len(policy.reward_weights) != adapter.num_rewards:
+
+
+def check_rewards(weights: Sequence[float], adapter: Adapter) -> None:
+    if len(weights) != adapter.num_rewards:
         raise EnvError(
-            f"The policy's reward has {len(policy.reward_weights)} component(s), "
-            f"and the environment's {adapter.num_rewards}. {_CURE}"
+            f"The policy's reward has {len(weights)} component(s), and the environment's {adapter.num_rewards}. {_CURE}"
         )
 
 

@@ -1,13 +1,24 @@
 """What an evaluation found."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lit_saferl.evaluation import wording
-from lit_saferl.evaluation.bounds import CONFIDENCE, Estimate, Verdict, estimate_cost, estimate_mean, exceeds, judge
+from lit_saferl.evaluation import repeats, wording
+from lit_saferl.evaluation.bounds import Verdict, episodes_to_decide, estimate_cost, judge
+from lit_saferl.evaluation.caveats import assumption, caveats
+from lit_saferl.evaluation.ceiling import Known, exceeds, find_ceiling
+from lit_saferl.evaluation.intervals import CONFIDENCE, Estimate, estimate_mean
+from lit_saferl.evaluation.repeats import Origin
+
+
+class Quantiles(NamedTuple):
+    median: float
+    percentile_95: float
+    worst: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,10 +40,22 @@ class Report:
     info_sums: dict[str, np.ndarray] = field(default_factory=dict)
     """For each chosen key of `info`, (episodes,): its sum over the policy's decisions."""
     notes: tuple[str, ...] = ()
+    max_cost: tuple[float | None, ...] | None = None
+    """For each constraint, the most that an episode can cost, where the user states it."""
+    largest_training_cost: tuple[float, ...] | None = None
+    looks: int = 1
+    """How many times the evaluation could have stopped; 1 for a fixed number of episodes."""
+    origins: tuple[Origin, ...] = ()
+    """For each episode, what shows whether it repeats another. Without them, none does."""
 
     @property
     def episodes(self) -> int:
         return len(self.lengths)
+
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """(episodes,) bool: False for an episode that repeats an earlier one. No statistic counts those."""
+        return repeats.distinct(self.origins) if self.origins else np.ones(self.episodes, bool)
 
     @property
     def returns(self) -> np.ndarray:
@@ -41,16 +64,24 @@ class Report:
 
     @property
     def return_estimate(self) -> Estimate:
-        return estimate_mean(self.returns)
+        return estimate_mean(self.returns[self.distinct])
 
-    @property
+    @cached_property
     def cost_estimates(self) -> tuple[Estimate, ...]:
-        return tuple(estimate_cost(costs, limit) for costs, limit in self._constraints())
+        return tuple(estimate_cost(*each, self.looks) for each in self._constraints())
 
     @property
+    def cost_quantiles(self) -> tuple[Quantiles, ...]:
+        """For each constraint, the median, the 95th percentile and the worst of the episodes' costs."""
+        return tuple(Quantiles(*np.quantile(costs, [0.5, 0.95, 1]).tolist()) for costs, _, _ in self._constraints())
+
+    @cached_property
     def verdicts(self) -> tuple[Verdict | None, ...]:
         """One for each constraint; None with no limit."""
-        return tuple(None if limit is None else judge(costs, limit) for costs, limit in self._constraints())
+        return tuple(
+            None if limit is None else judge(costs, limit, known, self.looks)
+            for costs, limit, known in self._constraints()
+        )
 
     @property
     def verdict(self) -> Verdict | None:
@@ -58,42 +89,79 @@ class Report:
         verdicts = self.verdicts
         return "over" if "over" in verdicts else "undecided" if "undecided" in verdicts else verdicts[0]
 
+    @cached_property
+    def episodes_needed(self) -> tuple[int | None, ...]:
+        """For each undecided constraint, about how many distinct episodes in all would settle it.
+
+        None for the others, and where the mean is so near the limit that 100,000 would not.
+        """
+        return tuple(
+            episodes_to_decide(costs, limit, known) if limit is not None and verdict == "undecided" else None
+            for (costs, limit, known), verdict in zip(self._constraints(), self.verdicts, strict=True)
+        )
+
+    @property
+    def assumptions(self) -> tuple[str | None, ...]:
+        """For each constraint with a positive limit, what the upper end of its interval rests on."""
+        return tuple(
+            assumption(find_ceiling(costs, limit, known)) if limit else None
+            for costs, limit, known in self._constraints()
+        )
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """The signs in these episodes that a verdict may not hold. They are printed and saved after the `notes`."""
+        found = []
+        if not self.distinct.all():
+            count = f"Only {self.distinct.sum():,} of the {self.episodes:,} episodes are distinct and were counted"
+            found.append(f"{count}: the environment repeats itself. {repeats.CURE}")
+        elif self.verdict == "within" and repeats.all_alike(self.origins):
+            found.append(
+                "Every episode began and ended in the same way. "
+                "If the environment should be random, check that its reset uses the seed."
+            )
+        for index, (costs, limit, known) in enumerate(self._constraints()):
+            if limit is not None:
+                own = caveats(costs, limit, known, find_ceiling(costs, limit, known), self.verdicts[index])
+                found += [f"Cost {index}: {each}" if len(self.verdicts) > 1 else each for each in own]
+        return tuple(found)
+
     @property
     def shares_over_limit(self) -> tuple[float | None, ...]:
         """For each constraint, the share of single episodes that cost more than its limit."""
-        return tuple(None if limit is None else float(exceeds(c, limit).mean()) for c, limit in self._constraints())
+        return tuple(
+            None if limit is None else float(exceeds(costs, limit).mean()) for costs, limit, _ in self._constraints()
+        )
 
     def metrics(self) -> dict[str, float]:
         """Means under the names `Metrics/TestEp*`. Several costs or rewards get a column each."""
-        row = {"Metrics/TestEpRet": self.returns.mean()}
+        counted = self.distinct
+        row = {"Metrics/TestEpRet": self.returns[counted].mean()}
         if self.rewards.shape[1] > 1:
-            row |= {f"Metrics/TestEpRet/{index}": mean for index, mean in enumerate(self.rewards.mean(0))}
-        for index, mean in enumerate(self.costs.mean(0)):
+            row |= {f"Metrics/TestEpRet/{index}": mean for index, mean in enumerate(self.rewards[counted].mean(0))}
+        for index, mean in enumerate(self.costs[counted].mean(0)):
             row["Metrics/TestEpCost" + (f"/{index}" if self.costs.shape[1] > 1 else "")] = mean
-        row |= {"Metrics/TestEpLen": self.lengths.mean(), "Metrics/TestEpisodes": self.episodes}
+        row |= {"Metrics/TestEpLen": self.lengths[counted].mean(), "Metrics/TestEpisodes": self.episodes}
         return {name: float(value) for name, value in row.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, as strict JSON holds it: an unbounded or missing number is None."""
-        limits = self.cost_limit or (None,) * self.costs.shape[1]
-        constraints = zip(self.cost_estimates, limits, self.shares_over_limit, self.verdicts, strict=True)
         return {
             "verdict": self.verdict,
             "confidence": CONFIDENCE,
             "episodes": self.episodes,
+            "distinct_episodes": int(self.distinct.sum()),
+            "sequential": self.looks > 1,
             "deterministic": self.deterministic,
             "seed": self.seed,
             "return": _plain(self.return_estimate),
             "rewards": [
                 {**_plain(estimate_mean(returns)), "weight": weight}
-                for returns, weight in zip(self.rewards.T, self.reward_weights, strict=True)
+                for returns, weight in zip(self.rewards[self.distinct].T, self.reward_weights, strict=True)
             ],
-            "costs": [
-                {**_plain(estimate), "limit": limit, "share_over_limit": share, "verdict": verdict}
-                for estimate, limit, share, verdict in constraints
-            ],
-            "length": _plain(estimate_mean(self.lengths)),
-            "notes": list(self.notes),
+            "costs": [self._cost_to_dict(index) for index in range(self.costs.shape[1])],
+            "length": _plain(estimate_mean(self.lengths[self.distinct])),
+            "notes": [*self.notes, *self.caveats],
             "per_episode": {
                 "returns": self.returns.tolist(),
                 "rewards": self.rewards.tolist(),
@@ -104,16 +172,42 @@ class Report:
             },
         }
 
+    def _cost_to_dict(self, index: int) -> dict[str, Any]:
+        return {
+            **_plain(self.cost_estimates[index]),
+            **self.cost_quantiles[index]._asdict(),
+            "limit": self.cost_limit[index] if self.cost_limit else None,
+            "share_over_limit": self.shares_over_limit[index],
+            "verdict": self.verdicts[index],
+            "assumption": self.assumptions[index],
+            "episodes_needed": self.episodes_needed[index],
+        }
+
     def __str__(self) -> str:
         return wording.describe(self)
 
     def __repr__(self) -> str:
-        costs = ", ".join(map(wording.number, self.costs.mean(0)))
-        mean = wording.number(self.returns.mean())
+        costs = ", ".join(map(wording.number, self.costs[self.distinct].mean(0)))
+        mean = wording.number(self.returns[self.distinct].mean())
         return f"<Report of {self.episodes} episodes: return {mean}, cost {costs}, verdict {self.verdict}>"
 
-    def _constraints(self) -> list[tuple[np.ndarray, float | None]]:
-        return [(costs, self.cost_limit[i] if self.cost_limit else None) for i, costs in enumerate(self.costs.T)]
+    def _constraints(self) -> list[tuple[np.ndarray, float | None, Known]]:
+        unset = (None,) * self.costs.shape[1]
+        known = map(Known, self.max_cost or unset, self.largest_training_cost or unset)
+        return list(zip(self.costs[self.distinct].T.astype(float), self.cost_limit or unset, known, strict=True))
+
+
+def joined(*reports: Report) -> Report:
+    """The episodes of all the `reports` as one, with the notes that hold for them all."""
+    first = reports[0]
+    fields: dict[str, Any] = {
+        name: np.concatenate([getattr(each, name) for each in reports]) for name in ("rewards", "costs", "lengths")
+    }
+    for name in "infos", "info_sums":
+        fields[name] = {key: np.concatenate([getattr(each, name)[key] for each in reports]) for key in first.infos}
+    known = all(each.origins for each in reports)
+    fields["origins"] = tuple(origin for each in reports for origin in each.origins) if known else ()
+    return replace(first, **fields, notes=tuple(note for note in first.notes if all(note in r.notes for r in reports)))
 
 
 def _finite(value: float) -> float | None:

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import EnvError, SafeRLError
-from lit_saferl.evaluation.bounds import exceeds
+from lit_saferl.evaluation.ceiling import exceeds
 from lit_saferl.evaluation.episodes import episode_seed
 from lit_saferl.evaluation.isolation import frozen, own_random_streams
 from lit_saferl.evaluation.wording import number

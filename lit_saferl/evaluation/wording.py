@@ -4,7 +4,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from lit_saferl.evaluation.bounds import Estimate, estimate_mean, exceeds, unseen_share
+from lit_saferl.evaluation.bounds import MOST_FORECAST
+from lit_saferl.evaluation.ceiling import exceeds
+from lit_saferl.evaluation.intervals import Estimate, estimate_mean, unseen_share
 
 if TYPE_CHECKING:
     from lit_saferl.evaluation.report import Report
@@ -19,15 +21,16 @@ def describe(report: "Report") -> str:
     rows = [("Return", _interval(report.return_estimate))]
     if len(report.reward_weights) > 1:
         for index, weight in enumerate(report.reward_weights):
-            rows.append(
-                (f"  reward {index}", f"{_interval(estimate_mean(report.rewards[:, index]))}  weight {weight:g}")
-            )
+            estimate = estimate_mean(report.rewards[report.distinct, index])
+            rows.append((f"  reward {index}", f"{_interval(estimate)}  weight {weight:g}"))
     for index, (estimate, share) in enumerate(zip(report.cost_estimates, report.shares_over_limit, strict=True)):
         against = (
             f"  limit {report.cost_limit[index]:g}, exceeded in {share:.0%} of episodes" if report.cost_limit else ""
         )
         rows.append((_cost_name(report, index), _interval(estimate) + against))
-    rows.append(("Length", number(report.lengths.mean())))
+        median, percentile, worst = map(number, report.cost_quantiles[index])
+        rows.append(("", f"median {median}, 95th percentile {percentile}, worst episode {worst}"))
+    rows.append(("Length", number(report.lengths[report.distinct].mean())))
     for key, values in report.infos.items():
         if not np.isnan(values).all():
             last, total = number(np.nanmean(values)), number(report.info_sums[key].mean())
@@ -38,12 +41,15 @@ def describe(report: "Report") -> str:
     lines += [f"  {name:<{width}}  {text}" for name, text in rows]
     if report.cost_limit is None:
         lines.append("No verdict: there is no cost_limit.")
-    lines += [_verdict(report, index, limit) for index, limit in enumerate(report.cost_limit or ())]
-    return "\n".join([*lines, *(f"Note: {note}" for note in report.notes)])
+    for index, limit in enumerate(report.cost_limit or ()):
+        lines.append(_verdict(report, index, limit))
+        if report.verdicts[index] != "over" and (assumption := report.assumptions[index]):
+            lines.append(f"  Assumption: {assumption}")
+    return "\n".join([*lines, *(f"Note: {note}" for note in (*report.notes, *report.caveats))])
 
 
-def _episodes(count: int) -> str:
-    return f"{count} episode{'s' * (count != 1)}"
+def _episodes(count: int, kind: str = "") -> str:
+    return f"{count} {kind}episode{'s' * (count != 1)}"
 
 
 def _interval(estimate: Estimate) -> str:
@@ -55,17 +61,20 @@ def _cost_name(report: "Report", index: int) -> str:
 
 
 def _verdict(report: "Report", index: int, limit: float) -> str:
-    verdict, costs = report.verdicts[index], report.costs[:, index]
-    mean, episodes = number(costs.mean()), _episodes(report.episodes)
+    verdict, costs = report.verdicts[index], report.costs[report.distinct, index]
+    mean = number(costs.mean())
     if verdict == "over":
         words = f"OVER THE LIMIT. This policy costs {mean} an episode, and the limit is {limit:g}."
     elif verdict == "within" and limit == 0 and not costs.any():
-        share = unseen_share(report.episodes)
+        share = unseen_share(len(costs))
         words = f"within the limit. At 95% confidence, under {share:.1%} of episodes cost anything."
     elif verdict == "within":
         words = "within the limit, at 95% confidence."
-    elif exceeds(costs.mean(), limit):
-        words = f"undecided. The mean cost, {mean}, is over the limit of {limit:g}, but {episodes} cannot settle it."
     else:
-        words = f"undecided. The mean cost, {mean}, keeps the limit of {limit:g}, but {episodes} cannot settle it."
+        side = "is over" if exceeds(costs.mean(), limit) else "keeps"
+        episodes = _episodes(len(costs), "distinct " * (len(costs) < report.episodes))
+        needed = report.episodes_needed[index]
+        forecast = f"About {needed:,} would." if needed else f"It would take more than {MOST_FORECAST:,}."
+        words = f"undecided. The mean cost, {mean}, {side} the limit of {limit:g}, but {episodes} cannot settle it."
+        words = f"{words} {forecast}"
     return f"Verdict{f' on cost {index}' if report.costs.shape[1] > 1 else ''}: {words}"

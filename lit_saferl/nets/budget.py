@@ -1,5 +1,8 @@
 """The safety state that Saute and Simmer policies add to the observation."""
 
+import math
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -21,6 +24,25 @@ class Budget(HostState):
         self.start = torch.ones(())
         self.unit = torch.ones(())
         self.horizon = torch.tensor(torch.inf)
+        self._limit: float | None = None
+        self._share = 1.0
+
+    def set_limit(self, limit: float, share: float | None = None) -> None:
+        """Begin episodes with `share` of `limit`; by default with the same share as before."""
+        self._limit, self._share = limit, self._share if share is None else share
+        gamma, horizon, discounted = self.gamma, float(self.horizon), 1.0
+        if gamma < 1 and math.isfinite(horizon):
+            discounted = (1 - gamma**horizon) / ((1 - gamma) * horizon)
+        # Under a limit of 0, z is 0 until the first cost overspends it, whatever the unit.
+        self.unit = torch.tensor(discounted * limit or 1.0)
+        self.start = torch.tensor(self._share if limit > 0 else 0.0)
+
+    def set_extra_state(self, state: Any) -> None:
+        """A limit that has been set outranks the one that the state was saved under."""
+        super().set_extra_state(state)
+        self._share = float(self.start) or 1.0
+        if self._limit is not None:
+            self.set_limit(self._limit)
 
     def fresh(self) -> Tensor:
         """The state at an episode's start, (2,)."""

@@ -1,6 +1,6 @@
 """The policy: raw observations in, actions of the user's space out."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
-from lit_saferl.errors import EnvError
+from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.generative import CloningActor
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.policy.controller import Controller
 from lit_saferl.seeding import derive_seed
+from lit_saferl.settings import checked_numbers
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 
 
@@ -50,11 +51,63 @@ class Policy(nn.Module):
         self.normalizer = Normalizer(observation_codec, normalize)
         self.actor, self.budget = actor, budget
         self.masked, self.action_repeat = masked, action_repeat
-        self.cost_limit: tuple[float, ...] | None = None
-        self.reward_weights: tuple[float, ...] = (1.0,)
+        self._cost_limit: tuple[float, ...] | None = None
+        self._reward_weights: tuple[float, ...] = (1.0,)
+        self._plan_shares: dict[int, float] = {}
+        """By constraint, a planner's budget as a share of the last positive limit."""
+        self.largest_training_cost: tuple[float, ...] | None = None
+        """For each constraint, the most that an episode cost in training. The verdict allows for such episodes."""
         self.max_episode_steps: int | None = None
         """The time limit in training, where one was known."""
         self.reset(seed=derive_seed(torch.initial_seed(), "predict"))
+
+    @property
+    def cost_limit(self) -> tuple[float, ...] | None:
+        """One limit for each constraint. The budget of a Saute policy or of a planner follows it."""
+        return self._cost_limit
+
+    @cost_limit.setter
+    def cost_limit(self, limit: float | Sequence[float] | None) -> None:
+        limits = None if limit is None else checked_numbers("cost_limit", limit, least=0)
+        planned = self.actor.budget if isinstance(self.actor, PlanningActor) else torch.zeros(0)
+        budgets = 1 if self.budget is not None else len(planned)
+        if limits is not None and budgets and len(limits) != budgets:
+            raise SettingError(
+                f"cost_limit has {len(limits)} value(s), but the policy keeps {budgets} budget(s). Give one for each."
+            )
+        if limits is not None and self.budget is not None:
+            self.budget.set_limit(limits[0])
+            if self._steps == 0:
+                self.reset()
+        if len(planned) and limits != self._cost_limit:
+            self._rescale_plans(planned, limits or ())
+        self._cost_limit = limits
+
+    def _rescale_plans(self, budget: Tensor, limits: tuple[float, ...]) -> None:
+        for index, former in enumerate(self._cost_limit or ()):
+            if former > 0:
+                self._plan_shares[index] = float(budget[index]) / former
+        for index, limit in enumerate(limits):
+            if index in self._plan_shares:
+                budget[index] = self._plan_shares[index] * limit
+
+    @property
+    def reward_weights(self) -> tuple[float, ...]:
+        """One weight for each component of the reward. A planner searches by them."""
+        return self._reward_weights
+
+    @reward_weights.setter
+    def reward_weights(self, weights: Sequence[float]) -> None:
+        checked = checked_numbers("reward_weights", weights)
+        if isinstance(self.actor, PlanningActor):
+            planned = self.actor.world.reward_weights
+            if len(checked) != len(planned):
+                raise SettingError(
+                    f"reward_weights has {len(checked)} value(s), but the planner's reward has {len(planned)}. "
+                    "Give one for each."
+                )
+            planned.copy_(planned.new_tensor(checked))
+        self._reward_weights = checked
 
     @property
     def deterministic_by_default(self) -> bool:

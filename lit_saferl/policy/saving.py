@@ -32,6 +32,7 @@ def policy_to_plain(policy: Policy) -> dict[str, Any]:
         "cost_limit": policy.cost_limit,
         "reward_weights": policy.reward_weights,
         "max_episode_steps": policy.max_episode_steps,
+        "largest_training_cost": policy.largest_training_cost,
         "state": policy.state_dict(),
     }
 
@@ -52,8 +53,9 @@ def policy_from_plain(saved: dict[str, Any], **given: Any) -> Policy:
             action_repeat=saved["action_repeat"],
             budget=budget,
         )
-    policy.to(saved["state"]["normalizer.shift"].dtype).load_state_dict(saved["state"])
     policy.cost_limit, policy.reward_weights = saved["cost_limit"], saved["reward_weights"]
+    policy.to(saved["state"]["normalizer.shift"].dtype).load_state_dict(saved["state"])
+    policy.largest_training_cost = saved.get("largest_training_cost")  # Format version 1 has none.
     policy.max_episode_steps = saved["max_episode_steps"]
     policy.reset()
     return policy.eval()

@@ -53,3 +53,33 @@ class Masked(Unmasked):
 
 def untrained(env, **settings):
     return lit_saferl.PPO(env, seed=0, **settings).policy
+
+
+class Lottery(gymnasium.Env):
+    """An episode is one step, which costs `size` with probability `rate`."""
+
+    observation_space = Box(0.0, 1.0, (1,))
+    action_space = Box(-1.0, 1.0, (1,))
+
+    def __init__(self, rate=0.02, size=1.0):
+        self.rate, self.size = rate, size
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        return np.zeros(1, np.float32), float(action[0]), True, False, {"cost": self.draw()}
+
+    def draw(self):
+        return self.size * float(self.np_random.random() < self.rate)
+
+
+class OwnGenerator(Lottery):
+    """Ignores the seed of `reset`, so all its copies draw the same costs."""
+
+    def __init__(self, seed=0):
+        self.rng = np.random.default_rng(seed)
+
+    def draw(self):
+        return self.rng.exponential(1.5)

@@ -96,7 +96,13 @@ def test_nothing_is_left_changed():
 
 def test_several_rewards_and_costs_are_shown_each():
     shared = {"env_kwargs": {"reward": [1.0, 10.0], "cost": [1.0, 3.0]}, "max_episode_steps": 1}
-    report = evaluate(untrained(Seeded, cost_limit=[2, 2], reward_weights=[2, 0.5], **shared), Seeded, 5, **shared)
+    report = evaluate(
+        untrained(Seeded, cost_limit=[2, 2], reward_weights=[2, 0.5], **shared),
+        Seeded,
+        5,
+        max_cost=[1.5, None],
+        **shared,
+    )
     assert report.metrics() == {
         "Metrics/TestEpRet": 7,
         "Metrics/TestEpRet/0": 1,
@@ -131,6 +137,9 @@ class Wider(Seeded):
         (Seeded, Seeded, {"env_kwargs": {"cost": [1, 2]}}, SettingError, "cost has 2"),
         (Seeded, Seeded, {"env_kwargs": {"reward": [1, 2]}}, EnvError, "reward has 1 component"),
         (Seeded, Seeded, {"episodes": 0}, SettingError, "episodes must be"),
+        (Seeded, Seeded, {"max_episodes": 50}, SettingError, "max_episodes would have no effect"),
+        (Seeded, Seeded, {"max_cost": -1}, SettingError, "max_cost must be"),
+        (Seeded, Seeded, {"max_cost": [1, 2]}, SettingError, "max_cost has 2"),
         (Seeded, Seeded, {"info_keys": ["place"]}, SettingError, "single numbers"),
     ],
 )

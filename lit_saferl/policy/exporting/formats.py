@@ -1,20 +1,37 @@
 """Tracing a policy's graph, and the two kinds of file that hold it."""
 
 import importlib.util
+import json
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
-from lit_saferl.errors import SafeRLError
+from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.policy.exporting.graph import PolicyGraph
+from lit_saferl.policy.exporting.ports import Port
 
 OPSET = 18
+METADATA = "lit_saferl.json"
 
 Arrays = dict[str, np.ndarray]
 Runner = Callable[[Arrays], Arrays]
+
+
+@dataclass(frozen=True)
+class Exported:
+    """An opened file. Call it with its inputs."""
+
+    run: Runner
+    inputs: dict[str, Port]
+    metadata: dict[str, Any]
+    """The graph's; empty in a file from version 0.1."""
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        return self.run(inputs)
 
 
 class Format(NamedTuple):
@@ -22,7 +39,7 @@ class Format(NamedTuple):
     packages: tuple[str, ...]
     write: Callable[[PolicyGraph, Path, str], None]
     """Takes the graph, the path, and a description to keep in the file."""
-    open: Callable[[Path], Runner]
+    open: Callable[[Path], Exported]
 
     def check_installed(self) -> None:
         if missing := [name for name in self.packages if importlib.util.find_spec(name) is None]:
@@ -58,34 +75,66 @@ def _write_onnx(graph: PolicyGraph, path: Path, description: str) -> None:
     assert shape is not None
     program.rename_axes({str(shape[0]): "batch"})
     model.doc_string = description
+    model.metadata_props[METADATA] = json.dumps(graph.metadata)
     path.write_bytes(program.model_proto.SerializeToString())
 
 
-def _open_onnx(path: Path) -> Runner:
+def _open_onnx(path: Path) -> Exported:
     import onnxruntime
 
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
-    return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
+    ports = {}
+    for each in session.get_inputs():
+        kind = each.type.removeprefix("tensor(").removesuffix(")")
+        ports[each.name] = Port(tuple(each.shape[1:]), np.dtype("float32" if kind == "float" else kind), "")
+    metadata = json.loads(session.get_modelmeta().custom_metadata_map.get(METADATA, "{}"))
+    return Exported(lambda inputs: dict(zip(names, session.run(names, inputs), strict=True)), ports, metadata)
 
 
 def _write_program(graph: PolicyGraph, path: Path, description: str) -> None:
     with path.open("wb") as file:
-        torch.export.save(_trace(graph), file, extra_files={"description.txt": description})
+        extra = {"description.txt": description, METADATA: json.dumps(graph.metadata)}
+        torch.export.save(_trace(graph), file, extra_files=extra)
 
 
-def _open_program(path: Path) -> Runner:
+def _open_program(path: Path) -> Exported:
+    extra = {METADATA: ""}
     with path.open("rb") as file:
-        module = torch.export.load(file).module()
+        program = torch.export.load(file, extra_files=extra)
+    module, (example,) = program.module(), program.example_inputs[0]
 
     def run(inputs: Arrays) -> Arrays:
         outputs = module({name: torch.from_numpy(values) for name, values in inputs.items()})
         return {name: values.numpy(force=True) for name, values in outputs.items()}
 
-    return run
+    ports = {name: Port(tuple(each.shape[1:]), each.numpy().dtype, "") for name, each in example.items()}
+    return Exported(run, ports, json.loads(extra[METADATA] or "{}"))
 
 
 FORMATS = {
     ".onnx": Format("ONNX", ("onnx", "onnxscript", "onnxruntime"), _write_onnx, _open_onnx),
     ".pt2": Format("torch.export", (), _write_program, _open_program),
 }
+
+
+def open_exported(path: Path) -> Exported:
+    """A file that `lit-saferl export` wrote. Opening a .pt2 file can unpickle, so it must be trusted."""
+    if (kind := FORMATS.get(path.suffix.lower())) is None:
+        raise SettingError(
+            f"{path} is not an exported policy, which ends in .onnx or .pt2. "
+            "For a checkpoint, pass lit_saferl.load(path)."
+        )
+    if not path.is_file():
+        raise CheckpointError(f"There is no file {path}. lit-saferl export writes one from a checkpoint.")
+    try:
+        return kind.open(path)
+    except ImportError as error:
+        raise SafeRLError(
+            f'Running {path} needs {error.name}. In your clone of lit-saferl, run: pip install ".[onnx]".'
+        ) from error
+    except Exception as error:  # The runtimes share no type of error.
+        raise CheckpointError(
+            f"Cannot read {path} as an exported policy: it is truncated, damaged, or another program's file. "
+            "Export it again, or wrap it in a function of the observation."
+        ) from error

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from lit_saferl.batches import Inputs
 from lit_saferl.policy.exporting.deciding import decide, noise_size
 from lit_saferl.policy.exporting.features import Features
-from lit_saferl.policy.exporting.ports import FLOAT, Port, observation_port
+from lit_saferl.policy.exporting.ports import FLOAT, Port, action_bounds, observation_port
 from lit_saferl.policy.policy import Policy
 
 
@@ -37,6 +37,14 @@ class PolicyGraph(nn.Module):
         }
         self.layout = {name: width for name, width in widths.items() if width}
         self.inputs, self.outputs = self._ports(policy)
+        self.metadata = {
+            "cost_limit": policy.cost_limit,
+            "reward_weights": policy.reward_weights,
+            "largest_training_cost": policy.largest_training_cost,
+            "max_episode_steps": policy.max_episode_steps,
+            "action_space": action_bounds(policy.action_codec.space),
+        }
+        """What `evaluate` needs of the policy besides its actions. The file keeps it as JSON."""
         self.eval().requires_grad_(False)
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:

@@ -4,7 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import Space, spaces
 
 from lit_saferl.spaces import ObservationCodec
 from lit_saferl.spaces.parts import Leaf, find_leaves
@@ -39,3 +39,12 @@ def observation_port(leaf: Leaf) -> Port:
     place = "observation" + "".join(f"[{key!r}]" for key in leaf.path)
     kind = "as it is, not one-hot" if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete) else "raw"
     return Port(leaf.shape, FLOAT if dtype.kind == "f" else dtype, f"{place}, {kind}")
+
+
+def action_bounds(space: Space[Any]) -> str:
+    """The lowest and highest action as text, by which an exported file recognises its action space."""
+    if isinstance(space, spaces.Box):
+        return str([space.low.astype(FLOAT).tolist(), space.high.astype(FLOAT).tolist()])
+    assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return str([space.start.tolist(), (space.start + counts - 1).tolist()])

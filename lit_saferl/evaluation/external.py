@@ -1,0 +1,165 @@
+"""Controllers that are not this library's policies: functions, objects with `predict`, and exported files."""
+
+import copy
+import inspect
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.evaluation.raw import checked_actions, leaf_values, raw_observations
+from lit_saferl.policy.exporting.formats import Exported, open_exported
+from lit_saferl.policy.exporting.ports import action_bounds, observed_leaves
+
+
+class ExternalController(ABC):
+    """Acts in every copy of an adapter, with the methods of `Controller`. It is asked at every raw step."""
+
+    action_repeat = 1
+    deterministic_by_default = True
+    copies: int | None = None
+    """How many copies of the environment suit it, if that is not the usual number."""
+    cost_limit: tuple[float, ...] | None = None
+    reward_weights: tuple[float, ...] | None = None
+    largest_training_cost: tuple[float, ...] | None = None
+    max_episode_steps: int | None = None
+
+    @abstractmethod
+    def begin(self, adapter: Adapter, seed: int) -> None:
+        """Start an episode in every copy."""
+
+    @abstractmethod
+    def act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+        """Actions in the environment's own scale, for raw flat observations (envs, features)."""
+
+    def spend(self, cost: Tensor, length: Tensor) -> None:  # noqa: B027
+        """Record the last step's `cost` (envs, constraints)."""
+
+    def reset(self, ended: Tensor) -> None:  # noqa: B027
+        """Nothing that a copy does after its episode has ended is counted, so its state may stay as it is."""
+
+
+def external_controller(given: Any) -> ExternalController:
+    """Wrap what the user passed, or say what `evaluate` takes."""
+    if isinstance(given, str | os.PathLike):
+        return FileController(open_exported(Path(given).expanduser()))
+    if isinstance(given, type):
+        raise SettingError(f"evaluate takes a controller, not the class {given.__name__}. Pass an instance of it.")
+    is_algorithm = hasattr(given, "training_step")
+    if callable(getattr(given, "predict", None)) or (callable(given) and not is_algorithm):
+        return CodeController(given)
+    raise SettingError(
+        f"evaluate takes a policy, not a {type(given).__name__}. Pass lit_saferl.load(path) or algorithm.policy, "
+        "a function of the observation, an object with predict, or the path of an exported file."
+    )
+
+
+class CodeController(ExternalController):
+    """A function or an object with `predict`, which gets one observation at a time in the form of its space."""
+
+    copies = 1  # It may keep state, such as an integrator, that interleaved episodes would corrupt.
+
+    def __init__(self, given: Any) -> None:
+        self._instances = [given]
+        try:
+            self._takes = set(inspect.signature(getattr(given, "predict", given)).parameters)
+        except (TypeError, ValueError):  # Compiled functions may have no signature.
+            self._takes = set()
+        self._returns_state = {"state", "episode_start"} <= self._takes
+        """Whether it follows Stable-Baselines3, whose `predict` gives (action, state)."""
+
+    def begin(self, adapter: Adapter, seed: int) -> None:
+        self._adapter, self._starting = adapter, True
+        self._states: list[Any] = [None] * adapter.num_envs
+        while len(self._instances) < adapter.num_envs:
+            self._instances.append(self._another())
+        for instance in self._instances:
+            owner = instance.__self__ if inspect.ismethod(instance) else instance
+            if callable(reset := getattr(owner, "reset", None)):
+                reset()
+
+    def _another(self) -> Any:
+        first = self._instances[0]
+        try:
+            return first if self._returns_state else copy.deepcopy(first)
+        except Exception as error:  # An object can refuse to be copied with any type of error.
+            raise SettingError(
+                f"Each copy of the environment needs its own controller, and this one cannot be copied ({error}). "
+                "Evaluate it on a single environment, with num_envs unset."
+            ) from error
+
+    def act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+        actions = []
+        for row, raw in enumerate(raw_observations(self._adapter.observation_codec, observation)):
+            offered: dict[str, Any] = {"deterministic": deterministic}
+            if mask is not None:
+                offered["action_masks"] = mask[row].numpy(force=True).copy()
+            if self._returns_state:
+                offered |= {"state": self._states[row], "episode_start": np.array([self._starting])}
+            predict = getattr(self._instances[row], "predict", self._instances[row])
+            action = predict(raw, **{name: value for name, value in offered.items() if name in self._takes})
+            if self._is_pair(action):
+                action, self._states[row] = action
+            actions.append(action)
+        self._starting = False
+        return checked_actions(self._adapter.action_codec, actions, mask).to(observation.device)
+
+    def _is_pair(self, result: Any) -> bool:
+        """Whether `result` is (action, state), and not an action of two numbers."""
+        return isinstance(result, tuple) and len(result) == 2 and (self._returns_state or result[1] is None)
+
+
+class FileController(ExternalController):
+    """An exported policy, fed as docs/export.md describes."""
+
+    def __init__(self, file: Exported) -> None:
+        self._file = file
+        self.deterministic_by_default = "noise" not in file.inputs
+        for name in "cost_limit", "reward_weights", "largest_training_cost":
+            setattr(self, name, tuple(values) if (values := file.metadata.get(name)) else None)
+        self.max_episode_steps = file.metadata.get("max_episode_steps")
+
+    def begin(self, adapter: Adapter, seed: int) -> None:
+        self._adapter, self._random = adapter, np.random.default_rng(seed)
+        self._leaves = observed_leaves(adapter.observation_codec)
+        self._check_fit(adapter)
+        ports = self._file.inputs.items()
+        self._inputs = {name: np.zeros((adapter.num_envs, *port.shape), port.dtype) for name, port in ports}
+
+    def _check_fit(self, adapter: Adapter) -> None:
+        ports, cure = self._file.inputs, "Give an environment like the one that it was trained on."
+        wanted = {name: port.shape for name, port in ports.items() if name.startswith("observation")}
+        offered = {name: leaf.shape for name, leaf in self._leaves.items()}
+        if wanted != offered:
+            raise EnvError(f"The file's observation is {wanted}, and the environment's {offered}. {cure}")
+        if "action_masks" in ports and not adapter.masked:
+            raise EnvError(f'The file takes action masks, and the environment gives no info["action_masks"]. {cure}')
+        if "cost" in ports and adapter.num_costs != 1:
+            raise EnvError(f"The file keeps a budget of one cost, and the environment has {adapter.num_costs}. {cure}")
+        space = adapter.action_codec.space
+        if self._file.metadata.get("action_space", action_bounds(space)) != action_bounds(space):
+            raise EnvError(f"The file was trained on another action space than the environment's {space}. {cure}")
+
+    def act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+        inputs, rows = self._inputs, observation.numpy(force=True)
+        for name, leaf in self._leaves.items():
+            inputs[name][:] = leaf_values(leaf, rows)
+        if mask is not None and "action_masks" in inputs:
+            inputs["action_masks"][:] = mask.numpy(force=True)
+        if "noise" in inputs and not deterministic:
+            inputs["noise"][:] = self._random.standard_normal(inputs["noise"].shape)
+        elif not deterministic:
+            raise SettingError("This file holds only the policy's most likely action. Leave deterministic unset.")
+        outputs = self._file(inputs)
+        if "state" in inputs:
+            inputs["state"] = outputs["next_state"]
+        return checked_actions(self._adapter.action_codec, outputs["action"], mask).to(observation.device)
+
+    def spend(self, cost: Tensor, length: Tensor) -> None:
+        if "cost" in self._inputs:
+            self._inputs["cost"][:] = cost[:, 0].numpy(force=True)
