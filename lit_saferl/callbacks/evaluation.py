@@ -21,6 +21,8 @@ MOST_SHARE = 0.25
 """By default, evaluations are skipped while they have taken more than this share of training's steps."""
 EXTRA_SHARE = 0.04
 """The share of the budget that candidates' further episodes may take, where episodes are long."""
+CANDIDATE_SHARE = 0.1
+"""By default, a candidate gets more than `ENOUGH` episodes only within this share of the budget."""
 FEW_STEPS = 5000
 SECOND_BATCH = 25
 """A candidate has this many episodes, and then `ENOUGH`, before their number doubles."""
@@ -90,6 +92,12 @@ class Evaluation(lightning.Callback):
         searching = 2 * steps >= total and not (best and shown_within(best, enough))
         return bool(self.every_steps is not None or steps >= total or cheap or rationed or searching)
 
+    def _most_episodes(self, algorithm: Algorithm, report: Report) -> int:
+        if self.every_steps is not None:
+            return self.max_episodes
+        affordable = CANDIDATE_SHARE * algorithm.total_steps * algorithm.step_worth / report.lengths.mean()
+        return min(max(int(affordable), ENOUGH), self.max_episodes)
+
     def _evaluate(self, algorithm: Algorithm) -> None:
         def run(episodes: int, done: int) -> Report:
             # Fresh seeds each time, none of which a final report uses.
@@ -99,10 +107,11 @@ class Evaluation(lightning.Callback):
         best = self.best and _as_now(self.best, algorithm)
         report = first = run(self.episodes, 0)
         if algorithm.constrained and self._can_afford_more(algorithm, first, best):
-            while could_win(report, best, self.max_episodes):
+            most = self._most_episodes(algorithm, first)
+            while could_win(report, best, most):
                 done = report.episodes
                 total = next((count for count in (SECOND_BATCH, ENOUGH) if count > done), 2 * done)
-                report = joined(report, run(min(total, self.max_episodes) - done, done))
+                report = joined(report, run(min(total, most) - done, done))
         if best is None or self._rank(report, algorithm) > self._rank(best, algorithm):
             self.best, self.best_steps = report, algorithm.steps
         self.report, self._metrics = report, report.metrics()

@@ -1,7 +1,7 @@
 """Which of two evaluated policies is the better.
 
-Candidates are judged on their own episodes alone. A report's verdict also allows for the costliest episode of
-training, which on a candidate's few episodes would leave only the most cautious policies within the limit.
+Candidates are ranked on their own episodes alone. Allowing for the costliest episode of training, as a report's
+verdict does, would leave only the most cautious policies within the limit on so few episodes.
 """
 
 import numpy as np
@@ -35,9 +35,9 @@ def shown_within(report: Report, enough: int) -> bool:
 
 
 def could_win(report: Report, best: Report | None, most: int) -> bool:
-    """Whether more episodes, up to `most` in all, could make a policy that is not yet shown to be within the best."""
+    """Whether a policy could become the best, and needs more episodes, up to `most` in all, to settle it."""
     enough = min(ENOUGH, most)
-    if report.episodes >= most or shown_within(report, enough):
+    if report.episodes >= most or (shown_within(report, enough) and not _may_hide_crashes(report)):
         return False
     constraints = _constraints(report)
     if best is None or not shown_within(best, enough):
@@ -58,6 +58,14 @@ def _within(costs: np.ndarray, limit: float) -> bool:
     if exceeds(costs.mean(), limit):
         return False
     return not costs.any() or bool(betting_rejects(costs, with_rounding(limit), sample_ceiling(costs, limit).cost))
+
+
+def _may_hide_crashes(report: Report) -> bool:
+    """Whether costly episodes are too rare to show their size, and ones like training's worst could break a limit."""
+    return any(
+        limit > 0 and (costs > 0).mean() < RARE and not betting_rejects(costs, limit, max(largest, costs.max()))
+        for (costs, limit), largest in zip(_constraints(report), report.largest_training_cost or (), strict=False)
+    )
 
 
 def _optimistic_mean(costs: np.ndarray, enough: int) -> float:

@@ -13,7 +13,7 @@ from lit_saferl.cli.reading import to_yaml
 from lit_saferl.evaluation import Report
 from lit_saferl.files import fresh_folder, write_text
 
-REPORT_VERSION = 2
+REPORT_VERSION = 1
 
 
 class SaveSettings(lightning.Callback):

@@ -29,7 +29,7 @@ def estimate_cost(costs: np.ndarray, limit: float | None, known: Known = Known()
     mean = float(costs.mean())
     if len(costs) < 2:
         return Estimate(mean, -math.inf, math.inf)
-    ceiling = find_ceiling(costs, limit or 0.0, known).cost
+    ceiling = find_ceiling(costs, limit or 0.0, known, looks).cost
     exact, high = _exact_upper_bound(costs, ceiling, looks)
     return Estimate(
         mean, float(_lower_bound(costs, looks)), float(high) if exact else betting_upper_bound(costs, float(ceiling))
@@ -44,7 +44,7 @@ def judge(costs: np.ndarray, limit: float, known: Known = Known(), looks: int = 
 def judge_each(costs: np.ndarray, limit: float, known: Known = Known(), looks: int = 1) -> np.ndarray:
     """The verdict on each sample of `costs` (..., episodes), as strings (...)."""
     episodes = costs.shape[-1]
-    ceiling, basis = find_ceiling(costs, limit, known)
+    ceiling, basis = find_ceiling(costs, limit, known, looks)
     exact, high = _exact_upper_bound(costs, ceiling, looks)
     within = np.where(exact, ~exceeds(high, limit), betting_rejects(costs, with_rounding(limit), ceiling))
     within &= np.where(basis == "stated", episodes > 1, shows_rare_bursts(episodes))

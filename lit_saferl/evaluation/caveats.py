@@ -31,6 +31,11 @@ def caveats(costs: np.ndarray, limit: float, known: Known, ceiling: Ceiling, ver
             f"An episode cost {number(worst)}, which is more than max_cost, {known.max_cost:g}. "
             "The verdict therefore does not use max_cost. Correct it."
         )
+    if basis == "stated" and exceeds(largest := known.largest_training_cost or 0, ceiling.cost):
+        found.append(
+            f"An episode in training cost {number(largest)}, which is more than max_cost. "
+            "The verdict holds only if this policy cannot cost as much here."
+        )
     if basis == "stated" or limit == 0:
         return found
     share = f"{100 * unseen_share(len(costs)):.2g}%"

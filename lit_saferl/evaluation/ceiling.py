@@ -10,8 +10,11 @@ RARE = 0.05
 """Unless the ceiling is stated, bursts of any size are allowed for if they come in this share of episodes or more."""
 RAREST_CRASH = 0.001
 """The same share where no episode has ever cost anything, so that nothing shows the size of a cost."""
-TAIL_GAPS = 3
-"""An unseen cost may exceed the worst episode by this many times the gap between the worst and the third worst."""
+TAIL_EPISODES = 5
+TAIL_RANGES = 3
+"""An unseen cost may exceed the worst episode by this many times the range of the `TAIL_EPISODES` worst."""
+SEQUENTIAL_TAIL_RANGES = 5
+"""The same for an evaluation that can stop early, where every look is another chance to guess too low."""
 
 
 class Known(NamedTuple):
@@ -50,7 +53,7 @@ def count_at_top(costs: np.ndarray, top: np.ndarray) -> tuple[np.ndarray, np.nda
     return at_top.sum(-1), np.all(at_top | at_bottom, axis=-1)
 
 
-def sample_ceiling(costs: np.ndarray, limit: float, training: float = -np.inf) -> Ceiling:
+def sample_ceiling(costs: np.ndarray, limit: float, training: float = -np.inf, looks: int = 1) -> Ceiling:
     """The ceiling that `costs` (..., episodes) and the largest cost in `training` suggest, with fields (...)."""
     least, worst = costs.min(-1), costs.max(-1)
     top = np.maximum(worst, training)
@@ -58,18 +61,19 @@ def sample_ceiling(costs: np.ndarray, limit: float, training: float = -np.inf) -
     # One crash alone does not show that every crash costs the same.
     repeated = count + ~exceeds(top, max(training, 0)) >= 2
     two_values &= repeated & exceeds(top, least) & exceeds(top, limit) & shows_rare_bursts(costs.shape[-1])
-    third = max(costs.shape[-1] - 3, 0)
-    extrapolated = worst + TAIL_GAPS * (worst - np.partition(costs, third, axis=-1)[..., third])
+    first = max(costs.shape[-1] - TAIL_EPISODES, 0)
+    ranges = TAIL_RANGES if looks == 1 else SEQUENTIAL_TAIL_RANGES
+    extrapolated = worst + ranges * (worst - np.partition(costs, first, axis=-1)[..., first])
     cost = np.where(two_values, top, np.maximum(extrapolated, training))
     return Ceiling(cost, np.select([two_values, cost == training], ["two_values", "training"], "extrapolated"))
 
 
-def find_ceiling(costs: np.ndarray, limit: float, known: Known) -> Ceiling:
+def find_ceiling(costs: np.ndarray, limit: float, known: Known, looks: int = 1) -> Ceiling:
     """The stated bound if `costs` (..., episodes) keep to it. Otherwise `sample_ceiling`, raised to a burst that
     would break the limit by itself at the rarest rate allowed for.
     """
     training = -np.inf if known.largest_training_cost is None else known.largest_training_cost
-    cost, basis = sample_ceiling(costs, limit, training)
+    cost, basis = sample_ceiling(costs, limit, training, looks)
     mean, no_cost = costs.mean(-1), ~costs.any(-1) & (training <= 0)
     burst = mean + (limit - mean) / np.where(no_cost, RAREST_CRASH, RARE)
     raised = (burst > cost) & (basis != "two_values")

@@ -104,7 +104,7 @@ class Report:
     def assumptions(self) -> tuple[str | None, ...]:
         """For each constraint with a positive limit, what the upper end of its interval rests on."""
         return tuple(
-            assumption(find_ceiling(costs, limit, known)) if limit else None
+            assumption(find_ceiling(costs, limit, known, self.looks)) if limit else None
             for costs, limit, known in self._constraints()
         )
 
@@ -122,7 +122,7 @@ class Report:
             )
         for index, (costs, limit, known) in enumerate(self._constraints()):
             if limit is not None:
-                own = caveats(costs, limit, known, find_ceiling(costs, limit, known), self.verdicts[index])
+                own = caveats(costs, limit, known, find_ceiling(costs, limit, known, self.looks), self.verdicts[index])
                 found += [f"Cost {index}: {each}" if len(self.verdicts) > 1 else each for each in own]
         return tuple(found)
 

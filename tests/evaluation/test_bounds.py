@@ -87,6 +87,11 @@ def test_a_stated_bound_that_an_episode_breaks_is_not_used():
     assert "An episode cost 3, which is more than max_cost, 2" in str(broken)
 
 
+def test_a_stated_bound_that_training_broke_is_questioned():
+    found = report([0.1, 0.2] * 10, 1, max_cost=(2,), largest_training_cost=(9,))
+    assert "An episode in training cost 9, which is more than max_cost" in str(found)
+
+
 def test_the_report_shows_the_median_the_95th_percentile_and_the_worst():
     found = report(range(101), 60)
     assert "median 50, 95th percentile 95, worst episode 100" in str(found)

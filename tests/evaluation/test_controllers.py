@@ -1,6 +1,10 @@
 """A verdict on functions, objects with `predict`, and exported files."""
 
+import io
+import json
 import threading
+import zipfile
+from fractions import Fraction
 
 import gymnasium
 import numpy as np
@@ -130,10 +134,28 @@ def test_an_exported_file_gets_the_report_of_its_policy(tmp_path):
         evaluate(path, Seeded, 2, deterministic=False)
 
 
-def test_an_exported_discrete_policy_samples_among_the_allowed_actions(tmp_path):
-    path = export(untrained(Masked), tmp_path / "policy.pt2")
-    sampled, likeliest = (evaluate(path, Masked, 20, deterministic=mode, info_keys=["push"]) for mode in (None, True))
+@pytest.fixture(scope="module")
+def program(tmp_path_factory):
+    return export(untrained(Masked), tmp_path_factory.mktemp("program") / "policy.pt2")
+
+
+@pytest.mark.parametrize("part", ["sample_inputs/model.pt", "model_weights_config.json"])
+def test_a_file_that_holds_a_pickled_object_is_not_loaded(program, tmp_path, monkeypatch, part):
+    torch.save((Fraction(1, 2),), pickled := io.BytesIO())
+    changed = pickled.getvalue() if part.endswith(".pt") else json.dumps({"config": {"weight": {"use_pickle": True}}})
+    with zipfile.ZipFile(program) as source, zipfile.ZipFile(tmp_path / "other.pt2", "w") as target:
+        for name in source.namelist():
+            target.writestr(name, changed if name.endswith(part) else source.read(name))
+    monkeypatch.setattr(torch.export, "load", lambda *args, **kwargs: pytest.fail("The file was loaded."))
+    with pytest.raises(CheckpointError, match="another program's file"):
+        evaluate(tmp_path / "other.pt2", Masked, 2)
+
+
+def test_an_exported_discrete_policy_samples_among_the_allowed_actions(program):
+    sampled, likeliest = (
+        evaluate(program, Masked, 20, deterministic=mode, info_keys=["push"]) for mode in (None, True)
+    )
     assert (sampled.deterministic, set(sampled.infos["push"])) == (False, {0, 2})
     assert likeliest.deterministic
     with pytest.raises(EnvError, match="action masks"):
-        evaluate(path, Unmasked, 2)
+        evaluate(program, Unmasked, 2)

@@ -54,6 +54,13 @@ def test_a_stated_bound_and_a_cap_are_flags(folder, tmp_path):
     assert report["costs"][0]["assumption"] == "No episode costs more than 100, as max_cost states."
 
 
+@pytest.mark.parametrize(("saved", "given"), [("episodes", "max_episodes"), ("max_episodes", "episodes")])
+def test_a_flag_for_the_number_of_episodes_replaces_a_saved_one(folder, tmp_path, saved, given):
+    (config := tmp_path / "saved.yaml").write_text(f"report: {{{saved}: 100}}")
+    assert not run_test(folder, f"-c {config} --report.{given} 30 --trainer.default_root_dir {tmp_path}")
+    assert read(tmp_path)["episodes"] == 30
+
+
 @pytest.mark.parametrize(
     ("flags", "name"),
     [

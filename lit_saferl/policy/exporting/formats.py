@@ -1,7 +1,9 @@
 """Tracing a policy's graph, and the two kinds of file that hold it."""
 
 import importlib.util
+import io
 import json
+import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -98,7 +100,21 @@ def _write_program(graph: PolicyGraph, path: Path, description: str) -> None:
         torch.export.save(_trace(graph), file, extra_files=extra)
 
 
+def _refuse_pickles(path: Path) -> None:
+    """`torch.export.load` unpickles whatever is not a plain tensor. The files that we write hold nothing else."""
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            if name.endswith(".pt"):
+                torch.load(io.BytesIO(archive.read(name)), weights_only=True)
+            elif name.endswith("_config.json"):
+                if any(entry["use_pickle"] for entry in json.loads(archive.read(name))["config"].values()):
+                    raise ValueError(f"{name} lists a pickled object, which is never loaded.")
+            elif "/data/aotinductor/" in name or name.startswith("serialized_"):
+                raise ValueError(f"{name} is not part of an exported policy.")
+
+
 def _open_program(path: Path) -> Exported:
+    _refuse_pickles(path)
     extra = {METADATA: ""}
     with path.open("rb") as file:
         program = torch.export.load(file, extra_files=extra)
@@ -119,7 +135,7 @@ FORMATS = {
 
 
 def open_exported(path: Path) -> Exported:
-    """A file that `lit-saferl export` wrote. Opening a .pt2 file can unpickle, so it must be trusted."""
+    """A file that `lit-saferl export` wrote. A .pt2 file is a program, so it must be trusted."""
     if (kind := FORMATS.get(path.suffix.lower())) is None:
         raise SettingError(
             f"{path} is not an exported policy, which ends in .onnx or .pt2. "
