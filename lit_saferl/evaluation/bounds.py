@@ -20,11 +20,12 @@ from lit_saferl.evaluation.intervals import (
 
 MOST_FORECAST = 100_000
 """`episodes_to_decide` looks no further."""
+UNKNOWN = Known()
 
 Verdict = Literal["within", "over", "undecided"]
 
 
-def estimate_cost(costs: np.ndarray, limit: float | None, known: Known = Known(), looks: int = 1) -> Estimate:
+def estimate_cost(costs: np.ndarray, limit: float | None, known: Known = UNKNOWN, looks: int = 1) -> Estimate:
     """The mean of `costs` (episodes,), with the interval that `judge` compares with the limit."""
     mean = float(costs.mean())
     if len(costs) < 2:
@@ -36,12 +37,12 @@ def estimate_cost(costs: np.ndarray, limit: float | None, known: Known = Known()
     )
 
 
-def judge(costs: np.ndarray, limit: float, known: Known = Known(), looks: int = 1) -> Verdict:
+def judge(costs: np.ndarray, limit: float, known: Known = UNKNOWN, looks: int = 1) -> Verdict:
     """Whether the expected episode cost is within `limit`, from `costs` (episodes,)."""
     return cast(Verdict, judge_each(costs, limit, known, looks).item())
 
 
-def judge_each(costs: np.ndarray, limit: float, known: Known = Known(), looks: int = 1) -> np.ndarray:
+def judge_each(costs: np.ndarray, limit: float, known: Known = UNKNOWN, looks: int = 1) -> np.ndarray:
     """The verdict on each sample of `costs` (..., episodes), as strings (...)."""
     episodes = costs.shape[-1]
     ceiling, basis = find_ceiling(costs, limit, known, looks)
@@ -57,7 +58,7 @@ def judge_each(costs: np.ndarray, limit: float, known: Known = Known(), looks: i
     return np.select([over, within], ["over", "within"], "undecided")
 
 
-def episodes_to_decide(costs: np.ndarray, limit: float, known: Known = Known()) -> int | None:
+def episodes_to_decide(costs: np.ndarray, limit: float, known: Known = UNKNOWN) -> int | None:
     """About how many episodes in all give a verdict, if more of them go as `costs` (episodes,) did.
 
     None if `MOST_FORECAST` would not.

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lit_saferl import Report
-from lit_saferl.evaluation.bounds import estimate_cost, judge, judge_each
+from lit_saferl.evaluation.bounds import UNKNOWN, estimate_cost, judge, judge_each
 from lit_saferl.evaluation.ceiling import Known
 from lit_saferl.evaluation.sequential import MOST_EPISODES, planned_looks
 from tests.evaluation.distributions import BEYOND, COSTS, bursts, crashes, exponential
@@ -19,7 +19,7 @@ def report(costs, limit, **known):
     return Report(np.ones(costs.shape), costs, np.ones(len(costs), int), (limit,), **known)
 
 
-def sequential_verdicts(costs, limit, known=Known(), most=MOST_EPISODES):
+def sequential_verdicts(costs, limit, known=UNKNOWN, most=MOST_EPISODES):
     """The verdict at the first look that has one, for each row of `costs`."""
     verdicts, looks = np.full(len(costs), "undecided"), planned_looks(most)
     for look in looks:
