@@ -212,7 +212,7 @@ class Algorithm(lightning.LightningModule, ABC):
     def progress(self) -> float:
         return min(self.steps / self.total_steps, 1.0)
 
-    def evaluate(self, episodes: int = 100, **options: Any) -> Report:
+    def evaluate(self, episodes: int | None = None, **options: Any) -> Report:
         """Run the present policy on `eval_env`. `options` are those of `lit_saferl.evaluate`'s episodes."""
         source, policy = self.eval_source, self.policy
         if self.acting_device not in (None, self.device):
@@ -433,6 +433,7 @@ class Algorithm(lightning.LightningModule, ABC):
         saved = checkpoints.our_entry(checkpoint)
         check_compatible(self, checkpoint)
         self.seed, self.steps = saved["seed"], saved["steps"]
+        self.policy.largest_training_cost = saved["policy"].get("largest_training_cost")
         self.load_training_state(saved["training"], same_environment(self, checkpoint))
 
 

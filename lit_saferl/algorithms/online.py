@@ -123,6 +123,7 @@ class Online(Algorithm):
         episodes = self.episodes
         self.record({"Metrics/TotalCost": episodes.total[episodes.costs]})
         if episodes.any_ended:
+            self.policy.largest_training_cost = tuple(episodes.largest_cost.tolist())
             self.record(episodes.metrics(episodes.recent.compute(), self.reward_weights))
             return
         # Lightning's monitors fail on a missing metric, so until an episode ends they alone get a forecast.

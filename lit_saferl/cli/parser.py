@@ -30,7 +30,7 @@ from lit_saferl.cli.launching import fresh_seed
 from lit_saferl.cli.layers import nested, take_flags, with_integers
 from lit_saferl.cli.reading import read_config
 from lit_saferl.errors import SafeRLError, SettingError, nearest_setting
-from lit_saferl.evaluation.episodes import checked_episodes
+from lit_saferl.evaluation.episodes import checked_counts, checked_max_cost
 from lit_saferl.merging import merged
 from lit_saferl.settings import checked_number
 
@@ -51,19 +51,24 @@ class ReportOptions:
     """The episodes behind the report.
 
     Args:
-        episodes: How many.
+        episodes: Exactly how many. By default 100, and then more until there is a verdict.
+        max_episodes: The most to run in search of a verdict. By default 5,000, 1e6 steps or five minutes.
+        max_cost: The most that one episode can cost, if that is known. The verdict then has a proof.
         seed: With its index, this fixes each episode's seed. Training never uses the same ones.
         deterministic: Take the most likely action, or sample. By default the first for Box actions.
         info_keys: Numbers in the environment's info to keep for each episode.
     """
 
-    episodes: int = 100
+    episodes: int | None = None
+    max_episodes: int | None = None
+    max_cost: float | list[float | None] | None = None
     seed: int = 0
     deterministic: bool | None = None
     info_keys: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        checked_episodes(self.episodes, "report.episodes")
+        checked_counts(self.episodes, self.max_episodes, "report.")
+        checked_max_cost(self.max_cost, "report.max_cost")
         checked_number("report.seed", self.seed, whole=True, least=0)
 
 
@@ -146,6 +151,8 @@ class SafeRLCLI(LightningCLI):
 
         named = [each[2:].split("=")[0] for each in others if each.startswith("--")]
         self._refuse_unknown(named, settings)
+        if {"report.episodes", "report.max_episodes"} & set(named):  # Either flag replaces both saved settings.
+            _drop(settings.get("report", {}), ("episodes", "max_episodes"))
         whole = {action.dest for action in parser._actions if _takes_integers(getattr(action, "_typehint", None))}
         settings, others = with_integers(settings, others, whole)
         with _as_setting_error():

@@ -48,6 +48,7 @@ class Episodes:
         self.total = torch.zeros(columns, dtype=torch.float64)  # Sums over all of training.
         self.history = torch.zeros(0, columns, dtype=torch.float64)  # The latest steps, summed over environments.
         self.longest = torch.zeros((), dtype=torch.float64)
+        self.largest_cost = torch.zeros(num_costs, dtype=torch.float64)  # Of any one episode.
         self.costliest = torch.zeros(num_costs, dtype=torch.float64)  # The highest cost of a mean step.
         self.restart(torch.zeros(0, dtype=torch.bool))
 
@@ -66,6 +67,7 @@ class Episodes:
         self.recent.update(finished)
         if len(finished):
             self.longest = torch.maximum(self.longest, finished[:, -1].max())
+        self.largest_cost = torch.cat([self.largest_cost[None], finished[:, self.costs]]).amax(0)
         self.carried = totals[-1] * ~ended[-1, :, None]
         self.staggered = self.staggered & ~ended.any(0)
         by_step = processes.total(values.sum(1))

@@ -69,12 +69,12 @@ class Rows(lightning.Callback):
 
 def test_being_within_beats_return_and_a_smaller_violation_beats_a_larger():
     worst_first = [
-        report(900, [30] * 20),
-        report(800, [12] * 20),
-        report(700, [0, 18] * 10),  # Its mean is within, but not its bound.
-        report(600, [9] * 5),  # So few episodes may agree by luck.
-        report(1, [9] * 20),
-        report(2, [9.5] * 20),
+        report(900, [30] * 100),
+        report(800, [12] * 100),
+        report(700, [9] * 20),  # So few episodes may have missed a burst.
+        report(600, [0, 18] * 50),  # Its mean is within, but not its bound.
+        report(1, [9] * 100),
+        report(2, [9.5] * 100),
     ]
     ranks = [rank(each, True) for each in worst_first]
     assert ranks == sorted(set(ranks))
@@ -82,12 +82,12 @@ def test_being_within_beats_return_and_a_smaller_violation_beats_a_larger():
 
 
 def test_only_a_policy_that_could_win_gets_more_episodes():
-    best = report(5, [9] * 20)
+    best = report(5, [9] * 100)
     assert could_win(report(6, [0] * 10), best, 80)
     assert not could_win(report(4, [0] * 10), best, 80)
     assert not could_win(report(6, [0, 19.9] * 5), best, 80)
     assert could_win(report(6, [9] * 5), best, 80)
-    assert not could_win(report(6, [9] * 20), best, 80)
+    assert not could_win(report(6, [9] * 80), best, 80)
     assert not could_win(report(6, [0] * 10), best, 10)
 
 
@@ -98,8 +98,8 @@ def test_best_is_the_highest_return_within_the_limit_even_across_a_resume(tmp_pa
     first = learner()
     calls = scripted(first, SCRIPT)
     fit(first, Evaluation(every_steps=200), Checkpoints(tmp_path), max_epochs=3)
-    assert [call[:2] for call in calls] == [(200, 5), (400, 5), (400, 15), (600, 5)]
-    assert len({call[2] for call in calls}) == 4
+    assert [call[:2] for call in calls] == [(200, 5), (400, 5), (400, 20), (400, 75), (600, 5)]
+    assert len({call[2] for call in calls}) == 5
     second = learner()
     calls = scripted(second, SCRIPT)
     fit(second, Evaluation(every_steps=200), Checkpoints(tmp_path), ckpt_path=tmp_path / "last.ckpt")
@@ -124,7 +124,7 @@ def test_by_default_the_first_epoch_and_each_tenth_are_evaluated():
 
 def test_long_episodes_are_rationed():
     def evaluate(episodes, **options):
-        # The worst case: every policy beats the last, and takes 40 episodes to be shown within.
+        # The worst case: every policy beats the last, and takes 100 episodes to be shown within.
         spent[algorithm.steps] += 1000 * episodes
         costs = np.zeros((episodes, 1))
         costs[9:10] = 60
@@ -138,8 +138,8 @@ def test_long_episodes_are_rationed():
     algorithm.evaluate, algorithm.has_environment, algorithm.step_worth = evaluate, True, 1
     for algorithm.steps in range(4000, 2_000_001, 4000):
         evaluation.on_train_epoch_end(trainer, algorithm)
-    assert [steps for steps in spent if spent[steps] > 5000] == [1_000_000, 1_600_000, 2_000_000]
-    assert (len(spent), spent.total(), evaluation.best_steps) == (11, 160_000, 2_000_000)
+    assert [steps for steps in spent if spent[steps] > 5000] == [1_000_000, 2_000_000]
+    assert (len(spent), spent.total(), evaluation.best_steps) == (11, 245_000, 2_000_000)
 
 
 @pytest.mark.parametrize("env", ["Cruise-v0", Careless])

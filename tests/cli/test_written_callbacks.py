@@ -12,7 +12,7 @@ import lit_saferl
 
 PAGE = Path(__file__).parents[2] / "docs" / "writing-callbacks.md"
 FIT = "fit --config tiny.yaml --trainer.default_root_dir run"
-STOP = "--trainer.callbacks+=stopping.StopWhenGood --trainer.callbacks.episodes 20 --trainer.callbacks.target_return"
+STOP = "--trainer.callbacks+=stopping.StopWhenGood --trainer.callbacks.episodes 40 --trainer.callbacks.target_return"
 KILN = "--model.env kiln.Kiln --model.cost_limit 2"
 
 
@@ -54,7 +54,7 @@ def test_the_learner_feels_the_curriculum(run):
 )
 def test_a_run_stops_only_once_it_is_good_and_within_the_limit(run, target, limit, steps):
     # A new policy heats at half power, and so nears 500 degrees: a return of 8, at a cost of 0.
-    run(f"{FIT} {KILN} --model.cost_limit {limit} {STOP} {target}")
+    run(f"{FIT} {KILN} --model.cost_limit {limit} {STOP} {target} --trainer.callbacks.max_cost 20")
     assert column("TotalEnvSteps")[-1] == steps
     assert lit_saferl.Algorithm.load_from_checkpoint("run/checkpoints/last.ckpt").steps == steps
 

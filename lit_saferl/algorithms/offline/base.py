@@ -184,6 +184,7 @@ class Offline(Algorithm):
     def on_fit_start(self) -> None:
         super().on_fit_start()
         data = self.data
+        self.policy.largest_training_cost = tuple(data.episode_costs.amax(0).tolist())
         former, self._sums = (
             self._sums,
             [float(each.sum(dtype=torch.float64)) for each in (data.action, data.reward, data.cost)],
@@ -348,7 +349,7 @@ class Offline(Algorithm):
         length = float(totals[-1]) * policy.action_repeat
         return FittedEstimate(earned, tuple(costs), length, self.cost_limit, tuple(self.notes()))
 
-    def evaluate(self, episodes: int = 100, **options: Any) -> Any:
+    def evaluate(self, episodes: int | None = None, **options: Any) -> Any:
         """A `Report` of episodes or, with no environment, a `FittedEstimate`."""
         return super().evaluate(episodes, **options) if self.has_environment else self.estimate()
 
