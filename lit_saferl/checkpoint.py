@@ -1,32 +1,59 @@
 """The checkpoint format. A checkpoint is Lightning's, with one more entry that holds all of ours."""
 
-import os
-from pathlib import Path
-from typing import Any
+import zipfile
+from typing import IO, Any
 
 import torch
 
-from lit_saferl.errors import CheckpointError
+from lit_saferl.errors import CheckpointError, MissingCheckpointError
+from lit_saferl.files import Location, as_path, reason
+from lit_saferl.imports import importing_only
 from lit_saferl.policy import Policy
 from lit_saferl.policy.saving import policy_from_plain
+from lit_saferl.tasks.registry import TASKS
 
 KEY = "lit_saferl"
 FORMAT_VERSION = 1
 
 
-def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
+def read_checkpoint(path: Location) -> dict[str, Any]:
     """The whole checkpoint, on the CPU. Nothing in it is unpickled."""
-    if not Path(path).is_file():
-        raise CheckpointError(f"There is no file {path}. A run keeps last.ckpt and best.ckpt in checkpoints/.")
+    checkpoint = read_verified(path)
+    our_entry(checkpoint, str(path))
+    return checkpoint
+
+
+def read_verified(path: Location, weights_only: bool = True) -> Any:
+    """What `torch.save` wrote, on the CPU, once the file's checksums have been verified."""
+    source = as_path(path)
     try:
-        checkpoint = torch.load(path, map_location="cpu", weights_only=True)
+        if not source.is_file():
+            raise FileNotFoundError
+        file = source.open("rb")
+    except FileNotFoundError:
+        raise MissingCheckpointError(
+            f"There is no file {path}. A run keeps last.ckpt and best.ckpt in checkpoints/."
+        ) from None
+    except OSError as error:
+        raise CheckpointError(f"Cannot open {path}: {reason(error)}. Check that you may read it.") from error
+    try:
+        with file:
+            _verify(file)
+            return torch.load(file, map_location="cpu", weights_only=weights_only)
     except Exception as error:  # torch.load raises half a dozen types for a damaged file.
         raise CheckpointError(
             f"Cannot read {path} as a checkpoint: it is truncated, damaged, or another program's file. "
             "Copy it again, or use another file from the run's checkpoints/ folder."
         ) from error
-    our_entry(checkpoint, str(path))
-    return checkpoint
+
+
+def _verify(file: IO[bytes]) -> None:
+    """A checkpoint is a zip archive, whose checksums `torch.load` does not look at."""
+    with zipfile.ZipFile(file) as archive:
+        # After `torch.serialization.set_crc32_options(False)`, every checksum is written as 0.
+        if any(member.CRC for member in archive.infolist()) and (damaged := archive.testzip()):
+            raise zipfile.BadZipFile(f"The checksum of {damaged} is wrong.")
+    file.seek(0)
 
 
 def our_entry(checkpoint: Any, name: str = "The checkpoint") -> dict[str, Any]:
@@ -43,17 +70,27 @@ def our_entry(checkpoint: Any, name: str = "The checkpoint") -> dict[str, Any]:
 
 
 def load(
-    path: str | os.PathLike[str],
+    path: Location,
     *,
+    allow_imports: bool = True,
     encoder: Any = None,
     dynamics: Any = None,
+    rule: Any = None,
     model_reward: Any = None,
     model_cost: Any = None,
     model_termination: Any = None,
 ) -> Policy:
     """The policy in a checkpoint, on the CPU. It needs no environment.
 
-    The other arguments are needed only for a user's class or function that cannot be imported from here.
+    A checkpoint holds the import paths of the user's own classes and functions, and loading it imports and calls them.
+    For a file that you do not trust, set `allow_imports` to False: one that names any such code is then refused.
+
+    The other arguments stand in for that code, where it cannot or may not be imported.
     """
     functions = {"model_reward": model_reward, "model_cost": model_cost, "model_termination": model_termination}
-    return policy_from_plain(read_checkpoint(path)[KEY]["policy"], encoder=encoder, dynamics=dynamics, **functions)
+    given = {"encoder": encoder, "dynamics": dynamics, "rule": rule, **functions}
+    built_in = [task.model_cost for task in TASKS.values()]
+    trusted = [each for each in (*built_in, *given.values()) if isinstance(each, str)]
+    saved = read_checkpoint(path)[KEY]["policy"]
+    with importing_only(None if allow_imports else trusted):
+        return policy_from_plain(saved, **given)

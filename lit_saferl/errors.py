@@ -20,6 +20,14 @@ class CheckpointError(SafeRLError):
     """A file is not a checkpoint that this release can use."""
 
 
+class MissingCheckpointError(CheckpointError, FileNotFoundError):
+    """There is no file at a checkpoint's path."""
+
+
+class WriteError(SafeRLError, OSError):
+    """A file could not be written, for instance because the disk is full."""
+
+
 class DatasetError(SafeRLError):
     """Logged data cannot be read, or cannot be learned from."""
 

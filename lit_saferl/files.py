@@ -1,66 +1,139 @@
-"""Files that are either whole or absent, and folders that nobody else has."""
+"""Files that are either whole or absent, and folders that nobody else has, on a local disk or through fsspec."""
 
 import itertools
 import os
+import re
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import filelock
+from fsspec.implementations.local import LocalFileSystem
+from upath import UPath
 
-from lit_saferl.errors import SettingError
+from lit_saferl.errors import SettingError, WriteError
 
 LOCK = ".lock"
 
+AnyPath: TypeAlias = Path | UPath
+"""A local path is always a `Path`. A `UPath` has the same methods for a URL, such as s3://bucket/run."""
+Location: TypeAlias = str | os.PathLike[str] | UPath
+
+
+def as_path(location: Location) -> AnyPath:
+    """A path or an fsspec URL as the user gave it, with ~ expanded."""
+    if isinstance(location, os.PathLike) or (isinstance(location, str) and "://" not in location):
+        path = Path(location).expanduser()
+        # pathlib turns s3://bucket into s3:/bucket, which would silently become a local folder.
+        if path.parts and re.fullmatch(r"\w{2,}:", path.parts[0]) and not Path(path.parts[0]).exists():
+            raise SettingError(
+                f"{path} looks like a URL, but is used as a local path here. Give a local path. "
+                "A run's folder or a checkpoint may be a URL, given as a string."
+            )
+        return path
+    try:
+        url = UPath(location)
+        return Path(url.path) if isinstance(url.fs, LocalFileSystem) else url
+    except (ImportError, ValueError) as error:
+        raise SettingError(
+            f"Cannot open {location}: {error}. Give a local path, or a URL whose fsspec package is installed."
+        ) from error
+
+
+def reason(error: OSError) -> str:
+    """Remote file systems raise errors that have no `strerror`."""
+    return error.strerror or str(error)
+
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yields a path to write, which takes the place of `path` in one step unless the block raises."""
-    target = Path(path)
+def reporting_failed_write(target: object) -> Iterator[None]:
+    """Turn an `OSError` into one that names `target` and the cure."""
+    try:
+        yield
+    except WriteError:
+        raise
+    except OSError as error:
+        failure = WriteError(
+            f"Cannot write {target}: {reason(error)}. Make room there or correct its permissions, and try again. "
+            "A run can resume from its last checkpoint."
+        )
+        failure.strerror = reason(error)
+        raise failure from error
+
+
+@contextmanager
+def replacing(path: Location) -> Iterator[Path]:
+    """Yields a local path to write, which takes the place of `path` in one step unless the block raises."""
+    target = as_path(path)
     target.parent.mkdir(parents=True, exist_ok=True)
     # Beside the target, because a rename is atomic only within one file system.
     staged = target.with_name(f".{target.name}.{os.getpid()}.tmp")
     try:
-        yield staged
-        with staged.open("r+b") as file:
-            os.fsync(file.fileno())
-        staged.replace(target)
+        if isinstance(staged, Path):
+            yield staged
+            with staged.open("r+b") as file:
+                os.fsync(file.fileno())
+            staged.replace(str(target))
+        else:
+            with tempfile.TemporaryDirectory() as folder:
+                yield (local := Path(folder, target.name))
+                staged.fs.put_file(str(local), staged.path)
+            staged.rename(str(target))
     finally:
         staged.unlink(missing_ok=True)
 
 
-def write_text(path: str | os.PathLike[str], text: str) -> None:
-    with replacing(path) as staged:
+def write_text(path: Location, text: str) -> None:
+    with reporting_failed_write(path), replacing(path) as staged:
         staged.write_text(text, encoding="utf-8")
 
 
+def copy_file(source: AnyPath, target: AnyPath) -> None:
+    with (
+        reporting_failed_write(target),
+        replacing(target) as staged,
+        source.open("rb") as original,
+        staged.open("wb") as copy,
+    ):
+        shutil.copyfileobj(original, copy)
+
+
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
-    """Be the only run that writes to `folder`. The claim ends with the process, however that ends."""
-    lock = filelock.FileLock(folder / LOCK)
+def claimed(folder: AnyPath) -> Iterator[None]:
+    """Be the only run that writes to `folder`. The claim ends with the process, however that ends.
+
+    fsspec has no locks, so a remote folder is only made.
+    """
+    lock = filelock.FileLock(folder / LOCK) if isinstance(folder, Path) else None
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock.acquire(blocking=False)
+        if lock:
+            lock.acquire(blocking=False)
     except filelock.Timeout:
         raise SettingError(f"Another run is writing to {folder}. Stop it first, or choose another folder.") from None
     except OSError as error:
-        raise SettingError(f"Cannot write to {folder}: {error.strerror}. Choose another folder.") from error
+        raise SettingError(f"Cannot write to {folder}: {reason(error)}. Choose another folder.") from error
     try:
         for staged in folder.glob(".*.[0-9]*.tmp"):  # What `replacing` leaves when it is killed.
             staged.unlink()
         yield
     finally:
-        lock.release()
+        if lock:
+            lock.release()
 
 
-def fresh_folder(wanted: Path) -> Path:
+def fresh_folder(wanted: AnyPath) -> AnyPath:
     """Make `wanted` or, where it exists, `wanted-2`, `wanted-3` and so on. Racing callers get one each."""
-    wanted.parent.mkdir(parents=True, exist_ok=True)
     numbers, folder = itertools.count(2), wanted
-    while True:
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            folder = wanted.with_name(f"{wanted.name}-{next(numbers)}")
-        else:
-            return folder
+    with reporting_failed_write(wanted):
+        wanted.parent.mkdir(parents=True, exist_ok=True)
+        while True:
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                folder = wanted.with_name(f"{wanted.name}-{next(numbers)}")
+            else:
+                return folder

@@ -1,13 +1,33 @@
 """Users' classes and functions, to and from dotted import paths."""
 
 import pkgutil
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
-from lit_saferl.errors import SettingError
+from lit_saferl.errors import CheckpointError, SettingError
+
+_allowed: ContextVar[Collection[str] | None] = ContextVar("allowed_imports", default=None)
+
+
+@contextmanager
+def importing_only(paths: Collection[str] | None) -> Iterator[None]:
+    """While a checkpoint is opened within it, `import_object` refuses any other path. None allows all."""
+    token = _allowed.set(paths)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
 
 
 def import_object(path: str, setting: str) -> Any:
     """The object at `path` (`package.module.Name`), which the user gave as `setting`."""
+    if (allowed := _allowed.get()) is not None and path not in allowed:
+        raise CheckpointError(
+            f"The checkpoint names {path} as its {setting}, and allow_imports is False. "
+            f"If you trust that code, import it yourself and pass it: load(path, {setting}=...)."
+        )
     try:
         return pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

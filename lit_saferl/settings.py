@@ -1,14 +1,17 @@
 """The base of every part's settings: checked when made, and saved as builtins."""
 
+import copy
 import dataclasses
 import math
 import numbers
 import types
 import typing
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from lit_saferl.errors import SettingError, did_you_mean
+
+_GIVEN = "_given_fields"
 
 
 def setting(default: Any, **bounds: float) -> Any:
@@ -74,6 +77,13 @@ def _checked(name: str, value: Any, kind: Any, bounds: Mapping[str, Any]) -> Any
 class Settings:
     """A frozen dataclass whose fields are checked against their types and `setting` bounds."""
 
+    def __new__(cls, *values: Any, **named: Any) -> Self:
+        # Only here can a field that was left out be told from one that was set to its default.
+        self = super().__new__(cls)
+        positional = [field.name for field in dataclasses.fields(cls) if field.init and not field.kw_only]
+        vars(self)[_GIVEN] = {*positional[: len(values)], *named}
+        return self
+
     def __post_init__(self) -> None:
         kinds = typing.get_type_hints(type(self))
         for field in dataclasses.fields(self):
@@ -90,4 +100,33 @@ class Settings:
                     f"{type(self).__name__} has no setting {name!r}.{did_you_mean(name, known)}"
                     f" It has: {', '.join(known)}."
                 )
-        return dataclasses.replace(self, **changes)
+        changed = dataclasses.replace(self, **changes)
+        vars(changed)[_GIVEN] = {*vars(self)[_GIVEN], *changes}
+        return changed
+
+
+Part = TypeVar("Part", bound=Settings)
+
+
+def with_defaults(given: Part, defaults: Settings) -> Part:
+    """`given`, with the values of `defaults` for the fields that it left out. The result leaves none out."""
+    own = {field.name: field for field in dataclasses.fields(given)}
+    inherited = {
+        field.name: getattr(defaults, field.name)
+        for field in dataclasses.fields(defaults)
+        # A subclass that declares a field again, or works out its value, has chosen it.
+        if field.name not in vars(given)[_GIVEN]
+        and own[field.name] is field
+        and getattr(given, field.name) == field.default != getattr(defaults, field.name)
+    }
+    complete = dataclasses.replace(given, **inherited) if inherited else copy.copy(given)
+    vars(complete)[_GIVEN] = set(own)
+    return complete
+
+
+def extends(kind: type, parent: type[Settings]) -> bool:
+    """Whether a subclass adds fields or behaviour, so that the parent with the same values cannot stand in for it."""
+    added = {name for each in kind.__mro__ if each not in parent.__mro__ for name in vars(each)}
+    added |= {field.name for field in dataclasses.fields(kind)}
+    added -= {field.name for field in dataclasses.fields(parent)}
+    return any(not name.startswith(("__", "_abc_")) for name in added)

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from lit_saferl.errors import SettingError
-from lit_saferl.imports import import_path
-from lit_saferl.settings import Settings
+from lit_saferl.imports import import_object, import_path
+from lit_saferl.settings import Settings, extends, with_defaults
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
@@ -23,7 +23,7 @@ def recording(init: Callable[..., None]) -> Callable[..., None]:
 
     That is what was given, and every default that applied on the way down to the base class. Defaults are
     kept so that a later release with other defaults resumes the same run. A part's settings may be given
-    as a mapping of the fields that differ from the default.
+    as a mapping or as its dataclass. Either way, the fields that are left out keep the algorithm's defaults.
     """
     signature = inspect.signature(init)
     forwards = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
@@ -39,8 +39,10 @@ def recording(init: Callable[..., None]) -> Callable[..., None]:
                 if outermost and parameter.kind is parameter.VAR_KEYWORD:
                     self._arguments.update(bound.arguments.get(name, {}))
             elif name not in bound.arguments:
+                if isinstance(parameter.default, Settings):  # A base class must not fill in its own defaults.
+                    bound.arguments[name] = with_defaults(parameter.default, parameter.default)
                 if self._defaults_reachable:
-                    self._arguments.setdefault(name, parameter.default)
+                    self._arguments.setdefault(name, bound.arguments.get(name, parameter.default))
             else:
                 given = bound.arguments[name]
                 bound.arguments[name] = _as_settings(name, given, parameter.default)
@@ -55,21 +57,38 @@ def recording(init: Callable[..., None]) -> Callable[..., None]:
 def _as_settings(name: str, given: Any, default: Any) -> Any:
     if isinstance(default, bool) and given not in (True, False):
         raise SettingError(f"{name} must be true or false, not {given!r}.")
-    if not isinstance(default, Settings) or isinstance(given, type(default)):
+    if not isinstance(default, Settings):
         return given
-    if isinstance(given, Mapping):
-        try:
-            return default.updated(given)
-        except SettingError as error:  # A part knows only its class's name, and the user wrote the argument's.
-            raise SettingError(re.sub(rf"\b{type(default).__name__}(?=\.\w| has no)", name, str(error))) from None
-    raise SettingError(f"{name} must be a {type(default).__name__} or a dict of its fields, not {given!r}.")
+    kind = type(default)
+    if not isinstance(given, kind | Mapping):
+        raise SettingError(f"{name} must be a {kind.__name__} or a dict of its fields, not {given!r}.")
+    try:
+        if isinstance(given, Settings):
+            return with_defaults(given, default)
+        changes = dict(given)
+        if (path := changes.pop("class_path", None)) is not None:
+            return with_defaults(_subclass_instance(name, path, kind, changes), default)
+        changed = default.updated(changes)
+        return with_defaults(changed, changed)
+    except SettingError as error:  # A part knows only its class's name, and the user wrote the argument's.
+        raise SettingError(re.sub(rf"\b{kind.__name__}(?=\.\w| has no)", name, str(error))) from None
+
+
+def _subclass_instance(name: str, path: Any, parent: type[Settings], fields: Mapping[str, Any]) -> Settings:
+    found = import_object(path, f"{name}.class_path") if isinstance(path, str) else path
+    if not (isinstance(found, type) and issubclass(found, parent)):
+        raise SettingError(f"{name}.class_path must name a subclass of {parent.__name__}, not {path!r}.")
+    try:
+        return found(**fields)
+    except TypeError as error:
+        raise SettingError(f"Cannot make {name}: {error}. Give the fields of {found.__name__}.") from error
 
 
 def setting_names(algorithm: type) -> list[str]:
     """Every argument, and every field of a part as `part.field`."""
     known = parameters(algorithm)
     parts = {name: each.default for name, each in known.items() if isinstance(each.default, Settings)}
-    return [*known, *(f"{name}.{field}" for name, part in parts.items() for field in vars(part))]
+    return [*known, *(f"{name}.{field}" for name, part in parts.items() for field in dataclasses.asdict(part))]
 
 
 def parameters(algorithm: type) -> dict[str, inspect.Parameter]:
@@ -83,6 +102,16 @@ def parameters(algorithm: type) -> dict[str, inspect.Parameter]:
             if each.kind not in _VARIADIC and not part:
                 found.setdefault(each.name, each)
     return found
+
+
+def with_class_paths(arguments: Mapping[str, Any], algorithm: type) -> dict[str, Any]:
+    """A part given as a user's subclass becomes its fields and a `class_path`, which `_as_settings` reads back."""
+    named = dict(arguments)
+    for name, parameter in parameters(algorithm).items():
+        part, default = arguments.get(name), parameter.default
+        if isinstance(part, Settings) and isinstance(default, Settings) and extends(type(part), type(default)):
+            named[name] = {"class_path": type(part), **dataclasses.asdict(part)}
+    return named
 
 
 def to_plain(arguments: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:

@@ -11,17 +11,22 @@ from typing import Any, Self
 
 import lightning
 import torch
+from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
 from lit_saferl import checkpoint as checkpoints
 from lit_saferl import processes
-from lit_saferl.algorithms.arguments import recording, to_plain
+from lit_saferl.algorithms.arguments import recording, to_plain, with_class_paths
+from lit_saferl.algorithms.checkpoint_io import VerifiedCheckpointIO
 from lit_saferl.algorithms.compatibility import check_compatible, same_environment
 from lit_saferl.algorithms.configs import from_config, to_config
 from lit_saferl.algorithms.guards import CloseOnException, check_strategy, check_trainer
 from lit_saferl.algorithms.interruptions import Interruptions
+from lit_saferl.algorithms.monitoring import MetricsRow, prepare_callbacks, save_timed_checkpoints
+from lit_saferl.algorithms.paths import absolute_paths, relocated_arguments
 from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
+from lit_saferl.data.room import check_room
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource, checked_layout
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
@@ -29,6 +34,8 @@ from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.fit import check_fit
 from lit_saferl.evaluation.sharing import shared_out
 from lit_saferl.evaluation.sources import run_on_source
+from lit_saferl.exits import refusing_early_exit
+from lit_saferl.files import reporting_failed_write
 from lit_saferl.functional.columns import columns
 from lit_saferl.merging import merged
 from lit_saferl.policy import Policy
@@ -95,6 +102,7 @@ class Algorithm(lightning.LightningModule, ABC):
         for name in unknown:
             raise SettingError(unknown_setting(type(self), name))
         self.automatic_optimization = False
+        self._absolute_paths = absolute_paths(self._arguments)
         self.source = self._open_source(env, env_kwargs, wrappers, cost_fn, max_episode_steps, action_repeat)
         self.eval_source = self.source
         if eval_env is not None and (eval_env is not env or self.source.copyable):
@@ -212,6 +220,7 @@ class Algorithm(lightning.LightningModule, ABC):
     def progress(self) -> float:
         return min(self.steps / self.total_steps, 1.0)
 
+    @refusing_early_exit()
     def evaluate(self, episodes: int = 100, **options: Any) -> Report:
         """Run the present policy on `eval_env`. `options` are those of `lit_saferl.evaluate`'s episodes."""
         source, policy = self.eval_source, self.policy
@@ -248,6 +257,7 @@ class Algorithm(lightning.LightningModule, ABC):
         """The saved algorithm on the device `map_location`, with `overrides` for any constructor arguments.
 
         To continue its run, also pass the path to `Trainer.fit`, which restores the optimiser.
+        This imports and calls the classes and functions that the checkpoint names, so the file must be trusted.
         """
         checkpoint = checkpoints.read_checkpoint(checkpoint_path)
         saved = checkpoint[checkpoints.KEY]
@@ -264,7 +274,7 @@ class Algorithm(lightning.LightningModule, ABC):
                     f"{checkpoint_path} is of {kind.__name__}, not {cls.__name__}. Load it through that class, "
                     "or begin a new run from it with warm_start."
                 )
-        algorithm: Self = kind(**{**saved["arguments"], **overrides})
+        algorithm: Self = kind(**{**relocated_arguments(saved), **overrides})
         algorithm.on_load_checkpoint(checkpoint)
         algorithm.load_state_dict(checkpoint["state_dict"])
         return algorithm.to(map_location)
@@ -291,12 +301,15 @@ class Algorithm(lightning.LightningModule, ABC):
                 trainer.fit_loop.max_epochs = -1
             # An epoch is one step, and Lightning would warn of that.
             trainer.log_every_n_steps = 1  # type: ignore[attr-defined]
+            if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:  # A user's own plugin stays.
+                trainer.strategy.checkpoint_io = VerifiedCheckpointIO()
 
     def configure_callbacks(self) -> list[lightning.Callback]:
         callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
         check_strategy(self.trainer.strategy)  # This is the last hook before the strategy sets itself up.
         return [kind() for kind in (CloseOnException, Interruptions) if kind not in map(type, callbacks)]
 
+    @refusing_early_exit()
     def setup(self, stage: str) -> None:
         if stage == "fit":
             self._join_trainer()
@@ -315,6 +328,7 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def _join_trainer(self) -> None:
         check_trainer(self.trainer)
+        prepare_callbacks(self.trainer)
         self.seed = processes.gather(self.seed)[0]  # Unseeded processes each drew their own.
 
     def _build(self, adapter: Adapter) -> None:
@@ -331,8 +345,12 @@ class Algorithm(lightning.LightningModule, ABC):
         self._policy.reward_weights = self._reward_weights or (1.0,) * adapter.num_rewards
 
     def on_fit_start(self) -> None:
+        learned = sum(weights.nbytes for weights in self.parameters() if weights.requires_grad)
+        # A gradient and Adam's two moments for each weight.
+        check_room("Training the networks", 3 * learned, self.device, "their hidden sizes")
         for logger in self.loggers:
-            logger.log_hyperparams(self.saved_arguments()[0])
+            with reporting_failed_write(f"the logs in {logger.save_dir}"):
+                logger.log_hyperparams(self.saved_arguments()[0])
         if processes.rank():  # `seed_everything` gives every process the same stream.
             seed_globals(derive_seed(self.seed, "process", processes.rank(), self.steps))
         self.trainer.should_stop = self.steps >= self.total_steps
@@ -358,9 +376,9 @@ class Algorithm(lightning.LightningModule, ABC):
         self.optimizers().step()  # type: ignore[union-attr]
 
     def on_train_epoch_start(self) -> None:
-        self.metrics = {}
+        self.metrics = MetricsRow(self.trainer.callback_metrics)
 
-    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+    def _finish_update(self) -> None:
         faulty = [name for name, value in self.metrics.items() if name.startswith("Loss/") and not math.isfinite(value)]
         if not all(parameter.isfinite().all() for parameter in self.parameters()):
             faulty.append("the weights")
@@ -374,14 +392,16 @@ class Algorithm(lightning.LightningModule, ABC):
             self.record({"Metrics/CostLimit": torch.tensor(self.cost_limit, dtype=torch.float64)})
 
     def on_train_epoch_end(self) -> None:
-        self._publish(self.metrics)
+        self._publish(dict(self.metrics))
+        save_timed_checkpoints(self.trainer)
         if self.steps >= self.total_steps:
             self.trainer.should_stop = True
 
     def _publish(self, metrics: dict[str, float]) -> None:
         # `self.log` costs 0.4 ms a value, and would put epochs on the axis instead of environment steps.
         for logger in self.loggers:
-            logger.log_metrics(metrics, step=self.steps)
+            with reporting_failed_write(f"the logs in {logger.save_dir}"):
+                logger.log_metrics(metrics, step=self.steps)
         self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
 
     def test_dataloader(self) -> range:
@@ -403,7 +423,7 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def saved_arguments(self) -> tuple[dict[str, Any], list[str]]:
         """The constructor's arguments as builtins, as they now stand, and the names of those that cannot be."""
-        arguments = dict(self._arguments)
+        arguments = with_class_paths(self._arguments, type(self))
         limit = self.cost_limit
         present = {
             "cost_limit": limit and (limit[0] if len(limit) == 1 else list(limit)),
@@ -421,6 +441,7 @@ class Algorithm(lightning.LightningModule, ABC):
             "algorithm": class_reference(type(self)),
             "arguments": arguments,
             "unsaved": unsaved,
+            "absolute_paths": self._absolute_paths,
             "seed": self.seed,
             "steps": self.steps,
             "precision": self._trainer and self._trainer.precision,

@@ -1,9 +1,8 @@
 """last.ckpt, best.ckpt and numbered checkpoints."""
 
-import os
 import time
+import warnings
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
 import lightning
@@ -13,10 +12,10 @@ from lightning.pytorch.callbacks import Checkpoint
 from lit_saferl import processes
 from lit_saferl.callbacks.evaluation import Evaluation
 from lit_saferl.callbacks.schedule import checked_interval, crossed
-from lit_saferl.callbacks.writing import copy, write
+from lit_saferl.callbacks.writing import write
 from lit_saferl.checkpoint import KEY, read_checkpoint
-from lit_saferl.errors import SettingError
-from lit_saferl.files import claimed
+from lit_saferl.errors import CheckpointError, SettingError
+from lit_saferl.files import AnyPath, Location, as_path, claimed, copy_file, fresh_folder, reporting_failed_write
 from lit_saferl.settings import checked_number
 
 TIMES = 20
@@ -29,7 +28,7 @@ class Checkpoints(Checkpoint):
     """Saves at the ends of epochs, atomically. `best.ckpt` needs the `Evaluation` callback, and holds no replay.
 
     Args:
-        folder: By default `checkpoints` in the Trainer's `log_dir`.
+        folder: A path or an fsspec URL; by default `checkpoints` in the Trainer's `log_dir`.
         every_steps: Environment steps between saves of last.ckpt; by default a twentieth of the budget.
         every_seconds: The longest time between saves of last.ckpt, or twenty times a save's own if that is slow.
         keep_every_steps: Also keep a numbered checkpoint, step-N.ckpt, this often.
@@ -37,12 +36,12 @@ class Checkpoints(Checkpoint):
 
     def __init__(
         self,
-        folder: str | os.PathLike[str] | None = None,
+        folder: Location | None = None,
         every_steps: int | float | None = None,
         every_seconds: float = 300.0,
         keep_every_steps: int | float | None = None,
     ) -> None:
-        self.folder = Path(folder or "")
+        self.folder = as_path(folder or "")
         self._named = folder is not None
         self.every_steps = checked_interval("checkpoints.every_steps", every_steps)
         self.every_seconds = checked_number("checkpoints.every_seconds", every_seconds, least=0)
@@ -50,22 +49,24 @@ class Checkpoints(Checkpoint):
         self._seen = self._saved_steps = 0
         self._saved_time = self._save_seconds = 0.0
         self._claim = ExitStack()
+        self._best_states: dict[str, Any] = {}
+        """The callbacks' states in the best.ckpt that the folder held at the start."""
         self._later_best: dict[str, Any] | None = None
         """The Evaluation's state in a best.ckpt from further on than the run has come."""
 
     @property
-    def last_path(self) -> Path:
+    def last_path(self) -> AnyPath:
         return self.folder / "last.ckpt"
 
     @property
-    def best_path(self) -> Path:
+    def best_path(self) -> AnyPath:
         return self.folder / "best.ckpt"
 
     def on_fit_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         if not self._named:
-            resumed = Path(trainer.ckpt_path or "").absolute().parent
+            resumed = as_path(trainer.ckpt_path or "").absolute().parent
             ours = trainer.ckpt_path and resumed.name == "checkpoints"
-            self.folder = resumed if ours else Path(trainer.log_dir or trainer.default_root_dir) / "checkpoints"
+            self.folder = resumed if ours else as_path(trainer.log_dir or trainer.default_root_dir) / "checkpoints"
         if trainer.is_global_zero:
             self._claim.enter_context(claimed(self.folder))
         if algorithm.steps == 0 and trainer.strategy.broadcast(self.last_path.exists() or self.best_path.exists()):
@@ -73,6 +74,26 @@ class Checkpoints(Checkpoint):
                 f"{self.folder} holds the checkpoints of an earlier run. "
                 f"Choose another folder, or resume with ckpt_path {self.last_path}."
             )
+        self._best_states = {}
+        if not trainer.is_global_zero:
+            return
+        last = None if self._is_last(trainer.ckpt_path) else self._read_or_set_aside(self.last_path)
+        if last and last[KEY]["steps"] > algorithm.steps:  # Going back to an earlier checkpoint must not lose it.
+            copy_file(self.last_path, self._numbered(last[KEY]["steps"]))
+        if best := self._read_or_set_aside(self.best_path):
+            self._best_states = best.get("callbacks", {})
+
+    def _read_or_set_aside(self, path: AnyPath) -> dict[str, Any] | None:
+        """A damaged file must not keep the run from resuming from another one."""
+        if not path.exists():
+            return None
+        try:
+            return read_checkpoint(path)
+        except CheckpointError:
+            kept = fresh_folder(self.folder / "unreadable") / path.name
+            path.rename(str(kept))
+            warnings.warn(f"{path} cannot be read. It was moved to {kept}, and the run goes on.", stacklevel=1)
+            return None
 
     def teardown(self, trainer: lightning.Trainer, algorithm: Any, stage: str) -> None:
         self._claim.close()
@@ -83,16 +104,9 @@ class Checkpoints(Checkpoint):
     def on_train_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         self._seen = self._saved_steps = algorithm.steps
         self._saved_time = time.monotonic()
-        if trainer.is_global_zero and self.last_path.exists() and not self._is_last(trainer.ckpt_path):
-            steps = read_checkpoint(self.last_path)[KEY]["steps"]
-            if steps > algorithm.steps:  # Going back to an earlier checkpoint must not cost the later one.
-                copy(self.last_path, self._numbered(steps))
         if evaluation := _evaluation(trainer):
             # What a candidate has to beat is the file that it would replace, whatever was resumed from.
-            state = None
-            if trainer.is_global_zero and self.best_path.exists():
-                state = read_checkpoint(self.best_path).get("callbacks", {}).get(evaluation.state_key)
-            state = trainer.strategy.broadcast(state)
+            state = trainer.strategy.broadcast(self._best_states.get(evaluation.state_key))
             # A later one must not bear on the evaluations before it, or they would differ from the first time.
             self._later_best = state if state and state["best"]["steps"] > algorithm.steps else None
             if self._later_best is None:
@@ -127,19 +141,22 @@ class Checkpoints(Checkpoint):
             return False
         return self._later_best is None or evaluation.matches(self._later_best, algorithm)
 
-    def _save_last(self, trainer: lightning.Trainer, steps: int, numbered: Path | None) -> None:
+    def _save_last(self, trainer: lightning.Trainer, steps: int, numbered: AnyPath | None) -> None:
         start = time.monotonic()
+        for logger in trainer.loggers:  # A run that resumes from here must find the rows up to here.
+            with reporting_failed_write(f"the logs in {logger.save_dir}"):
+                logger.save()
         write(trainer, numbered or self.last_path)
         if numbered and trainer.is_global_zero:  # In this order, a run that resumes between the two writes both.
-            copy(numbered, self.last_path)
+            copy_file(numbered, self.last_path)
         self._saved_steps, self._saved_time = steps, time.monotonic()
         self._save_seconds = self._saved_time - start
 
-    def _numbered(self, steps: int) -> Path:
+    def _numbered(self, steps: int) -> AnyPath:
         return self.folder / f"step-{steps}.ckpt"
 
     def _is_last(self, path: Any) -> bool:
-        return path is not None and Path(path).resolve() == self.last_path.resolve()
+        return path is not None and as_path(path).resolve() == self.last_path.resolve()
 
 
 def _evaluation(trainer: Any) -> Evaluation | None:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lit_saferl.errors import SafeRLError, SettingError, did_you_mean
+from lit_saferl.exits import refusing_early_exit
 
 # Each is a module of this package with a function `run(args)`.
 COMMANDS = {
@@ -36,7 +37,8 @@ def main(args: Sequence[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise SettingError(f"There is no command {command!r}.{did_you_mean(command, COMMANDS)}\n{_usage()}")
-        importlib.import_module(f"{__package__}.{command}").run(rest)
+        with refusing_early_exit():
+            importlib.import_module(f"{__package__}.{command}").run(rest)
     except SafeRLError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2 if isinstance(error, SettingError) else 1

@@ -1,7 +1,7 @@
 """TensorBoard events, which continue across a resume."""
 
 from collections.abc import Mapping
-from pathlib import Path
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -13,13 +13,14 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb  # type: ignore[im
 from lit_saferl.cli.charts import costs_in, headlines, layout
 from lit_saferl.cli.flat import flattened
 from lit_saferl.cli.metrics_table import AXIS
+from lit_saferl.files import AnyPath, reporting_failed_write
 
 
 class Events(TensorBoardLogger):
     """Writes a row as one event, where Lightning's logger writes one for each value."""
 
-    def __init__(self, folder: Path, resumed_steps: int = 0) -> None:
-        super().__init__(folder, name="", version="", default_hp_metric=False)
+    def __init__(self, folder: AnyPath, resumed_steps: int = 0) -> None:
+        super().__init__(str(folder), name="", version="", default_hp_metric=False)
         self._started = False
         self._steps = resumed_steps
         self._charted: list[tuple[str, str]] = []
@@ -43,10 +44,19 @@ class Events(TensorBoardLogger):
         self._steps = int(metrics.get(AXIS, self._steps))
         values = {**metrics, **headlines(metrics)}
         summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in values.items()])
-        self.experiment.file_writer.add_summary(summary, self._steps)
-        if new := [each for each in costs_in(metrics) if each not in self._charted]:
-            self._charted += new
-            self.experiment.add_custom_scalars(layout(self._charted))
+        with self._writing():
+            self.experiment.file_writer.add_summary(summary, self._steps)
+            if new := [each for each in costs_in(metrics) if each not in self._charted]:
+                self._charted += new
+                self.experiment.add_custom_scalars(layout(self._charted))
+
+    def finalize(self, status: str) -> None:
+        # After a failure, an error here would hide its cause.
+        with suppress(OSError) if status == "failed" else self._writing():
+            super().finalize(status)
+
+    def _writing(self) -> AbstractContextManager[None]:
+        return reporting_failed_write(f"the TensorBoard events in {self.save_dir}")
 
     def save(self) -> None:
         """config.yaml stands in for the hparams.yaml that this would write."""

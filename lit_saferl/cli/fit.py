@@ -1,6 +1,7 @@
 """`lit-saferl fit`."""
 
 import dataclasses
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,9 @@ from lit_saferl.cli.loggers import loggers_for
 from lit_saferl.cli.parser import SafeRLCLI
 from lit_saferl.cli.reading import to_yaml
 from lit_saferl.cli.record import SaveSettings, show, write_report
+from lit_saferl.errors import WriteError
 from lit_saferl.evaluation.isolation import own_random_streams
+from lit_saferl.files import AnyPath, as_path
 
 
 @quiet()
@@ -41,7 +44,7 @@ def run(args: Sequence[str]) -> None:
         _fit(cli, folder)
 
 
-def _fit(cli: SafeRLCLI, folder: Path) -> None:
+def _fit(cli: SafeRLCLI, folder: AnyPath) -> None:
     algorithm, resumed, name = cli.model, cli.config.ckpt_path, type(cli.model).__name__
     # Read again, since a run that was still ending may have replaced it before the folder was ours.
     steps = read_checkpoint(resumed)[KEY]["steps"] if resumed else 0
@@ -57,7 +60,7 @@ def _fit(cli: SafeRLCLI, folder: Path) -> None:
     try:
         with supervising(trainer):
             trainer.fit(algorithm, ckpt_path=resumed, weights_only=True)
-    except SystemExit:
+    except (SystemExit, WriteError):
         if checkpoints and checkpoints.last_path.exists():
             say(f"Interrupted. Resume {how_to_resume(checkpoints.last_path, cli.retry, trainer.num_nodes)}")
         raise
@@ -67,17 +70,16 @@ def _fit(cli: SafeRLCLI, folder: Path) -> None:
             _report(cli, folder, last, best, trained=steps < algorithm.total_steps)
 
 
-def how_to_resume(last: Path, retry: bool, nodes: int) -> str:
+def how_to_resume(last: AnyPath, retry: bool, nodes: int) -> str:
     if retry:
         return "by running the same line again."
-    if nodes > 1:
-        return f"by starting it as before, with --ckpt_path {last}"
-    return f"with: lit-saferl fit --ckpt_path {last}"
+    flag = f"--ckpt_path {shlex.quote(str(last))}"
+    return f"by starting it as before, with {flag}" if nodes > 1 else f"with: lit-saferl fit {flag}"
 
 
-def _make_trainer(cli: SafeRLCLI, folder: Path, steps: int) -> lightning.Trainer:
+def _make_trainer(cli: SafeRLCLI, folder: AnyPath, steps: int) -> lightning.Trainer:
     made, options = cli.config_init, cli.config_init.trainer
-    rewinding = cli.config.ckpt_path is not None and Path(cli.config.ckpt_path).name != "last.ckpt"
+    rewinding = cli.config.ckpt_path is not None and as_path(cli.config.ckpt_path).name != "last.ckpt"
     callbacks = [made.placement, made.evaluation, PlannerLogging(), SaveSettings(folder, cli.resolved(), rewinding)]
     if options["enable_checkpointing"] is not False:
         callbacks.append(Checkpoints(folder / "checkpoints", **cli.config.checkpoints))
@@ -87,15 +89,15 @@ def _make_trainer(cli: SafeRLCLI, folder: Path, steps: int) -> lightning.Trainer
     loggers: list[Logger] | bool = False
     if options["logger"] is not False:
         loggers = loggers_for(folder, steps, _listed(options["logger"]))
-    return cli.make_trainer(callbacks, logger=loggers, default_root_dir=folder)
+    return cli.make_trainer(callbacks, logger=loggers, default_root_dir=str(folder))
 
 
 def _listed(given: Any) -> list[Any]:
     return [] if given is None or given is True else list(given) if isinstance(given, list | tuple) else [given]
 
 
-def _report(cli: SafeRLCLI, folder: Path, last: Path | None, best: Path | None, trained: bool) -> None:
-    def judge(path: Path | None) -> dict[str, Any]:
+def _report(cli: SafeRLCLI, folder: AnyPath, last: AnyPath | None, best: AnyPath | None, trained: bool) -> None:
+    def judge(path: AnyPath | None) -> dict[str, Any]:
         algorithm: Algorithm = cli.model
         path = path if path is not None and path.exists() else None
         if path is not None:

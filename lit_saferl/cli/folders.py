@@ -1,6 +1,7 @@
 """Which folder a command writes to."""
 
 import re
+import shlex
 import shutil
 import time
 from collections.abc import Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lit_saferl.errors import SettingError
-from lit_saferl.files import LOCK, claimed, fresh_folder
+from lit_saferl.files import LOCK, AnyPath, as_path, claimed, fresh_folder, reason
 
 RUNS = Path("runs")
 
@@ -17,26 +18,26 @@ def last_of(named: str | Path | None) -> str | None:
     """What `--ckpt_path last` stands for: the named folder's last.ckpt, if it has one yet."""
     if named is None:
         raise SettingError("--ckpt_path last needs the run's folder too. Name it with --trainer.default_root_dir.")
-    last = Path(named).expanduser() / "checkpoints" / "last.ckpt"
+    last = as_path(named) / "checkpoints" / "last.ckpt"
     return str(last) if last.exists() else None
 
 
-def run_of(checkpoint: str | None) -> Path | None:
+def run_of(checkpoint: str | None) -> AnyPath | None:
     """The folder of the run that a checkpoint lies in; None for a file that stands alone."""
-    if checkpoint is None or Path(checkpoint).resolve().parent.name != "checkpoints":
+    if checkpoint is None or (parent := as_path(checkpoint).resolve().parent).name != "checkpoints":
         return None
-    folder = Path(checkpoint).resolve().parent.parent
-    return folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    folder = parent.parent
+    return folder.relative_to(Path.cwd()) if isinstance(folder, Path) and folder.is_relative_to(Path.cwd()) else folder
 
 
 @contextmanager
-def folder_for_fit(named: str | Path | None, checkpoint: str | None, label: str, retry: bool) -> Iterator[Path]:
+def folder_for_fit(named: str | Path | None, checkpoint: str | None, label: str, retry: bool) -> Iterator[AnyPath]:
     """The one named, else the checkpoint's, else a fresh one, which is removed if training never begins.
 
     With `retry`, it may hold a run that ended before its first last.ckpt.
     """
     own = run_of(checkpoint)
-    folder = Path(named).expanduser() if named is not None else own or _fresh(label)
+    folder = as_path(named) if named is not None else own or _fresh(label)
     try:
         with claimed(folder):
             if _holds_run(folder) and (own is None or own.resolve() != folder.resolve()):
@@ -45,25 +46,25 @@ def folder_for_fit(named: str | Path | None, checkpoint: str | None, label: str,
     finally:
         files = [path.name for path in folder.rglob("*") if path.is_file()] if named is None and own is None else None
         if files is not None and all(name.startswith(("events.out.", LOCK)) for name in files):
-            shutil.rmtree(folder)
+            shutil.rmtree(str(folder))
 
 
-def _make_way(folder: Path, retry: bool) -> None:
+def _make_way(folder: AnyPath, retry: bool) -> None:
     last = folder / "checkpoints" / "last.ckpt"
     if not retry or last.exists() or (folder / "report.json").exists():
         raise SettingError(
             f"{folder} already holds a run. Name another folder with --trainer.default_root_dir"
-            + (f", or continue that run with --ckpt_path {last}." if last.exists() else ".")
+            + (f", or continue that run with --ckpt_path {shlex.quote(str(last))}." if last.exists() else ".")
         )
     kept = fresh_folder(folder / "earlier" / "before-step-0")
     for pattern in "config.yaml", "metrics.csv", "checkpoints/*.ckpt":
         for path in list(folder.glob(pattern)):
-            path.rename(kept / path.name)
+            path.rename(str(kept / path.name))
 
 
-def folder_for_test(named: str | Path | None, checkpoint: str) -> Path:
+def folder_for_test(named: str | Path | None, checkpoint: str) -> AnyPath:
     """One with no report.json yet: the one named, or else a new one inside the run's."""
-    folder, stem = run_of(checkpoint) if named is None else Path(named).expanduser(), Path(checkpoint).stem
+    folder, stem = run_of(checkpoint) if named is None else as_path(named), Path(checkpoint).stem
     if folder is None:
         return _fresh(f"test-{stem}")
     with writing(folder):
@@ -74,19 +75,20 @@ def folder_for_test(named: str | Path | None, checkpoint: str) -> Path:
 
 
 @contextmanager
-def writing(path: Path, flag: str = "--trainer.default_root_dir") -> Iterator[None]:
+def writing(path: AnyPath, flag: str = "--trainer.default_root_dir") -> Iterator[None]:
+    as_path(path)  # This refuses a URL that was made into a local path, before any work is done.
     try:
         yield
     except OSError as error:
-        raise SettingError(f"Cannot write to {path}: {error.strerror}. Name another place with {flag}.") from error
+        raise SettingError(f"Cannot write to {path}: {reason(error)}. Name another place with {flag}.") from error
 
 
-def _holds_run(folder: Path) -> bool:
+def _holds_run(folder: AnyPath) -> bool:
     with writing(folder):
         return any(any(folder.glob(pattern)) for pattern in ("metrics.csv", "report.json", "checkpoints/*.ckpt"))
 
 
-def _fresh(label: str) -> Path:
+def _fresh(label: str) -> AnyPath:
     name = re.sub(r"[^\w.-]+", "_", label)[:100]
     with writing(RUNS):
         return fresh_folder(RUNS / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")

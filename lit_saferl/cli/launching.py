@@ -59,8 +59,11 @@ def supervising(trainer: lightning.Trainer) -> Iterator[None]:
         raise SafeRLError(f"A rank died: {error}. SIGKILL often means too little memory.") from None
     except SystemExit as stop:
         # Outside an epoch Lightning's own handlers apply, which report success after SIGTERM.
-        code = 130 if isinstance(stop.__context__, KeyboardInterrupt) else stop.code
-        raise SystemExit(143 if isinstance(stop, SIGTERMException) else code) from None
+        if isinstance(stop, SIGTERMException):
+            raise SystemExit(143) from None
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise SystemExit(130) from None
+        raise
     finally:
         for number, handler in former.items():
             signal.signal(number, handler)

@@ -1,8 +1,11 @@
 """metrics.csv, which continues across a resume."""
 
 import csv
+import io
 import math
+import time
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +13,25 @@ from lightning.pytorch.loggers import Logger
 from lightning.pytorch.utilities import rank_zero_only
 
 from lit_saferl.cli.metrics_table import AXIS, read_cells
-from lit_saferl.files import replacing
+from lit_saferl.files import AnyPath, replacing, reporting_failed_write
+
+UPLOAD_SECONDS = 30.0
 
 
 class MetricsFile(Logger):
     """Appends each row at once. Lightning's CSVLogger would delete the file of a resumed run.
 
-    Rows past `resumed_steps` are dropped, since the run is about to repeat those steps.
+    Rows past `resumed_steps` are dropped, since the run is about to repeat those steps. Object stores cannot
+    append, so a remote file is uploaded whole: every `UPLOAD_SECONDS`, with each checkpoint, and at the end.
     """
 
-    def __init__(self, folder: Path, resumed_steps: int = 0) -> None:
+    def __init__(self, folder: AnyPath, resumed_steps: int = 0) -> None:
         super().__init__()
         self.path, self._resumed_steps = folder / "metrics.csv", resumed_steps
         self._columns: list[str] = []
         self._other: dict[str, float] = {}
+        self._unsaved: list[dict[str, float]] = []
+        self._saved_time = time.monotonic()
 
     @property
     def name(self) -> str:
@@ -48,13 +56,39 @@ class MetricsFile(Logger):
         row, self._other = {**self._other, **metrics}, {}
         if not row.keys() <= set(self._columns):
             self._rewrite(list(row), math.inf if self._columns else self._resumed_steps)
-        with self.path.open("a", newline="", encoding="utf-8") as file:
-            csv.DictWriter(file, self._columns).writerow(row)
+        self._unsaved.append(row)
+        if isinstance(self.path, Path) or time.monotonic() - self._saved_time >= UPLOAD_SECONDS:
+            self.save()
+
+    def save(self) -> None:
+        if not self._unsaved:
+            return
+        lines = io.StringIO(newline="")
+        csv.DictWriter(lines, self._columns).writerows(self._unsaved)
+        # The rows are given up even if the write fails, since a part of them may be in the file.
+        added, self._unsaved, self._saved_time = lines.getvalue().encode(), [], time.monotonic()
+        with reporting_failed_write(self.path):
+            if isinstance(self.path, Path):
+                with self.path.open("ab") as file:
+                    file.write(added)
+            else:
+                with replacing(self.path) as staged:
+                    staged.write_bytes(self.path.read_bytes() + added)
+
+    def finalize(self, status: str) -> None:
+        # After a failure, an error here would hide its cause.
+        with suppress(OSError) if status == "failed" else nullcontext():
+            self.save()
 
     def _rewrite(self, columns: list[str], last_step: float) -> None:
-        header, rows = read_cells(self.path, last_step) if self.path.exists() and self.path.stat().st_size else ([], [])
+        path: Any = self.path  # `read_cells` needs only `open`, which a remote path has too.
+        header, rows = read_cells(path, last_step) if path.exists() and path.stat().st_size else ([], [])
         self._columns = list(dict.fromkeys([AXIS, *header, *columns]))
-        with replacing(self.path) as staged, staged.open("w", newline="", encoding="utf-8") as file:
+        with (
+            reporting_failed_write(path),
+            replacing(path) as staged,
+            staged.open("w", newline="", encoding="utf-8") as file,
+        ):
             writer = csv.DictWriter(file, self._columns)
             writer.writeheader()
             writer.writerows(rows)

@@ -5,17 +5,19 @@ The algorithms check their own settings, so that Python and the command line giv
 
 import argparse
 import inspect
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jsonargparse
 
 from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.algorithms.paths import relocated_arguments
 from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
 from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli.layers import nested
 from lit_saferl.cli.reading import read_config, read_value
+from lit_saferl.cli.switching import chosen_arguments
 from lit_saferl.errors import CheckpointError, SettingError
 from lit_saferl.merging import merged
 from lit_saferl.settings import Settings
@@ -71,19 +73,23 @@ def from_flag(key: str, text: str) -> Model:
     return from_section(nested({key: read_value(text, f"--{key}")}).get("model"))
 
 
-def combine(layers: Iterable[Model], saved: Mapping[str, Any] | None = None) -> Model:
+def combine(layers: Sequence[Model], saved: Mapping[str, Any] | None = None) -> Model:
     """Later layers win, over those of a checkpoint's `saved` entry."""
     name, arguments, wanted = None, {}, []
     if saved is not None:
         lost = [key for key, value in saved["arguments"].items() if _in_script(value)]
         name = None if _in_script(saved["algorithm"]) else saved["algorithm"]
-        arguments, wanted = dict(saved["arguments"]), [*saved["unsaved"], *lost]
+        arguments, wanted = relocated_arguments(saved), [*saved["unsaved"], *lost]
+    final = next((layer.name for layer in reversed(layers) if layer.name), None)
     for layer in layers:
+        given = layer.arguments
+        if layer.name not in (None, final) and find_algorithm(layer.name) is not find_algorithm(final):
+            given = chosen_arguments(given, find_algorithm(layer.name), find_algorithm(final))
         if layer.name is not None and name is not None and layer.name != name:
             # What only the former algorithm takes goes with it, so that one config serves several.
             gone = parameters(find_algorithm(name)).keys() - parameters(find_algorithm(layer.name)).keys()
             arguments = {key: value for key, value in arguments.items() if key not in gone}
-        name, arguments = layer.name or name, merged(arguments, layer.arguments)
+        name, arguments = layer.name or name, merged(arguments, given)
         wanted = [key for key in wanted if key not in layer.arguments]
     flags = [f"--model.{key}" for key in wanted] + ["--model"] * (saved is not None and name is None)
     if flags:

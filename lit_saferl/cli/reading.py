@@ -1,12 +1,12 @@
 """YAML and JSON from config files and flags, within stated limits."""
 
 import re
-from pathlib import Path
 from typing import Any
 
 import yaml
 
 from lit_saferl.errors import SettingError
+from lit_saferl.files import as_path, reason
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 20
@@ -62,10 +62,10 @@ def to_yaml(value: Any) -> str:
 
 def read_config(path: str) -> dict[str, Any]:
     try:
-        with Path(path).expanduser().open("rb") as file:
+        with as_path(path).open("rb") as file:
             content = file.read(MAX_BYTES + 1)
     except OSError as error:
-        raise SettingError(f"Cannot read the config file {path}: {error.strerror}. Check the path.") from error
+        raise SettingError(f"Cannot read the config file {path}: {reason(error)}. Check the path.") from error
     config = read_value(content, path)
     if not isinstance(config, dict) or not config:
         raise SettingError(f"{path} holds no settings. A config has sections such as model: and trainer:.")

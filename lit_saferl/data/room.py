@@ -5,6 +5,8 @@ from pathlib import Path
 import psutil
 import torch
 
+from lit_saferl.errors import SettingError
+
 # A container's or a cluster job's allowance, which the machine's own figure ignores.
 _GROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
@@ -15,6 +17,20 @@ def free_bytes(device: torch.device) -> int:
     free: int = psutil.virtual_memory().available
     limit = _GROUP_LIMIT.read_text().strip() if _GROUP_LIMIT.exists() else "max"
     return free if limit == "max" else min(free, int(limit) - psutil.Process().memory_info().rss)
+
+
+def check_room(what: str, size: int, device: torch.device, settings: str) -> None:
+    """Refuse, before allocating it, something of `size` bytes that the named `settings` make too large."""
+    if size > (free := free_bytes(device)):
+        raise SettingError(
+            f"{what} needs at least {gibibytes(size)}, but {device} has {gibibytes(free)} free. Lower {settings}."
+        )
+
+
+def check_rollout_room(decisions: int, observation_size: int) -> None:
+    # In float32, each decision's two observations are held twice, beside some sixteen other numbers.
+    size = decisions * 4 * (4 * observation_size + 16)
+    check_room(f"A rollout of {decisions:,} decisions", size, torch.device("cpu"), "rollout.size")
 
 
 def gibibytes(size: float) -> str:

@@ -11,7 +11,7 @@ from lit_saferl.batches import Experience, Prediction
 from lit_saferl.errors import SettingError
 from lit_saferl.functional.likelihood import bounded_log_variance, gaussian_loss
 from lit_saferl.nets.dynamics import Dynamics
-from lit_saferl.nets.mlp import Activation, Network
+from lit_saferl.nets.mlp import MOST_WIDTH, Activation, Network, check_weights
 from lit_saferl.nets.moments import Moments, reciprocal_or_zero
 from lit_saferl.nets.normalizer import CLIP
 from lit_saferl.nets.stack import Stack
@@ -25,14 +25,14 @@ ENDING_WEIGHT = 5.0
 class Ensemble(Network):
     """The learned dynamics: each member's network, how many there are, and how they are fitted after each rollout."""
 
-    hidden: tuple[int, ...] = setting((128, 128), least=1)
+    hidden: tuple[int, ...] = setting((128, 128), least=1, most=MOST_WIDTH)
     activation: Activation = "silu"
     lr: float = setting(3e-3, least=0)
     """Adam's highest rate. It rises and falls again within each fit."""
-    members: int = setting(5, least=1)
+    members: int = setting(5, least=1, most=1000)
     elites: int = setting(4, least=1)
     """Planning uses so many members, those with the lowest holdout error."""
-    batch_size: int = setting(128, least=1)
+    batch_size: int = setting(128, least=1, most=100_000)
     """Each member draws its own."""
     update_ratio: float = setting(0.5, above=0)
     """The most updates for each new decision."""
@@ -47,6 +47,7 @@ class Ensemble(Network):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_weights(f"Ensemble.hidden, in {self.members:,} members,", self.hidden, self.members)
         if self.elites > self.members:
             raise SettingError(f"Ensemble.elites ({self.elites}) is above members ({self.members}). Lower it.")
 
@@ -69,6 +70,8 @@ class GaussianEnsemble(Dynamics):
         super().__init__()
         self.settings, self.sizes = settings, [observations, rewards, costs]
         inputs, targets = observations + actions, sum(self.sizes)
+        widths = (inputs, *settings.hidden, 2 * targets + 1)
+        check_weights(f"ensemble.hidden, in {settings.members:,} members,", widths, settings.members)
         self.stack = Stack(settings.members, inputs, 2 * targets + 1, settings, output_gain=0.1)
         self.register_buffer("shift", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))

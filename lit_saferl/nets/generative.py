@@ -26,7 +26,7 @@ class Vae(Settings):
 class Bcq(Vae):
     """A choice among actions that the data supports. They are on the scale on which a Box runs from −1 to 1."""
 
-    samples: int = setting(10, least=1)
+    samples: int = setting(10, least=1, most=10_000)
     """The actions to choose among."""
     latent_clip: float = setting(1.5, above=0)
     """Their latents are kept within this many standard deviations."""

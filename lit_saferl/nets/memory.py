@@ -15,8 +15,8 @@ class Memory(Settings):
 
     cell: Literal["gru", "lstm"] | None = None
     """None gives feed-forward networks."""
-    size: int = setting(64, least=1)
-    sequence_length: int = setting(16, least=1)
+    size: int = setting(64, least=1, most=4096)
+    sequence_length: int = setting(16, least=1, most=10_000)
     """The decisions that an update replays together, and so how far back gradients reach."""
 
 

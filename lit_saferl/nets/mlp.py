@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lit_saferl.errors import SettingError
 from lit_saferl.functional.tanh import tanh
 from lit_saferl.settings import Settings, setting
 
@@ -23,13 +24,17 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "softplus": functional.softplus,
     "identity": torch.positive,
 }
+MOST_WIDTH = 100_000
+MOST_LAYERS = 1000
+MOST_WEIGHTS = 100_000_000
+"""In one network, or in all the members of an ensemble. Initialising more takes many minutes."""
 
 
 @dataclass(frozen=True)
 class Network(Settings):
     """The shape of one network, and how fast it learns."""
 
-    hidden: tuple[int, ...] | None = setting(None, least=1)
+    hidden: tuple[int, ...] | None = setting(None, least=1, most=MOST_WIDTH)
     """The width of each hidden layer. By default two of 64, or of 128 for more than 48 inputs."""
     activation: Activation = "relu"
     init: Literal["orthogonal", "kaiming_uniform", "xavier_normal", "xavier_uniform"] = "orthogonal"
@@ -39,6 +44,19 @@ class Network(Settings):
     weight_decay: float = setting(0.0, least=0)
     """Adds this times the sum of the squared parameters to the loss."""
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        name, hidden = f"{type(self).__name__}.hidden", self.hidden or ()
+        if len(hidden) > MOST_LAYERS:
+            raise SettingError(f"{name} has {len(hidden):,} layers, and may have at most {MOST_LAYERS:,}.")
+        check_weights(name, hidden)
+
+
+def check_weights(name: str, widths: Sequence[int], copies: int = 1) -> None:
+    """Refuse layers that are too large, before they are allocated."""
+    if (weights := copies * sum(inputs * outputs for inputs, outputs in itertools.pairwise(widths))) > MOST_WEIGHTS:
+        raise SettingError(f"{name} needs {weights:,} weights, and the most is {MOST_WEIGHTS:,}. Use smaller layers.")
+
 
 class MLP(nn.Module):
     def __init__(self, inputs: int, outputs: int, network: Network, output_gain: float = 1.0) -> None:
@@ -46,6 +64,7 @@ class MLP(nn.Module):
         # Checkpoints and configs hold the None, so this rule is a part of their format.
         self.widths = ((64, 64) if inputs <= 48 else (128, 128)) if network.hidden is None else network.hidden
         sizes = (inputs, *self.widths, outputs)
+        check_weights(f"A network with {inputs:,} inputs and hidden {list(self.widths)}", sizes)
         layers = [nn.Linear(*pair) for pair in itertools.pairwise(sizes)]
         for layer in layers:
             if network.init == "orthogonal":

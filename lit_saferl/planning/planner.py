@@ -14,6 +14,9 @@ from lit_saferl.planning.imagination import Guide, Imagined, Model, guided_plans
 from lit_saferl.planning.rules import Rule
 from lit_saferl.settings import Settings, setting
 
+MOST_IMAGINED_STEPS = 10_000_000
+"""In one iteration, for one environment."""
+
 
 @dataclass(frozen=True)
 class Search(Settings):
@@ -25,7 +28,7 @@ class Search(Settings):
     """The Gaussian plans in an iteration. Two of them are the mean and the best so far."""
     particles: int = setting(4, least=1)
     """The rollouts of each plan through the model."""
-    iterations: int = setting(3, least=1)
+    iterations: int = setting(3, least=1, most=10_000)
     initial_std: float = setting(0.6, above=0)
     correlation: float = setting(0.6, least=0, most=1)
     """Between the noise on one step of a plan and on the next."""
@@ -38,6 +41,14 @@ class Search(Settings):
     round an obstacle goes through it."""
     gamma: float | None = setting(None, least=0, most=1)
     """The discount on reward, for one raw step. By default a critic's own, or else 1."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (steps := self.horizon * self.samples * self.particles) > MOST_IMAGINED_STEPS:
+            raise SettingError(
+                f"Search.horizon × samples × particles is {steps:,}, and may be at most {MOST_IMAGINED_STEPS:,}. "
+                "Lower one of them."
+            )
 
 
 class Scores(NamedTuple):

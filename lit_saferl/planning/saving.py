@@ -1,7 +1,7 @@
 """A planning actor's design, to and from builtins."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from typing import Any
 
 from lit_saferl.errors import CheckpointError, SettingError
@@ -11,7 +11,8 @@ from lit_saferl.nets.ensemble import Ensemble
 from lit_saferl.nets.mlp import Network
 from lit_saferl.planning.acting import Design
 from lit_saferl.planning.planner import Search
-from lit_saferl.planning.rules import ARC, CAP, CCE, CEM, RCE, SafeARC
+from lit_saferl.planning.rules import ARC, CAP, CCE, CEM, RCE, Rule, SafeARC
+from lit_saferl.settings import Settings, extends
 
 RULES = {rule.__name__: rule for rule in (CEM, CCE, RCE, CAP, ARC, SafeARC)}
 _PLAIN = ("dynamics_kwargs", "normalize", "repeat", "rewards", "costs")
@@ -30,12 +31,15 @@ def design_to_plain(design: Design) -> dict[str, Any]:
     own: dict[str, Any] = {f"model_{name}": function for name, function in design.given.items()}
     if design.dynamics is not None:
         own["dynamics"] = design.dynamics
+    built_in = next((kind for kind in type(design.rule).__mro__ if kind in RULES.values()), None)
+    if built_in is None or extends(type(design.rule), built_in):
+        own["rule"] = type(design.rule)
     return {
-        "rule": next(kind.__name__ for kind in type(design.rule).__mro__ if kind in RULES.values()),
+        "rule": built_in and built_in.__name__,
         "rule_settings": asdict(design.rule),
-        "search": asdict(design.search),
-        "ensemble": asdict(design.ensemble),
-        "networks": {role: asdict(network) for role, network in design.networks.items()},
+        "search": _values(design.search, Search),
+        "ensemble": _values(design.ensemble, Ensemble),
+        "networks": {role: _values(network, Network) for role, network in design.networks.items()},
         "own": {name: import_path(each) for name, each in own.items()},
         **{name: getattr(design, name) for name in _PLAIN},
     }
@@ -48,9 +52,9 @@ def design_from_plain(saved: Mapping[str, Any], given: Mapping[str, Any]) -> Des
         if (each := given.get(name) or path) is None:
             raise CheckpointError(f"This policy's {name} has no import path. Pass it again: load(path, {name}=...).")
         own[name] = import_object(each, name) if isinstance(each, str) else each
-    dynamics = own.pop("dynamics", None)
+    dynamics, rule = own.pop("dynamics", None), own.pop("rule", None) or RULES[saved["rule"]]
     return Design(
-        rule=RULES[saved["rule"]](**saved["rule_settings"]),
+        rule=_rule(rule, saved["rule_settings"]),
         search=Search(**saved["search"]),
         ensemble=Ensemble(**saved["ensemble"]),
         dynamics=dynamics and find_dynamics(dynamics),
@@ -58,3 +62,22 @@ def design_from_plain(saved: Mapping[str, Any], given: Mapping[str, Any]) -> Des
         networks={role: Network(**network) for role, network in saved["networks"].items()},
         **{name: saved[name] for name in _PLAIN},
     )
+
+
+def _rule(rule: Any, settings: Mapping[str, Any]) -> Rule:
+    """An instance is used as it is, and a class gets the saved settings."""
+    if isinstance(rule, Rule):
+        return rule
+    if not (isinstance(rule, type) and issubclass(rule, Rule)):
+        raise SettingError(f"rule must be a subclass of a planner's rule, such as CEM, not {rule!r}.")
+    try:
+        return rule(**settings)
+    except TypeError as error:
+        raise CheckpointError(
+            f"The saved settings do not fit {rule.__name__}: {error}. Give the class as it was in training."
+        ) from error
+
+
+def _values(settings: Settings, kind: type[Settings]) -> dict[str, Any]:
+    """Without any fields that a user's subclass adds, which planning does not read."""
+    return {field.name: getattr(settings, field.name) for field in fields(kind)}

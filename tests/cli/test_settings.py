@@ -183,3 +183,21 @@ def test_a_file_that_cannot_be_meant_is_explained(text, words, run, tmp_path):
 
 def test_several_nodes_are_not_told_to_resume_with_a_line_for_one():
     assert how_to_resume("last.ckpt", retry=False, nodes=2) == "by starting it as before, with --ckpt_path last.ckpt"
+
+
+@pytest.mark.parametrize(
+    ("former", "successor"),
+    [("PPOLag", "SACLag"), ("SACLag", "PPOLag"), ("PPOLag", "PETS"), ("SafeLOOP", "LOOP"), ("PETS", "TRPOLag")],
+)
+@pytest.mark.parametrize("env", ["Cruise-v0", "SafetyHalfCheetahVelocity-v1"])
+def test_a_saved_config_gives_another_algorithm_its_own_defaults_and_preset(run, former, successor, env):
+    chosen = f"--model.env {env} --seed_everything 0 --model.rollout.stagger false --model.cost_limit 3"
+    Path("saved.yaml").write_text(run(f"fit --model {former} {chosen} --print_config").out)
+    switched = resolved(run, f"fit --config saved.yaml --model {successor}")
+    assert switched == resolved(run, f"fit --model {successor} {chosen}")
+
+
+def test_a_value_written_by_hand_survives_a_switch_even_if_it_was_the_default(run):
+    Path("own.yaml").write_text("model: {class_path: PPOLag, init_args: {env: Cruise-v0, actor: {lr: 2e-3}}}")
+    arguments = resolved(run, "fit --config own.yaml --model SACLag")["model"]["init_args"]
+    assert (arguments["actor"]["lr"], arguments["lagrange"]["guard"]) == (2e-3, 4)

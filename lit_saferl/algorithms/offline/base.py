@@ -20,6 +20,7 @@ from lit_saferl.checkpoint import load
 from lit_saferl.constraints.base import Constraint
 from lit_saferl.constraints.horizon import HorizonBudget
 from lit_saferl.constraints.target import CostSignal
+from lit_saferl.data.room import check_room
 from lit_saferl.datasets import Dataset, Reading, read_dataset
 from lit_saferl.envs.absent import AbsentAdapter, AbsentSource
 from lit_saferl.envs.adapter import Adapter
@@ -30,6 +31,7 @@ from lit_saferl.functional.bellman import episode_cost
 from lit_saferl.nets.generative import CloningActor
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import Units, reciprocal_or_zero
+from lit_saferl.planning import CEM
 from lit_saferl.policy import Policy
 from lit_saferl.policy.warm_start import warm_start as copy_weights
 from lit_saferl.seeding import derive_seed
@@ -155,6 +157,12 @@ class Offline(Algorithm):
         for name, theirs, ours in zip(("rewards", "costs", "action_repeat"), there, here, strict=True):
             if theirs != ours:
                 raise SettingError(f"{name}: the dataset has {theirs}, and this run has {ours}. It must have {theirs}.")
+        rows = min(self.fitting.epoch_updates, self.total_steps) * self.fitting.batch_size
+        # A block is held raw and normalised, and a row has three observations.
+        size = 2 * rows * (3 * data.observation[0].nbytes + data.action[0].nbytes)
+        check_room(
+            f"A block of {rows:,} rows", size, torch.device("cpu"), "fitting.batch_size or fitting.epoch_updates"
+        )
 
     def build(self, adapter: Adapter) -> Policy:
         observations, actions = adapter.observation_codec, adapter.action_codec
@@ -198,7 +206,8 @@ class Offline(Algorithm):
             self.policy.normalizer.update(data.observation[rows])
             self.units.update(self._streams(torch.cat([data.reward[rows], data.cost[rows]], 1)))
         if self.warm_start is not None:
-            copy_weights(self.policy, load(self.warm_start))
+            # Only weights are taken, so a planner's own rule need not be importable.
+            copy_weights(self.policy, load(self.warm_start, rule=CEM()))
         if isinstance(actor := self.policy.actor, CloningActor):
             actor.adopt(self._in_units(styles(data, torch.arange(len(data.starts)))))
         if self.rehearsal is not None:

@@ -23,7 +23,7 @@ class Crr(Settings):
     temperature: float = setting(2.0, above=0)
     """An action's weight is exp(advantage / temperature), with advantages in units of their own spread."""
     max_weight: float = setting(20.0, above=0)
-    samples: int = setting(4, least=1)
+    samples: int = setting(4, least=1, most=10_000)
     """The policy's actions that an advantage is measured against."""
 
 

@@ -37,7 +37,7 @@ class Fitting(Settings):
     cost_source: Literal["model", "critic"] = "model"
     """Where a multiplier gets the policy's cost: from rollouts through a model of the data, or as the papers do,
     from the cost critic's mean value."""
-    model_updates: int = setting(3000, least=1)
+    model_updates: int = setting(3000, least=1, most=10_000_000)
     """The updates that fit that model, before the first of the run."""
     model_tolerance: float = setting(0.2, least=0)
     """If it misses the costs of logged episodes by more than this share, the model is not used."""
