@@ -8,6 +8,7 @@ import torch
 from lit_saferl.errors import CheckpointError, MissingCheckpointError
 from lit_saferl.files import Location, as_path, reason
 from lit_saferl.imports import importing_only
+from lit_saferl.planning import CCE, CEM
 from lit_saferl.policy import Policy
 from lit_saferl.policy.saving import policy_from_plain
 from lit_saferl.tasks.registry import TASKS
@@ -94,3 +95,10 @@ def load(
     saved = read_checkpoint(path)[KEY]["policy"]
     with importing_only(None if allow_imports else trusted):
         return policy_from_plain(saved, **given)
+
+
+def load_for_warm_start(path: Location, **given: Any) -> Policy:
+    """A policy that is only to give its weights. A built-in rule stands in for a planner's, which may have no path."""
+    saved = read_checkpoint(path)[KEY]["policy"]
+    safe = len(saved["state"].get("actor.budget", ())) > 0  # A safe planner's model also predicts cost.
+    return policy_from_plain(saved, rule=CCE() if safe else CEM(), **given)

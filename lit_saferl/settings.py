@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import math
 import numbers
+import sys
 import types
 import typing
 from collections.abc import Mapping, Sequence
@@ -32,6 +33,7 @@ def checked_number(
     if (
         isinstance(value, numbers.Real)
         and not isinstance(value, bool)
+        and not (isinstance(value, int) and abs(value) > sys.float_info.max)
         and math.isfinite(number := float(value))
         and (not whole or number.is_integer())
         and (above is None or number > above)

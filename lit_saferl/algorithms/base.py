@@ -35,7 +35,6 @@ from lit_saferl.evaluation.fit import check_fit
 from lit_saferl.evaluation.sharing import shared_out
 from lit_saferl.evaluation.sources import run_on_source
 from lit_saferl.exits import refusing_early_exit
-from lit_saferl.files import reporting_failed_write
 from lit_saferl.functional.columns import columns
 from lit_saferl.merging import merged
 from lit_saferl.policy import Policy
@@ -301,6 +300,8 @@ class Algorithm(lightning.LightningModule, ABC):
                 trainer.fit_loop.max_epochs = -1
             # An epoch is one step, and Lightning would warn of that.
             trainer.log_every_n_steps = 1  # type: ignore[attr-defined]
+            # Lightning's EarlyStopping reads it, though the Trainer does not set it when it is given as a duration.
+            vars(trainer).setdefault("val_check_interval", 1.0)
             if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:  # A user's own plugin stays.
                 trainer.strategy.checkpoint_io = VerifiedCheckpointIO()
 
@@ -349,8 +350,7 @@ class Algorithm(lightning.LightningModule, ABC):
         # A gradient and Adam's two moments for each weight.
         check_room("Training the networks", 3 * learned, self.device, "their hidden sizes")
         for logger in self.loggers:
-            with reporting_failed_write(f"the logs in {logger.save_dir}"):
-                logger.log_hyperparams(self.saved_arguments()[0])
+            logger.log_hyperparams(self.saved_arguments()[0])
         if processes.rank():  # `seed_everything` gives every process the same stream.
             seed_globals(derive_seed(self.seed, "process", processes.rank(), self.steps))
         self.trainer.should_stop = self.steps >= self.total_steps
@@ -400,8 +400,7 @@ class Algorithm(lightning.LightningModule, ABC):
     def _publish(self, metrics: dict[str, float]) -> None:
         # `self.log` costs 0.4 ms a value, and would put epochs on the axis instead of environment steps.
         for logger in self.loggers:
-            with reporting_failed_write(f"the logs in {logger.save_dir}"):
-                logger.log_metrics(metrics, step=self.steps)
+            logger.log_metrics(metrics, step=self.steps)
         self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
 
     def test_dataloader(self) -> range:

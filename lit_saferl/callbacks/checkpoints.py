@@ -15,7 +15,7 @@ from lit_saferl.callbacks.schedule import checked_interval, crossed
 from lit_saferl.callbacks.writing import write
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.errors import CheckpointError, SettingError
-from lit_saferl.files import AnyPath, Location, as_path, claimed, copy_file, fresh_folder, reporting_failed_write
+from lit_saferl.files import AnyPath, Location, as_path, claimed, copy_file, fresh_folder
 from lit_saferl.settings import checked_number
 
 TIMES = 20
@@ -144,8 +144,7 @@ class Checkpoints(Checkpoint):
     def _save_last(self, trainer: lightning.Trainer, steps: int, numbered: AnyPath | None) -> None:
         start = time.monotonic()
         for logger in trainer.loggers:  # A run that resumes from here must find the rows up to here.
-            with reporting_failed_write(f"the logs in {logger.save_dir}"):
-                logger.save()
+            logger.save()
         write(trainer, numbered or self.last_path)
         if numbered and trainer.is_global_zero:  # In this order, a run that resumes between the two writes both.
             copy_file(numbered, self.last_path)

@@ -25,18 +25,24 @@ class Events(TensorBoardLogger):
         self._steps = resumed_steps
         self._charted: list[tuple[str, str]] = []
 
+    @property
+    def experiment(self) -> Any:
+        with self._writing():  # The first use opens the file.
+            return super().experiment
+
     @rank_zero_only
     def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
         writer = self.experiment.file_writer
-        # This comes first in a fit, before any callback can have written an event. TensorBoard passes over a run's
-        # first start, and at each later one hides the events of the steps that are being repeated.
-        if not self._started:
-            writer.add_event(Event(session_log=SessionLog(status=SessionLog.START)), self._steps + 1)
-            self._started = True
         values = {name: _cell(value) for name, value in flattened(params).items() if value is not None}
-        # Lightning would also declare the table's columns, and one run's would then hide other algorithms' settings.
-        # With no id, a row has the name of its run.
-        writer.add_summary(hparams_pb(values, trial_id=""))
+        with self._writing():
+            # This comes first in a fit, before any callback can have written an event. TensorBoard passes over a
+            # run's first start, and at each later one hides the events of the steps that are being repeated.
+            if not self._started:
+                writer.add_event(Event(session_log=SessionLog(status=SessionLog.START)), self._steps + 1)
+                self._started = True
+            # Lightning would also declare the table's columns, and one run's would then hide other algorithms'
+            # settings. With no id, a row has the name of its run.
+            writer.add_summary(hparams_pb(values, trial_id=""))
 
     @rank_zero_only
     def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:

@@ -106,7 +106,7 @@ class SafeRLCLI(LightningCLI):
             "--ckpt_path",
             type=str | None,
             help="A checkpoint, which brings its own settings; or last, for the last.ckpt in "
-            "--trainer.default_root_dir if there is one yet.",
+            "--trainer.default_root_dir if there is one yet. The code that it names is imported and called.",
         )
         if self.command == "test":
             parser.add_argument("--video", type=str | None, help="Film the first episode to this .gif file.")

@@ -27,10 +27,10 @@ def check_room(what: str, size: int, device: torch.device, settings: str) -> Non
         )
 
 
-def check_rollout_room(decisions: int, observation_size: int) -> None:
-    # In float32, each decision's two observations are held twice, beside some sixteen other numbers.
-    size = decisions * 4 * (4 * observation_size + 16)
-    check_room(f"A rollout of {decisions:,} decisions", size, torch.device("cpu"), "rollout.size")
+def check_rollout_room(decisions: int, observation: torch.Tensor, device: torch.device) -> None:
+    # A lower bound, so that no run that fits is refused: two observations and eight float32 numbers a decision.
+    size = decisions * (2 * observation.nbytes + 8 * 4)
+    check_room(f"A rollout of {decisions:,} decisions", size, device, "rollout.size")
 
 
 def gibibytes(size: float) -> str:

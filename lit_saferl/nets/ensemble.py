@@ -34,7 +34,7 @@ class Ensemble(Network):
     """Planning uses so many members, those with the lowest holdout error."""
     batch_size: int = setting(128, least=1, most=100_000)
     """Each member draws its own."""
-    update_ratio: float = setting(0.5, above=0)
+    update_ratio: float = setting(0.5, above=0, most=1000)
     """The most updates for each new decision."""
     holdout: float = setting(0.1, above=0, most=0.5)
     """The share of decisions that is never trained on."""

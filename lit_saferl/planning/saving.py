@@ -48,7 +48,9 @@ def design_to_plain(design: Design) -> dict[str, Any]:
 def design_from_plain(saved: Mapping[str, Any], given: Mapping[str, Any]) -> Design:
     """`given` stands in, by the name of its setting, for the user's classes and functions."""
     own = {}
-    for name, path in saved["own"].items():
+    # A file may name no rule of the user's though it had one: version 1 saved a subclass as its parent.
+    paths = {**({"rule": None} if given.get("rule") else {}), **saved["own"]}
+    for name, path in paths.items():
         if (each := given.get(name) or path) is None:
             raise CheckpointError(f"This policy's {name} has no import path. Pass it again: load(path, {name}=...).")
         own[name] = import_object(each, name) if isinstance(each, str) else each

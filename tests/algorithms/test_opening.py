@@ -122,6 +122,14 @@ def test_a_subclass_of_a_rule_is_saved_as_itself(planner):
     assert lit_saferl.Algorithm.from_config(algorithm.to_config(), cem={"elites": 2}).design.rule == Contrary(elites=2)
 
 
+def test_a_rule_can_be_given_for_a_file_that_names_only_its_parent(planner, tmp_path):
+    checkpoint = read_checkpoint(planner[1])
+    del checkpoint[KEY]["policy"]["actor"]["own"]["rule"]
+    torch.save(checkpoint, path := tmp_path / "run.ckpt")
+    assert lit_saferl.load(path).actor.design.rule == CCE(elites=3)
+    assert lit_saferl.load(path, rule=Contrary).actor.design.rule == Contrary(elites=3)
+
+
 def test_a_rule_with_no_import_path_is_asked_for_again(tmp_path):
     @dataclasses.dataclass(frozen=True)
     class Wary(CCE):

@@ -75,11 +75,13 @@ def test_a_subclasss_own_defaults_count_as_given():
         ("PPOLag", "rollout", "size", 1e12),
         ("PPOLag", "optimization", "passes", 1e9),
         ("CPPOPID", "pid", "delay", 1e11),
+        pytest.param("CPPOPID", "pid", "delay", 10**400, id="beyond a float"),
         ("TRPO", "trust_region", "cg_iterations", 1e9),
         ("TRPO", "trust_region", "search_steps", 1e9),
         ("PETS", "ensemble", "members", 1e7),
         ("PETS", "ensemble", "hidden", [5000, 5000]),
         ("PETS", "ensemble", "batch_size", 1e10),
+        ("PETS", "ensemble", "update_ratio", 1e12),
         ("PETS", "search", "samples", 1e9),
         ("PETS", "search", "particles", 1e9),
         ("PETS", "search", "iterations", 1e9),
@@ -104,7 +106,7 @@ def test_the_first_layer_counts_towards_the_most_weights(monkeypatch):
     ("settings", "message"),
     [
         ({"actor": {"hidden": (300, 300)}}, "Training the networks needs"),
-        ({"rollout": {"size": 10_000}, "total_steps": 10_000}, "A rollout of 10,000 decisions needs"),
+        ({"rollout": {"size": 20_000}, "total_steps": 20_000}, "A rollout of 20,000 decisions needs"),
         ({"fitting": {"batch_size": 10_000}}, "A block of 120,000 rows needs"),
     ],
 )

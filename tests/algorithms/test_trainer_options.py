@@ -7,7 +7,6 @@ import lightning
 import pytest
 import torch
 from lightning.pytorch.callbacks import EarlyStopping, ModelCheckpoint
-from lightning.pytorch.loggers import CSVLogger
 
 import lit_saferl
 from lit_saferl.callbacks import Evaluation
@@ -85,12 +84,6 @@ def test_saving_by_steps_never_replaces_good_weights_with_broken_ones(tmp_path):
         fit(make("PPO", Noise), Poison(), ModelCheckpoint(tmp_path, every_n_train_steps=1), enable_checkpointing=True)
     [path] = tmp_path.glob("*.ckpt")
     assert weights(lit_saferl.load(path)).isfinite().all()
-
-
-def test_a_logger_that_cannot_write_names_its_folder(tmp_path):
-    (tmp_path / "file").touch()
-    with pytest.raises(SafeRLError, match=r"Cannot write the logs in .*file"):
-        fit(make("PPO", Noise), logger=CSVLogger(tmp_path / "file", name="", version=""))
 
 
 @pytest.mark.parametrize("method", ["__init__", "reset", "step"])

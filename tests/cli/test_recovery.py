@@ -83,6 +83,15 @@ def test_events_that_cannot_be_written_are_named_and_the_run_resumes(run, monkey
     assert steps("a") == [200, 400, 600, 800, 1000]
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
+def test_a_disk_that_is_full_from_the_start_is_named(run, monkeypatch):
+    def refuse(self, data):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(RecordWriter, "write", refuse)
+    assert "Cannot write the TensorBoard events in a: No space left on device" in run(f"{FIT} a", 1).err
+
+
 def test_a_remote_run_resumes_and_is_tested_as_a_local_one(run, memory):
     url = "memory://bucket/run"
     run(f"{FIT} {url} --ckpt_path last --trainer.max_epochs 2")

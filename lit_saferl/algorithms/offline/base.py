@@ -16,7 +16,7 @@ from lit_saferl.algorithms.arguments import checked_checkpoint
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.offline.blocks import LoggedBlocks, gather, styles
 from lit_saferl.batches import Logged, map_tensors
-from lit_saferl.checkpoint import load
+from lit_saferl.checkpoint import load_for_warm_start
 from lit_saferl.constraints.base import Constraint
 from lit_saferl.constraints.horizon import HorizonBudget
 from lit_saferl.constraints.target import CostSignal
@@ -31,7 +31,6 @@ from lit_saferl.functional.bellman import episode_cost
 from lit_saferl.nets.generative import CloningActor
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import Units, reciprocal_or_zero
-from lit_saferl.planning import CEM
 from lit_saferl.policy import Policy
 from lit_saferl.policy.warm_start import warm_start as copy_weights
 from lit_saferl.seeding import derive_seed
@@ -206,8 +205,7 @@ class Offline(Algorithm):
             self.policy.normalizer.update(data.observation[rows])
             self.units.update(self._streams(torch.cat([data.reward[rows], data.cost[rows]], 1)))
         if self.warm_start is not None:
-            # Only weights are taken, so a planner's own rule need not be importable.
-            copy_weights(self.policy, load(self.warm_start, rule=CEM()))
+            copy_weights(self.policy, load_for_warm_start(self.warm_start))
         if isinstance(actor := self.policy.actor, CloningActor):
             actor.adopt(self._in_units(styles(data, torch.arange(len(data.starts)))))
         if self.rehearsal is not None:
