@@ -20,7 +20,7 @@ class MetricsRow(dict[str, float]):
         super().__setitem__(name, value)
         self._callback_metrics[name] = torch.as_tensor(value)
 
-    def update(self, *rows: Any, **values: float) -> None:  # type: ignore[override]
+    def update(self, *rows: Any, **values: float) -> None:
         for name, value in dict(*rows, **values).items():
             self[name] = value
 
@@ -31,7 +31,7 @@ class MetricsRow(dict[str, float]):
 class FinishUpdate(lightning.Callback):
     """Goes first, because Lightning calls callbacks before the module, and one of them may read or save the update."""
 
-    def on_train_batch_end(self, trainer: lightning.Trainer, algorithm: Any, *batch: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: lightning.Trainer, algorithm: Any, *batch: Any) -> None:
         if finish := getattr(algorithm, "_finish_update", None):  # The Trainer may go on to fit another module.
             finish()
 

@@ -58,7 +58,8 @@ def _make_way(folder: AnyPath, retry: bool) -> None:
         )
     kept = fresh_folder(folder / "earlier" / "before-step-0")
     for pattern in "config.yaml", "metrics.csv", "checkpoints/*.ckpt":
-        for path in list(folder.glob(pattern)):
+        found: list[AnyPath] = [*folder.glob(pattern)]
+        for path in found:
             path.rename(str(kept / path.name))
 
 

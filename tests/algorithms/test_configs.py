@@ -105,7 +105,11 @@ def test_every_number_has_a_range():
 @pytest.mark.parametrize(
     ("name", "settings", "message"),
     [
-        ("PPO", {"critic": {"hidden": [0]}}, "critic.hidden must be a whole number at least 1, not 0."),
+        (
+            "PPO",
+            {"critic": {"hidden": [0]}},
+            "critic.hidden must be a whole number at least 1 and at most 100,000, not 0.",
+        ),
         ("PPO", {"critic": {"hiden": [1]}}, "critic has no setting 'hiden'. Did you mean hidden?"),
         ("PPO", {"rollout": {"size": 100}}, "optimization.batch_size (1024) is larger than rollout.size (100)"),
         ("SAC", {"replay": {"size": 100}}, "replay.batch_size (128) is larger than replay.size (100)"),
