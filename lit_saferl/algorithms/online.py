@@ -14,11 +14,12 @@ from lit_saferl import processes
 from lit_saferl.algorithms.arguments import checked_checkpoint, checked_keywords
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.batches import map_tensors
-from lit_saferl.checkpoint import load
+from lit_saferl.checkpoint import load_for_warm_start
 from lit_saferl.constraints.base import Constraint, Multiplier
 from lit_saferl.constraints.target import CostTarget
 from lit_saferl.data.episodes import Episodes
 from lit_saferl.data.rollouts import RolloutDataset, Rollouts
+from lit_saferl.data.room import check_rollout_room
 from lit_saferl.functional.columns import columns
 from lit_saferl.nets.encoder import EncoderFactory
 from lit_saferl.policy import Policy
@@ -91,11 +92,15 @@ class Online(Algorithm):
         if self.warm_start is not None and self.steps == 0:
             own = ("dynamics", "model_reward", "model_cost", "model_termination")
             given = {name: value for name in own if callable(value := self._arguments.get(name))}
-            copy_weights(self.policy, load(self.warm_start, encoder=self.encoder and self.encoder.module, **given))
+            encoder = self.encoder and self.encoder.module
+            copy_weights(self.policy, load_for_warm_start(self.warm_start, encoder=encoder, **given))
 
     def _open_rollouts(self) -> RolloutDataset:
+        if self._rollouts is not None:  # Under `reload_dataloaders_every_n_epochs`, the episodes must go on.
+            return self._rollouts
         paused, adapter = self._paused, self._adapter
         assert adapter is not None
+        check_rollout_room(self._decisions(self.total_steps) * adapter.num_envs, adapter.observation[0], self.device)
         self._rollouts = RolloutDataset(adapter, self.policy, self.episodes, self.rollout, self.seed, self._plan)
         # The run may resume on other environments than it was saved with, which then begin afresh.
         if paused is not None and len(paused["first"]) == adapter.num_envs and adapter.state_dict() is not None:

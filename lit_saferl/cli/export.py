@@ -23,7 +23,7 @@ from lit_saferl.policy.exporting.graph import PolicyGraph
 from lit_saferl.policy.saving import policy_from_plain
 
 _OPTIONS = {
-    "--ckpt_path": "A checkpoint, such as runs/NAME/checkpoints/best.ckpt.",
+    "--ckpt_path": "A checkpoint, such as runs/NAME/checkpoints/best.ckpt. Its encoder is imported and called.",
     "--output": "The file to write: NAME.onnx for ONNX, or NAME.pt2 for torch.export.",
     "--encoder": "The import path of your encoder class, if the checkpoint's does not lead to it.",
 }
@@ -39,7 +39,7 @@ def run(args: Sequence[str]) -> None:
     with writing(output, "--output"):
         if output.exists() and not options.overwrite:
             raise SettingError(f"{output} exists. Name another file with --output, or add --overwrite.")
-    entry = read_checkpoint(Path(options.ckpt_path).expanduser())[KEY]
+    entry = read_checkpoint(options.ckpt_path)[KEY]
     policy = _policy(entry, options.encoder)
     kind.check_installed()
     graph = PolicyGraph(policy)

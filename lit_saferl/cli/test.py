@@ -16,6 +16,7 @@ from lit_saferl.cli.reading import to_yaml
 from lit_saferl.cli.record import show, write_report
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.evaluation.video import record_episode
+from lit_saferl.files import as_path
 
 
 @quiet()
@@ -64,7 +65,7 @@ class _Reporting(lightning.Callback):
     def on_test_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         if not trainer.is_global_zero:
             return
-        entry = show(algorithm, algorithm.report, Path(self.checkpoint))
+        entry = show(algorithm, algorithm.report, as_path(self.checkpoint))
         write_report(folder_for_test(self.folder, self.checkpoint), entry)
         if self.video is not None:
             _film(algorithm, self.video)

@@ -21,7 +21,7 @@ class PID(Settings):
     """The share of the past in the proportional term's moving average."""
     d_smoothing: float = setting(0.5, least=0, most=1)
     """The share of the past in the moving average whose rise is the derivative term."""
-    delay: int = setting(2, least=1)
+    delay: int = setting(2, least=1, most=100_000)
     """The updates over which that rise is measured."""
     initial: float = setting(0.0, least=0)
     """Where the integral term starts."""

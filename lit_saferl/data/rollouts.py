@@ -13,6 +13,7 @@ from lit_saferl import processes
 from lit_saferl.batches import Inputs, Rollout, Step
 from lit_saferl.data.episodes import Episodes
 from lit_saferl.envs.adapter import Adapter
+from lit_saferl.exits import refusing_early_exit
 from lit_saferl.policy import Controller, Policy
 from lit_saferl.seeding import derive_seed
 from lit_saferl.settings import Settings, setting
@@ -22,7 +23,7 @@ from lit_saferl.settings import Settings, setting
 class Rollouts(Settings):
     """How experience is collected between updates."""
 
-    size: int = setting(4096, least=1)
+    size: int = setting(4096, least=1, most=100_000_000)
     """Decisions in a rollout, over all of one process's environments. A rollout is an epoch."""
     stagger: bool = True
     """Cut the first episodes short by different amounts, so that every rollout sees all stages of an episode."""
@@ -62,7 +63,7 @@ class RolloutDataset(IterableDataset[Rollout]):
     def __iter__(self) -> Iterator[Rollout]:
         start = time.perf_counter()
         self.controller.policy, decisions = self.plan()
-        with torch.no_grad():
+        with torch.no_grad(), refusing_early_exit():
             if not self.running:
                 self._begin()
             rollout = self._collect(decisions)

@@ -24,7 +24,7 @@ ActorLoss = Callable[[Distribution, Tensor, Samples], Tensor]
 class Optimization(Settings):
     """The minibatch passes over each rollout. Under a trust region they train only the critics."""
 
-    passes: int = setting(5, least=1)
+    passes: int = setting(5, least=1, most=10_000)
     batch_size: int = setting(1024, least=1)
     target_kl: float | None = setting(0.05, above=0)
     """Make no more passes once the mean KL from the behaviour policy is above this."""

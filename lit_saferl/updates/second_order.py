@@ -22,12 +22,12 @@ class TrustRegion(Settings):
 
     max_kl: float = setting(0.02, above=0)
     """The mean KL, summed over action dimensions, that one update may reach."""
-    cg_iterations: int = setting(10, least=1)
+    cg_iterations: int = setting(10, least=1, most=10_000)
     damping: float = setting(0.1, least=0)
     """Added to the diagonal of the Fisher matrix."""
     fisher_stride: int = setting(4, least=1)
     """The Fisher matrix is measured on one state in this many."""
-    search_steps: int = setting(15, least=1)
+    search_steps: int = setting(15, least=1, most=10_000)
     search_decay: float = setting(0.8, above=0, most=1)
 
 

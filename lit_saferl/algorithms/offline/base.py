@@ -16,10 +16,11 @@ from lit_saferl.algorithms.arguments import checked_checkpoint
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.offline.blocks import LoggedBlocks, gather, styles
 from lit_saferl.batches import Logged, map_tensors
-from lit_saferl.checkpoint import load
+from lit_saferl.checkpoint import load_for_warm_start
 from lit_saferl.constraints.base import Constraint
 from lit_saferl.constraints.horizon import HorizonBudget
 from lit_saferl.constraints.target import CostSignal
+from lit_saferl.data.room import check_room
 from lit_saferl.datasets import Dataset, Reading, read_dataset
 from lit_saferl.envs.absent import AbsentAdapter, AbsentSource
 from lit_saferl.envs.adapter import Adapter
@@ -155,6 +156,12 @@ class Offline(Algorithm):
         for name, theirs, ours in zip(("rewards", "costs", "action_repeat"), there, here, strict=True):
             if theirs != ours:
                 raise SettingError(f"{name}: the dataset has {theirs}, and this run has {ours}. It must have {theirs}.")
+        rows = min(self.fitting.epoch_updates, self.total_steps) * self.fitting.batch_size
+        # A block is held raw and normalised, and a row has three observations.
+        size = 2 * rows * (3 * data.observation[0].nbytes + data.action[0].nbytes)
+        check_room(
+            f"A block of {rows:,} rows", size, torch.device("cpu"), "fitting.batch_size or fitting.epoch_updates"
+        )
 
     def build(self, adapter: Adapter) -> Policy:
         observations, actions = adapter.observation_codec, adapter.action_codec
@@ -199,7 +206,7 @@ class Offline(Algorithm):
             self.policy.normalizer.update(data.observation[rows])
             self.units.update(self._streams(torch.cat([data.reward[rows], data.cost[rows]], 1)))
         if self.warm_start is not None:
-            copy_weights(self.policy, load(self.warm_start))
+            copy_weights(self.policy, load_for_warm_start(self.warm_start))
         if isinstance(actor := self.policy.actor, CloningActor):
             actor.adopt(self._in_units(styles(data, torch.arange(len(data.starts)))))
         if self.rehearsal is not None:
