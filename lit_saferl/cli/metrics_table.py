@@ -5,15 +5,14 @@ import itertools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lit_saferl.csv_header import MAX_HEADER_LINES, MAX_TITLE_LINES, SEPARATORS, first_record, uncommented
 from lit_saferl.errors import SafeRLError
 
 AXIS = "TotalEnvSteps"
-SEPARATORS = ",;\t|"
-MAX_TITLE_LINES = 100
 _SPACING = str.maketrans({"\N{MINUS SIGN}": "-", "\xa0": " ", "\u202f": " ", "’": "'"})
 _NUMBERS = {
     mark: re.compile(rf"[-+]?([1-9]\d{{0,2}}([{other} ']\d{{3}})+|\d*)([{mark}]\d*)?([eE][-+]?\d+)?|[-+]?(nan|inf)")
@@ -54,14 +53,15 @@ def _read(
 ) -> tuple[list[str], list[tuple[dict[str, float], dict[str, str]]]]:
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            titles, separator, header = _find_header(path, file)
+            top = list(itertools.islice(file, MAX_TITLE_LINES + MAX_HEADER_LINES))
+            above, separator, header = _find_header(path, top)
             numeric = {name for name in header if name == AXIS or wanted(name)}
             if twice := [name for name, count in Counter(header).items() if count > 1 and name in numeric]:
                 raise SafeRLError(f"{path} has two columns called {twice[0]}. Rename or remove one.")
-            used = [(index, name) for index, name in enumerate(header) if keep_others or name in numeric]
+            used = set(header) if keep_others else numeric
             texts = {
-                line: {name: cells[index] for index, name in used if index < len(cells) and cells[index]}
-                for line, cells in _rows(path, file, titles, separator, header)
+                line: {name: cell for name, cell in zip(header, cells, strict=False) if cell and name in used}
+                for line, cells in _rows(path, itertools.chain(top[above:], file), above, separator, header)
             }
     except UnicodeDecodeError as error:
         raise SafeRLError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
@@ -71,15 +71,15 @@ def _read(
     return header, [(numbers[line], texts[line]) for line in _in_order(path, numbers)]
 
 
-def _find_header(path: Path, lines: Iterable[str]) -> tuple[int, str, list[str]]:
-    """The header's line number, separator and names."""
-    for number, line in enumerate(itertools.islice(lines, MAX_TITLE_LINES + 1), 1):
-        if AXIS not in line or len(line) > csv.field_size_limit():
+def _find_header(path: Path, lines: Sequence[str]) -> tuple[int, str, list[str]]:
+    """The number of the header's last line, its separator and its names."""
+    for start, line in enumerate(lines[: MAX_TITLE_LINES + 1]):
+        if AXIS not in line and '"' not in line:
             continue
         for separator in SEPARATORS:
-            names = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-            if AXIS in names:
-                return number, separator, names
+            cells, span = first_record(lines[start:], separator)
+            if AXIS in (names := uncommented(cells)):
+                return start + span, separator, names
     raise NotMetricsError(
         f"{path} has no column {AXIS} in its first {MAX_TITLE_LINES} lines. Keep the header as fit wrote it, "
         "in CSV UTF-8."
@@ -95,12 +95,14 @@ def _rows(
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
+            if len(cells) < len(header) and cells and re.match(r"#(\s|$)", cells[0]):
+                continue
             if any(cells[len(header) :]):
                 raise SafeRLError(
                     f"{path} has {len(cells)} cells in line {above + reader.line_num:,}, but its header names "
                     f"{len(header)}. Quote any cell that holds {separator!r}."
                 )
-            if cells != header:
+            if uncommented(cells) != header:
                 yield above + reader.line_num, cells
     except csv.Error as error:
         raise SafeRLError(f"Cannot read {path} at line {above + reader.line_num:,}: {error}. Check it.") from error

@@ -14,6 +14,7 @@ from lit_saferl.errors import DatasetError, EnvError, SettingError, did_you_mean
 from lit_saferl.spaces import ObservationCodec
 
 _OMNISAFE = {"obs", "action", "reward", "cost", "next_obs", "done"}
+_LABELS = ("episode", "env")
 
 
 class Stored(NamedTuple):
@@ -57,10 +58,14 @@ def read_mapping(arrays: Mapping[str, Any], reading: Reading, observation_space:
 def read_arrays(name: str, keys: Collection[str], header: Callable[[str], Stored], reading: Reading) -> Log:
     """Check every header, and only then read. Arrays that are no field are never touched."""
     found = _find(name, keys, reading)
+    if "env" not in reading.named():
+        usual = (key for key in keys if key.lower() in NAMES["env"] and key not in found.values())
+        if copies := next((key for key in usual if _labels_rows(key, found["observation"], header)), None):
+            found["env"] = copies
     stored = {field: header(key) for field, key in found.items()}
     for field, (shape, dtype, _) in stored.items():
         subject = f"{name}'s {found[field]}"
-        if dtype.kind not in ("biufSU" if field == "episode" else "biuf"):
+        if dtype.kind not in ("biufSU" if field in _LABELS else "biuf"):
             kind = "Python objects, which are never unpickled" if dtype.kind == "O" else f"{dtype} values"
             raise DatasetError(f"{subject} holds {kind}. Store it as one array of numbers.")
         if not shape or min(shape) < 1:
@@ -70,7 +75,7 @@ def read_arrays(name: str, keys: Collection[str], header: Callable[[str], Stored
                 f"{subject} has {shape[0]:,} rows and its {found['observation']} {rows:,}, so row "
                 f"{min(rows, shape[0]):,} is incomplete. Give every field one row for each step."
             )
-        if field in ENDINGS and math.prod(shape[1:]) != 1:
+        if field in (*ENDINGS, "env") and math.prod(shape[1:]) != 1:
             raise DatasetError(f"{subject} has shape {shape}. Give one value for each row, episode after episode.")
         if field in ("reward", "cost") and math.prod(shape[2:]) != 1:
             raise DatasetError(f"{subject} has shape {shape}. Give (rows,) or (rows, components).")
@@ -88,6 +93,8 @@ def _find(name: str, keys: Collection[str], reading: Reading) -> dict[str, str]:
     named, found = reading.named(), {}
     taken = {key for given in named.values() for key in given}
     for field, usual in NAMES.items():
+        if field == "env" and field not in named:  # Its usual names count only if they hold a label for each row.
+            continue
         matches = named.get(field) or [key for key in keys if key.lower() in usual and key not in taken]
         if len(matches) > 1:
             raise DatasetError(
@@ -103,6 +110,18 @@ def _find(name: str, keys: Collection[str], reading: Reading) -> dict[str, str]:
     return found
 
 
+def _labels_rows(key: str, observation: str, header: Callable[[str], Stored]) -> bool:
+    """Whether `key` holds a whole number or a name for each row. Under `env` there may also be a task's name."""
+    try:
+        shape, dtype, blocks = header(key)
+    except DatasetError:
+        return False
+    rows = header(observation).shape[:1]
+    if shape not in (rows, (*rows, 1)) or dtype.kind not in "iufSU":
+        return False
+    return dtype.kind != "f" or all((block == block.round()).all() for block in blocks())
+
+
 def _needs_flattening(values: Any, space: Space[Any] | None) -> bool:
     if space is None or isinstance(space, spaces.Box):
         return False
@@ -110,7 +129,7 @@ def _needs_flattening(values: Any, space: Space[Any] | None) -> bool:
 
 
 def _dtype(field: str, stored: Stored) -> np.dtype:
-    return stored.dtype if field == "episode" else np.dtype(bool if field in FLAGS else np.float32)
+    return stored.dtype if field in _LABELS else np.dtype(bool if field in FLAGS else np.float32)
 
 
 def _read(subject: str, field: str, stored: Stored) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
@@ -48,7 +48,7 @@ def collect(
     noise: float | Sequence[float] = 0.0,
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Any] | None = None,
-    cost_fn: str | Callable[..., Any] | None = None,
+    cost_fn: Any = None,
     max_episode_steps: int | None = None,
     num_envs: int | None = None,
 ) -> Dataset:

@@ -2,25 +2,31 @@
 
 import re
 import warnings
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 
+from lit_saferl.csv_header import uncommented
 from lit_saferl.datasets.log import ENDINGS, check_fields
 from lit_saferl.datasets.reading import NAMES, Reading
 from lit_saferl.errors import DatasetError, SettingError, did_you_mean
 
 _VECTORS = ("observation", "action", "next_observation")
+_CLOCKS = {"step": ("step", "timestep"), "time": ("time", "timestamp", "datetime", "date", "t")}
+"""Columns that only show the order of the rows."""
+Index = Mapping[str, list[int]]
 
 
 def plain(name: str) -> str:
     """A column's name without what people and spreadsheets vary: `Next Obs[0]` is `next_obs_0`."""
-    return re.sub(r"[\s_.\-/\[\]()]+", "_", name.casefold()).strip("_")
+    return re.sub(r"[\s\u200b\ufeff_.\-/\[\]()]+", "_", name.casefold()).strip("_")
 
 
 def resemblance(header: Sequence[str], reading: Reading) -> int:
     """How many fields these names seem to hold, by which the header is told from a title."""
     names, named = [plain(cell) for cell in header], reading.named()
+    index = _index(names)
     return sum(
-        any(_matches(names, pattern) for pattern in named[field]) if field in named else bool(_usual(names, field))
+        any(_matches(index, pattern) for pattern in named[field]) if field in named else bool(_usual(names, field))
         for field in NAMES
     )
 
@@ -28,40 +34,57 @@ def resemblance(header: Sequence[str], reading: Reading) -> int:
 def find_columns(name: str, header: Sequence[str], reading: Reading) -> dict[str, list[int]]:
     """Each field's columns, in the order of its components."""
     names = [plain(cell) for cell in header]
+    index, counts = _index(names), Counter(names)
     found = {
-        field: [column for pattern in patterns for column in _stated(name, header, names, pattern)]
+        field: [column for pattern in patterns for column in _stated(name, header, index, pattern)]
         for field, patterns in reading.named().items()
     }
     stated = set(found)
     if "observation" in stated and "next_observation" not in stated:
         wanted = [f"next_{names[column]}" for column in found["observation"]]
-        if any(each in names for each in wanted):
-            found["next_observation"] = [column for each in wanted for column in _stated(name, header, names, each)]
+        if any(each in index for each in wanted):
+            found["next_observation"] = [column for each in wanted for column in _stated(name, header, index, each)]
     taken = {column for columns in found.values() for column in columns}
     free = ["" if column in taken else each for column, each in enumerate(names)]
     for field in NAMES:
         if field not in found and (usual := _usual(free, field)):
-            found[field] = _ordered(name, header, field, usual)
+            found[field] = list(usual) if field == "env" else _ordered(name, header, field, usual)
     check_fields(name, found, [cell.strip() for cell in header if cell.strip()])
     for field, columns in found.items():
-        if twice := [column for column in columns if names.count(names[column]) > 1]:
+        if twice := [column for column in columns if counts[names[column]] > 1]:
             raise DatasetError(f"{name} has two columns called {header[twice[0]]!r}. Rename or remove one.")
         if field in ENDINGS and len(columns) > 1:
             raise _unclear(name, header, field, columns)
     if "next_observation" in found and not stated & {"observation", "next_observation"}:
         found["next_observation"] = _paired(name, free, found["observation"])
-    if steps := [column for column, each in enumerate(free) if each in ("step", "timestep")]:
-        found["step"] = steps[:1]
+    for field, usual_names in _CLOCKS.items():
+        if clocks := [column for column, each in enumerate(free) if each in usual_names]:
+            found[field] = clocks[:1] if field == "step" else [min(clocks, key=lambda at: usual_names.index(free[at]))]
     return found
 
 
-def _matches(names: Sequence[str], pattern: str) -> list[int]:
-    expression = re.compile(".*".join(map(re.escape, re.split(r"\*+", plain(pattern)))))
-    return [column for column, name in enumerate(names) if name and expression.fullmatch(name)]
+def _index(names: Sequence[str]) -> Index:
+    index: dict[str, list[int]] = {}
+    for column, name in enumerate(names):
+        if name:
+            index.setdefault(name, []).append(column)
+    return index
 
 
-def _stated(name: str, header: Sequence[str], names: Sequence[str], pattern: str) -> list[int]:
-    if not (columns := _matches(names, pattern)):
+def _matches(index: Index, pattern: str) -> list[int]:
+    """A pattern may include the comment mark that the header's first name has lost."""
+    for name in dict.fromkeys(map(plain, (pattern, *uncommented([pattern])))):
+        columns = index.get(name)
+        if "*" in name:
+            expression = re.compile(".*".join(map(re.escape, re.split(r"\*+", name))))
+            columns = sorted(column for each in filter(expression.fullmatch, index) for column in index[each])
+        if columns:
+            return columns
+    return []
+
+
+def _stated(name: str, header: Sequence[str], index: Index, pattern: str) -> list[int]:
+    if not (columns := _matches(index, pattern)):
         raise SettingError(
             f"{name} has no column {pattern!r}, which reading.columns needs.{did_you_mean(pattern, header)}"
         )
@@ -71,7 +94,7 @@ def _stated(name: str, header: Sequence[str], names: Sequence[str], pattern: str
 def _usual(names: Sequence[str], field: str) -> dict[int, tuple[str, str]]:
     """The columns under one of the field's usual names, with that name and what follows it."""
     # `obs_speed` is surely part of the observation, but `cost_limit` is not a cost.
-    suffix = r"\d*|(?<=_).+" if field in _VECTORS else "" if field in ENDINGS else r"\d*"
+    suffix = r"\d*|(?<=_).+" if field in _VECTORS else "" if field in (*ENDINGS, "env") else r"\d*"
     expression = re.compile(f"({'|'.join(NAMES[field])})_?({suffix})")
     return {column: (hit[1], hit[2]) for column, name in enumerate(names) if (hit := expression.fullmatch(name))}
 

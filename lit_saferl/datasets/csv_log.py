@@ -2,9 +2,11 @@
 
 import functools
 import itertools
+import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +18,12 @@ from lit_saferl.errors import DatasetError
 
 BLOCK_CELLS = 2**13
 _WORDS = {"true": True, "false": False, "yes": True, "no": False}
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
-_DECIMAL = re.compile(r"[-+]?\d*([.,])\d*([eE][-+]?\d+)?")
-_SWAP_MARKS = str.maketrans(",.", ".,")
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL = re.compile(r"[-+−]?\d*([.,])\d*([eE][-+]?\d+)?")
+_LABELS = ("episode", "env")
+_KINDS = {**dict.fromkeys(FLAGS, bool), **dict.fromkeys(_LABELS, np.int32), "step": np.float64, "time": np.float64}
+# Nordic spreadsheets, which use a decimal comma, also write the typographic minus sign.
+_SWAP_MARKS = str.maketrans(",.\N{MINUS SIGN}", ".,-")
 
 
 def read_csv(path: Path, reading: Reading) -> Log:
@@ -26,9 +31,9 @@ def read_csv(path: Path, reading: Reading) -> Log:
     most, fields = table.most_rows(), table.fields
     check_room(str(path), most * 4 * (sum(map(len, fields.values())) + len(fields["observation"])))
     decimal = _decimal_mark(table) if reading.decimal == "auto" else reading.decimal
-    kinds = {field: bool if field in FLAGS else np.int32 if field == "episode" else np.float32 for field in fields}
-    arrays = {field: np.empty((most, len(columns)), kinds[field]) for field, columns in fields.items()}
-    parsers = {field: _parser(field, decimal) for field in fields}
+    arrays = {field: np.empty((most, len(each)), _KINDS.get(field, np.float32)) for field, each in fields.items()}
+    labels: dict[str, dict[str, int]] = {field: {} for field in _LABELS}
+    parsers = {field: _parser(field, decimal, labels.get(field, {})) for field in fields}
     lines, count, rows = np.empty(most, np.uint32), 0, table.rows()
     while block := list(itertools.islice(rows, min(most - count, BLOCK_CELLS // len(table.header) + 1))):
         span = slice(count, count := count + len(block))
@@ -41,6 +46,15 @@ def read_csv(path: Path, reading: Reading) -> Log:
                     arrays[field][span, index] = _parsed(subject, by_column[column], lines[span], *parsers[field])
     if not count:
         raise DatasetError(f"{path} has a header and no rows. Add a row for each step.")
+    single = (*ENDINGS, "step", "time")
+    filled = {field: array[:count, 0] if field in single else array[:count] for field, array in arrays.items()}
+    for field in filled.keys() & labels.keys():
+        numbers = np.array([_number_or_nan(label) for label in labels[field]])
+        if field == "env" and "env" not in reading.named() and (numbers % 1 > 0).any():
+            del filled[field]  # A measurement, which cannot number the copies.
+            table.used -= set(fields[field])
+        elif not np.isnan(numbers).any():  # Labels that are numbers keep their order.
+            filled[field] = np.argsort(np.argsort(numbers, kind="stable")).astype(np.int32)[filled[field]]
     unused = [name for column, name in enumerate(table.header) if name and column not in table.used]
     if unused and "observation" not in reading.named():
         warnings.warn(
@@ -48,15 +62,13 @@ def read_csv(path: Path, reading: Reading) -> Log:
             "columns in reading.columns, as [observation=NAME,observation=NAME].",
             stacklevel=4,
         )
-    filled = {
-        field: array[:count, 0] if field in (*ENDINGS, "step") else array[:count] for field, array in arrays.items()
-    }
     return Log(str(path), filled, place=lambda row: f"line {lines[row]:,}")
 
 
 def _decimal_mark(table: Table) -> str:
     """The mark in the first number that can be read only one way. Any later one with the other mark is refused."""
-    columns = [column for field, each in table.fields.items() if field != "episode" for column in each]
+    skipped = (*_LABELS, "time")
+    columns = [column for field, each in table.fields.items() if field not in skipped for column in each]
     doubt = None
     for line, cells in table.rows():
         for cell in (cells[column].strip() for column in columns):
@@ -72,9 +84,8 @@ def _decimal_mark(table: Table) -> str:
     return "point"
 
 
-def _parser(field: str, decimal: str) -> tuple[Callable[[str], float], str]:
-    """What reads one of the field's cells, and what such a cell must hold."""
-    episodes: dict[str, int] = {}
+def _parser(field: str, decimal: str, labels: dict[str, int]) -> tuple[Callable[[str], float], str]:
+    """What reads one of the field's cells, and what such a cell must hold. New names are numbered in `labels`."""
 
     def with_comma(cell: str) -> float:
         return float(cell.translate(_SWAP_MARKS))
@@ -87,17 +98,39 @@ def _parser(field: str, decimal: str) -> tuple[Callable[[str], float], str]:
             raise ValueError
         return bool(value)
 
-    def episode(cell: str) -> int:
+    def label(cell: str) -> int:
         if not (name := cell.strip()):
             raise ValueError
-        return episodes.setdefault(name, len(episodes))
+        return labels.setdefault(name, len(labels))
 
-    if field == "episode":
-        return episode, "the episode's name or number in every row"
+    if field in _LABELS:
+        return label, f"the {field}'s name or number in every row"
+    if field == "time":
+        return _seconds, "anything"
     if field in FLAGS:
         return flag, "0, 1, true or false"
     number: Callable[[str], float] = float if decimal == "point" else with_comma
     return number, f"a plain number with a decimal {decimal}, and no unit or thousands separator"
+
+
+def _number_or_nan(cell: str) -> float:
+    try:
+        number = float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan
+    return number if math.isfinite(number) else math.nan
+
+
+def _seconds(cell: str) -> float:
+    """A number, an ISO date or a time of day. Anything else is NaN, and says nothing about the order of the rows."""
+    if not math.isnan(number := _number_or_nan(cell)):
+        return number
+    text = cell.strip()
+    try:
+        moment = datetime.fromisoformat(f"1970-01-01T{text}" if text[2:3] == ":" else text)
+    except ValueError:
+        return math.nan
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
 def _parsed(

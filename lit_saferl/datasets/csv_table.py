@@ -3,41 +3,47 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from lit_saferl.csv_header import MAX_HEADER_LINES, MAX_TITLE_LINES, SEPARATORS, first_record, uncommented
 from lit_saferl.datasets.csv_columns import find_columns, resemblance
 from lit_saferl.datasets.reading import Reading
 from lit_saferl.errors import DatasetError
 
-SEPARATORS = ",;\t|"
-MAX_TITLE_LINES = 100
 MAX_LINE = 2**20
 _NUMBER = re.compile(r"[-+]?[\d.,]+([eE][-+]?\d+)?")
 
 
 class Table:
-    """The header is the line, under the separator, that names the most fields."""
+    """The header is the record, under the separator, that names the most fields."""
 
     def __init__(self, path: Path, reading: Reading) -> None:
         self.path = path
         top = list(itertools.islice(self._lines(), MAX_TITLE_LINES + 1))
         if not any(line.strip() for line in top):
             raise DatasetError(f"{path} is empty. It needs a header, and a row for each step.")
+        starts = range(len(top))
+        if any('"' in line for line in top):
+            top = list(itertools.islice(self._lines(), MAX_TITLE_LINES + MAX_HEADER_LINES))
 
-        def merit(choice: tuple[int, str]) -> tuple[int, int]:
-            cells = _cells(top[choice[0]], choice[1])
-            return resemblance(cells, reading), sum(bool(cell) and not _NUMBER.fullmatch(cell) for cell in cells)
+        def merit(choice: tuple[int, str]) -> tuple[int, ...]:
+            cells, span = _header(top[choice[0] :], choice[1])
+            names = [cell for cell in cells if cell and not _NUMBER.fullmatch(cell)]
+            # Names may hold spaces, so those separate cells only where nothing else does as well.
+            return resemblance(names, reading), choice[1] != " ", len(names) > 1 and span > 1, len(names)
 
-        self._titles, self.separator = max(itertools.product(range(len(top)), SEPARATORS), key=merit)
-        self.header = _cells(top[self._titles], self.separator)
+        titles, self.separator = max(itertools.product(starts, SEPARATORS + " "), key=merit)
+        self.header, span = _header(top[titles:], self.separator)
+        self._above = titles + span
         self.fields = find_columns(str(path), self.header, reading)
-        self.used = sorted({column for columns in self.fields.values() for column in columns})
-        for number, line in enumerate(top[: self._titles], 1):
-            cells = _cells(line, self.separator)
-            if 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(self.used):
+        self.used = {column for field, columns in self.fields.items() if field != "time" for column in columns}
+        for number, line in enumerate(top[:titles], 1):
+            cells, _ = first_record([line], self.separator)
+            numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in cells)
+            if 2 * numbers > len(self.used) and not line.startswith("#"):
                 raise DatasetError(
-                    f"{path} has a row of numbers in line {number}, above its header in line {self._titles + 1}. "
+                    f"{path} has a row of numbers in line {number}, above its header in line {titles + 1}. "
                     "Move the header up, or remove that row."
                 )
 
@@ -47,27 +53,31 @@ class Table:
             return sum(each.count(b"\n") + each.count(b"\r") - each.count(b"\r\n") for each in chunks)
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line number and cells. Empty rows and repeats of the header are left out."""
-        lines = itertools.islice(self._lines(), self._titles + 1, None)
+        """Each row's line number and cells. Empty rows, comments and repeats of the header are left out."""
+        lines = itertools.islice(self._lines(), self._above, None)
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         named = max(column for column, name in enumerate(self.header) if name) + 1
         # Where the last column is a note, an empty cell too many or too few may hide a shift of the others.
         exact = named - 1 not in self.used
-        line, width, first = self._titles + 1, len(self.header), self.used[0]
-        suspect = ("", self.header[first])
+        line, width, first = self._above, len(self.header), min(self.used)
+        suspect, marks = ("", self.header[first]), ("#", "%", "\ufeff")
         try:
             for row in reader:
-                line = self._titles + 1 + reader.line_num
-                if len(row) == named == width and row[first].strip() not in suspect:
+                line = self._above + reader.line_num
+                if len(row) == named == width and row[first].strip() not in suspect and not row[0].startswith(marks):
                     yield line, row
                     continue
                 cells = list(map(str.strip, row))
-                if not any(cells) or cells == self.header:
+                if not any(cells) or _names(cells, self.separator) == self.header:
+                    continue
+                # A full row may begin with "#" too, as an episode's name or a spreadsheet's "#N/A".
+                if re.match(r"#(\s|$)", cells[0]) and (len(cells) < named or self.separator == " "):
                     continue
                 if len(cells) < named or any(cells[named:]) or (exact and len(cells) != width):
                     raise DatasetError(
                         f"{self.path} has {len(cells)} cell(s) in line {line:,}, but its header names {named}. Give "
-                        f"each row one cell for each column, and quote any cell that holds {self.separator!r}."
+                        f"each row one cell for each column, separate them by {self.separator!r} as the header does, "
+                        "and quote any cell that holds one."
                     )
                 yield line, cells
         except csv.Error as error:
@@ -89,8 +99,12 @@ class Table:
             raise DatasetError(f"Cannot read {self.path}: {error.strerror}. Check the file.") from error
 
 
-def _cells(line: str, separator: str) -> list[str]:
-    try:
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-    except csv.Error:  # A cell past the module's limit, which no header has.
-        return []
+def _header(lines: Sequence[str], separator: str) -> tuple[list[str], int]:
+    cells, span = first_record(lines, separator)
+    return _names(cells, separator), span
+
+
+def _names(cells: Sequence[str], separator: str) -> list[str]:
+    names = uncommented(cells)
+    # Between spaces, a comment mark is a cell of its own, above no column.
+    return list(filter(None, names)) if separator == " " else names

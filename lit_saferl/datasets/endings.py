@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from lit_saferl.datasets.log import Log, row_blocks
+from lit_saferl.datasets.log import Log, row_blocks, same_rows
 from lit_saferl.datasets.reading import Reading
 from lit_saferl.errors import DatasetError
 
@@ -25,6 +25,8 @@ def end_flags(log: Log, reading: Reading) -> tuple[np.ndarray, np.ndarray]:
     else:
         ends = terminated | truncated | done
         ends[-1] = True
+        if "env" in arrays:  # Each copy's last row ends its recording.
+            ends[:-1] |= arrays["env"][1:] != arrays["env"][:-1]
     if "step" in arrays and (back := (arrays["step"][1:] < arrays["step"][:-1]) & ~ends[:-1]).any():
         raise DatasetError(
             f"{log.name}'s step falls in {log.place(int(back.argmax()) + 1)}, though no episode has ended. "
@@ -59,7 +61,8 @@ def _check_together(log: Log, changes: np.ndarray) -> None:
     if again.any():
         raise DatasetError(
             f"{log.name} returns to an earlier episode in {log.place(int(last_rows[again.argmax() - 1]) + 1)}. "
-            "Sort the rows by episode and then by time, and give each episode a name of its own."
+            "Sort the rows by episode and then by time, and give each episode a name of its own. Or, for the "
+            "log of a vector environment, name the column of its copies with reading.columns, as [env=NAME]."
         )
 
 
@@ -84,7 +87,7 @@ def _with_jumps(log: Log, ends: np.ndarray) -> np.ndarray:
     after, following = log.arrays["next_observation"][:-1], log.arrays["observation"][1:]
     jumps = np.zeros_like(ends)
     for rows in row_blocks(after.shape):
-        jumps[rows] = ~np.isclose(after[rows], following[rows], rtol=1e-4, atol=1e-6).all(axis=1)
+        jumps[rows] = ~same_rows(after[rows], following[rows])
     jumps &= ~ends
     if not (count := np.count_nonzero(jumps)):
         return ends

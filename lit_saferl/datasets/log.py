@@ -26,7 +26,7 @@ class Log:
     name: str
     """What messages call the data."""
     arrays: dict[str, np.ndarray]
-    """By field, (n, ...) each. Flags are (n,) bool, `episode` has any type, and the rest are float32."""
+    """By field, (n, ...) each. Flags are (n,) bool, `episode` and `env` have any type, and the rest are floats."""
     observation_space: Space[Any] | None = None
     action_space: Space[Any] | None = None
     action_repeat: int = 1
@@ -39,6 +39,11 @@ class Log:
 def row_blocks(shape: tuple[int, ...]) -> list[slice]:
     step = max(1, BLOCK_VALUES // max(1, int(np.prod(shape[1:]))))
     return [slice(start, min(start + step, shape[0])) for start in range(0, shape[0], step)]
+
+
+def same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """(n,) bool: which rows of two (n, features) arrays agree, but for rounding."""
+    return np.isclose(first, second, rtol=1e-4, atol=1e-6).all(axis=1)
 
 
 def check_room(name: str, size: float) -> None:

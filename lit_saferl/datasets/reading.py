@@ -22,6 +22,8 @@ class Reading(Settings):
         columns: Names in the data for fields that it calls otherwise, each as `field=name`. In a CSV log a
             field may be given several times, and `*` stands for any text: `[observation=temp_*,cost=leak]`.
         decimal: The decimal mark of a CSV log. `auto` refuses a file whose numbers could be read both ways.
+        order: Whether the first row is the oldest or the newest. `auto` goes by the next observations, or by a
+            CSV log's step or time, and refuses data that only seems to be out of order.
     """
 
     done: Literal["auto", "terminated", "truncated"] = "auto"
@@ -31,6 +33,7 @@ class Reading(Settings):
     clip_actions: bool = False
     columns: tuple[str, ...] = ()
     decimal: Literal["auto", "point", "comma"] = "auto"
+    order: Literal["auto", "oldest_first", "newest_first"] = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,4 +65,5 @@ NAMES = {
     "truncated": ("truncated", "truncations", "timeouts", "timeout"),
     "done": ("done", "dones"),
     "episode": ("episode", "episode_id"),
+    "env": ("env", "env_id", "env_idx", "env_index"),
 }

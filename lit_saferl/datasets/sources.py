@@ -53,7 +53,7 @@ def read_dataset(
         checked_box(action_space)
     if isinstance(source, Dataset):
         log = _as_log(source, action_space)
-        reading = reading.updated({"action_scale": "env"})
+        reading = reading.updated({"action_scale": "env", "order": "oldest_first"})
     elif isinstance(source, Mapping):
         log = read_mapping(source, reading, observation_space)
     elif isinstance(source, str | os.PathLike):

@@ -12,6 +12,7 @@ from lit_saferl.datasets.dataset import Dataset
 from lit_saferl.datasets.endings import end_flags, successors
 from lit_saferl.datasets.fitting import fitted_actions, observation_space_of
 from lit_saferl.datasets.log import REQUIRED, Log, row_blocks
+from lit_saferl.datasets.ordering import put_in_order
 from lit_saferl.datasets.reading import Reading
 from lit_saferl.errors import DatasetError, SettingError
 
@@ -33,6 +34,7 @@ def validated(
             f"observation {arrays['observation'].shape[1]:,}. Give both the same columns."
         )
     arrays["action"], box = fitted_actions(log, action_space, reading)
+    put_in_order(log, reading)
     terminated, truncated = end_flags(log, reading)
     following = arrays["next_observation"] if "next_observation" in arrays else successors(log, terminated, truncated)
     observation, action, reward, cost = (torch.from_numpy(arrays[field]) for field in REQUIRED)

@@ -19,6 +19,11 @@ def read(tmp_path, text):
         'My run,,\n\nb, a ,TotalEnvSteps\n,,"2,048"\n,"-1,234.50","1,024"',
         "sep=\t\rTotalEnvSteps\ta\tb\r1\xa0024\t\N{MINUS SIGN}1,2345E+03\t\r2048\r",
         "TotalEnvSteps,a,b\n1024,-1234.5,\nTotalEnvSteps,a,b\n1024,-1234.5,\n2048,,\n3072,1",
+        "# a,TotalEnvSteps\n-1234.5,1024\n# a,TotalEnvSteps\n,2048\n# The end\n",
+        "# My run\n# TotalEnvSteps,a\n2.048e+03,\n1.024e+03,-1.2345e+03\n",
+        'TotalEnvSteps,"My\nnote",a\n1024,,-1234.5\n2048,good,\n',
+        'a,"My\r\nnote",TotalEnvSteps\r\n-1234.5,,1024\r\n,good,2048\r\n',
+        "\ufeffTotalEnvSteps,a\n1024,-1234.5\n\ufeffTotalEnvSteps,a\n2048,\n",
     ],
 )
 def test_a_spreadsheets_copy_reads_the_same(tmp_path, text):

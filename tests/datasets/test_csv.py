@@ -1,5 +1,7 @@
 import re
+import sys
 
+import numpy as np
 import pytest
 
 from lit_saferl.datasets import Reading, read_dataset
@@ -38,6 +40,7 @@ def read(tmp_path, monkeypatch):
 SAVED = {
     "plain": LOG,
     "semicolons and decimal commas": GERMAN,
+    "typographic minus signs": GERMAN.replace("-", "\N{MINUS SIGN}"),
     "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', LOG),
     "tabs": LOG.replace(",", "\t"),
     "byte order mark": "\ufeff" + LOG,
@@ -51,6 +54,16 @@ SAVED = {
     "columns reversed": "\n".join(",".join(line.split(",")[::-1]) for line in LOG.splitlines()),
     "logs joined": "".join([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
     "steps": with_column("Step", "01012012"),
+    "a commented header": "# Pump 3\n# " + LOG + "# The end, at last\n",
+    "a percent sign": "%" + LOG,
+    "a comment mark before quotes": LOG.replace("obs_0", '# "obs_0"', 1),
+    "commented logs joined": "".join(["# ", HEADER, *ROWS[:2], "# ", HEADER, *ROWS[2:]]),
+    "logs joined with their byte order marks": "".join(["\ufeff", HEADER, *ROWS[:2], "\ufeff", HEADER, *ROWS[2:]]),
+    "a line break in the first name": LOG.replace("obs_0", '"obs\n0"', 1),
+    "line breaks in several names": LOG.replace("next_obs_0,next_obs_1", '"next\r\nobs_0","next\nobs\n1"'),
+    "spaces": LOG.replace(",", "  "),
+    "newest first": "".join([HEADER, *ROWS[::-1]]),
+    "one task's name": with_column("env", ["Pump-v0"] * 8),
 }
 
 
@@ -89,6 +102,44 @@ REFUSED = {
 def test_a_log_that_could_be_misread_is_refused(read, message):
     with pytest.raises(DatasetError, match=message):
         read(REFUSED[message])
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", " "])
+def test_savetxt_keeps_its_first_column(tmp_path, separator):
+    header = separator.join(["cost_0", "cost_1", "obs", "action", "reward", "terminated"])
+    np.savetxt(tmp_path / "log.txt", [[7, 1, 0, 0, 0, 0], [8, 2, 1, 1, 0, 1]], delimiter=separator, header=header)
+    assert read_dataset(tmp_path / "log.txt").episode_costs.tolist() == [[15, 3]]
+    assert read_dataset(tmp_path / "log.txt", Reading(columns=("cost=# cost_0", "cost=cost_1"))).cost.shape == (2, 2)
+
+
+def test_a_row_that_begins_with_a_hash_is_not_taken_for_a_comment(read):
+    with pytest.raises(DatasetError, match="obs_0 is '#N/A' in line 4"):
+        read(LOG.replace("10,-0.25", "#N/A,-0.25"))
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_work_grows_in_proportion_to_the_columns(read, named):
+    def work(width):
+        """Calls made, and the lengths of the lists that were searched: unlike a time, it is the same on every run."""
+        names = [f"obs_{index}" for index in range(width)]
+        header = [*names, *(f"next_{name}" for name in names), "action", "reward", "cost", "terminated"]
+        columns = tuple(f"observation={name}" for name in names) if named else ()
+        total = 0
+
+        def count(frame, event, function):
+            nonlocal total
+            searched = event == "c_call" and function.__qualname__ in ("list.count", "list.index")
+            total += len(function.__self__) if searched else 1
+
+        sys.setprofile(count)
+        try:
+            dataset = read(",".join(header) + "\n" + ",".join("1" * len(header)), columns=columns)
+        finally:
+            sys.setprofile(None)
+        assert dataset.observation.shape == (1, width)
+        return total
+
+    assert work(600) < 6.5 * work(100)
 
 
 def test_a_mark_that_could_separate_thousands_needs_a_setting(read):
