@@ -2,11 +2,11 @@
 
 import multiprocessing
 import multiprocessing.util
+import os
 import pickle
-import signal
 import time
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, pairwise
 from multiprocessing.connection import Connection
@@ -18,6 +18,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from lit_saferl.envs import faults
 from lit_saferl.envs.copies import agreed_spaces, longest
+from lit_saferl.envs.orphans import ignore_stop_signals, reap_orphans
 from lit_saferl.envs.recipe import Recipe
 from lit_saferl.envs.simulator import Outcome, Simulator, Start
 from lit_saferl.errors import CheckpointError, EnvError, SafeRLError
@@ -40,19 +41,25 @@ class Workers(Simulator):
         self._bounds = [num_envs * worker // workers for worker in range(workers + 1)]
         self._pipes: list[Connection] = []
         self._processes: list[multiprocessing.Process] = []
+        """The workers and, last, the one that ends them if this process is killed."""
         self._cost_source: str | None = None
         # At exit Python would send SIGTERM to workers left open, which they ignore, and wait for ever.
         multiprocessing.util.Finalize(self, _kill, (self._processes,), exitpriority=0)
         try:
             for first, stop in pairwise(self._bounds):
                 ours, theirs = multiprocessing.Pipe()
-                arguments = CloudpickleWrapper(recipe), stop - first, first, theirs, ours  # type: ignore[arg-type]
+                self._pipes.append(ours)
+                wrapped = CloudpickleWrapper(recipe)  # type: ignore[arg-type]
+                arguments = wrapped, stop - first, first, theirs, self._pipes
                 process = multiprocessing.Process(target=_serve, args=arguments, daemon=True)
                 with theirs:
                     process.start()
-                self._pipes.append(ours)
                 self._processes.append(process)
-            descriptions = [self._receive(worker) for worker in range(workers)]
+            watched = os.getpid(), [each.pid for each in self._processes], self._pipes, SECONDS_TO_CLOSE
+            reaper = multiprocessing.Process(target=reap_orphans, args=watched, daemon=True)
+            reaper.start()
+            self._processes.append(reaper)
+            descriptions = self._receive_all(range(workers))
             self.observation_space, self.action_space = agreed_spaces(descriptions)
         except BaseException:
             self.close()
@@ -70,6 +77,8 @@ class Workers(Simulator):
         return Outcome._make((*_join(outcomes, Outcome._fields[:-1]), infos))
 
     def state_dict(self) -> dict[str, Any] | None:
+        if not self._pipes:  # A failure closed them. It is on its way to the user, and no second error may hide it.
+            return None
         states = self._call("state_dict", dict.fromkeys(range(len(self._pipes)), ()))
         return None if states[0] is None else {"workers": states}
 
@@ -84,8 +93,9 @@ class Workers(Simulator):
             with pipe, suppress(OSError):
                 _send(pipe, ("close", ()))
         deadline = time.monotonic() + SECONDS_TO_CLOSE
-        for process in processes:
+        for process in processes[: len(pipes)]:
             process.join(max(0.0, deadline - time.monotonic()))
+        for process in processes:
             process.kill()
             process.join()
 
@@ -106,23 +116,36 @@ class Workers(Simulator):
                 # If the worker has died, receiving says so.
                 with suppress(OSError):
                     _send(self._pipes[worker], (method, arguments))
-            return [self._receive(worker) for worker in calls]
+            return self._receive_all(calls)
         except BaseException:
             # Answers left unread would be taken for those to the next call.
             self.close()
             raise
 
-    def _receive(self, worker: int) -> Any:
-        pipe, process = self._pipes[worker], self._processes[worker]
-        with suppress(EOFError, OSError):
-            # A process that the environment started may hold the pipe open after the worker's death.
-            while not pipe.poll(0.5):
-                if not process.is_alive() and not pipe.poll():
-                    raise EOFError
-            answer = pickle.loads(pipe.recv_bytes())
-            if isinstance(answer, SafeRLError):
+    def _receive_all(self, workers: Collection[int]) -> list[Any]:
+        """Each one's answer. While one is slow the others are heard, so that it cannot hide their failures."""
+        answers: dict[int, Any] = {}
+        for worker in workers:
+            while worker not in answers:
+                if self._pipes[worker].poll(0.5):
+                    answers[worker] = self._receive(worker)
+                    continue
+                for other in workers:
+                    # A process that the environment started may hold the pipe open after the worker's death.
+                    if other not in answers and (self._pipes[other].poll() or not self._processes[other].is_alive()):
+                        answers[other] = self._receive(other, dead=not self._pipes[other].poll())
+        return [answers[worker] for worker in workers]
+
+    def _receive(self, worker: int, dead: bool = False) -> Any:
+        message = None
+        if not dead:
+            with suppress(EOFError, OSError):
+                message = self._pipes[worker].recv_bytes()
+        if message is not None:
+            if isinstance(answer := pickle.loads(message), SafeRLError):
                 raise answer
             return answer
+        process = self._processes[worker]
         process.join(1.0)
         raise EnvError(
             f"Worker {worker} died with exit code {process.exitcode} (a negative one is a signal; -9 often "
@@ -148,12 +171,11 @@ def _send(pipe: Connection, message: Any) -> None:
     pipe.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
 
 
-def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_end: Connection) -> None:
-    parents_end.close()
-    # The parent decides when to stop, and may want a last checkpoint first.
-    for number in signal.Signals:
-        if number.name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2"):  # Schedulers warn by the last two.
-            signal.signal(number, signal.SIG_IGN)
+def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_ends: Sequence[Connection]) -> None:
+    # Held open here, they would hide the parent's death from this worker and the earlier ones.
+    for end in parents_ends:
+        end.close()
+    ignore_stop_signals()
     torch.set_num_threads(1)
     simulator = None
     try:
@@ -167,7 +189,7 @@ def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_e
                 seed_globals(arguments[1][0])  # Forked workers would all draw the same noise from them.
             attribute = getattr(simulator, method)
             _send(pipe, attribute(*arguments) if callable(attribute) else attribute)
-    except Exception as error:
+    except BaseException as error:  # Also an environment that calls `sys.exit`, whose message is the cause.
         if type(error).__module__ != SafeRLError.__module__:
             error = EnvError(
                 f"The environment raised {error!r} in a worker. Set workers to 0 to debug it.\n{traceback.format_exc()}"
