@@ -32,7 +32,7 @@ _OPTIONS = {
     "env": "A built-in task, Gymnasium id, or import path. By default the first checkpoint's, with its settings.",
     "env_kwargs": "For its constructor: a mapping, or one at a time as --env_kwargs.NAME VALUE.",
     "wrappers": "A list of import paths, or of mappings with class_path and init_args.",
-    "cost_fn": "The import path of cost_fn(observation, action, next_observation, info).",
+    "cost_fn": "A function's import path, or a name from lit_saferl.costs followed by --cost_fn.NAME VALUE; or a list.",
     "max_episode_steps": "Truncate episodes here.",
     "num_envs": "The most copies to step together (default 50).",
     "cost_limit": "To count the episodes within it. By default the first checkpoint's, or a built-in task's.",

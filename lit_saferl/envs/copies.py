@@ -5,14 +5,12 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from torch import Tensor
 
 from lit_saferl.envs import faults, single
+from lit_saferl.envs.numbers import as_numbers
 from lit_saferl.envs.simulator import Outcome, Simulator, Start
 from lit_saferl.errors import EnvError
 from lit_saferl.spaces import ActionCodec, ObservationCodec
-
-MAX_STREAMS = 1024
 
 
 class Copies(Simulator):
@@ -75,10 +73,7 @@ class Copies(Simulator):
             try:
                 terminated, truncated = bool(terminated), bool(truncated)
             except (ValueError, RuntimeError):
-                raise EnvError(
-                    f"terminated and truncated are {terminated!r} and {truncated!r} {self._place(copy)}. "
-                    "Return one bool for each."
-                ) from None
+                raise faults.not_flags(terminated, truncated, self._place(copy)) from None
             terminations.append(terminated)
             truncations.append(truncated)
             # The environment may return the same dict at every step.
@@ -125,21 +120,6 @@ class Copies(Simulator):
     def close(self) -> None:
         envs, self._envs = self._envs, []
         close_all(envs)
-
-
-def as_numbers(field: str, value: Any, where: str) -> list[float]:
-    """One environment's reward or cost as a list."""
-    if isinstance(value, int | float | np.floating):
-        return [float(value)]
-    try:
-        array = np.asarray(value.tolist() if isinstance(value, Tensor) else value)
-    except (TypeError, ValueError):
-        raise faults.not_numbers(field, value, where) from None
-    if array.dtype.kind not in "biuf" or array.size == 0 or array.squeeze().ndim > 1:
-        raise faults.not_numbers(field, value, where)
-    if array.size > MAX_STREAMS:
-        raise EnvError(f"The {field} has {array.size} values {where}. Sum them into at most {MAX_STREAMS}.")
-    return array.astype(float).ravel().tolist()
 
 
 def agreed_spaces(envs: Sequence[Any]) -> tuple[Any, Any]:

@@ -20,7 +20,9 @@ def place(copy: int, step: int) -> str:
 def missing_cost(where: str) -> EnvError:
     return EnvError(
         f'The environment gave no cost {where}. Put it in info["cost"] at every step, zero included; or '
-        "return (observation, reward, cost, terminated, truncated, info); or pass cost_fn to compute it."
+        "return (observation, reward, cost, terminated, truncated, info); or set cost_fn to compute it. That takes "
+        "your own function, or a ready-made cost from lit_saferl.costs: InfoKey, Failure, ObservationBound or "
+        "ActionSize. As a flag of fit: --model.cost_fn Failure."
     )
 
 
@@ -41,6 +43,10 @@ def changed_size(field: str, size: int, expected: int, where: str) -> EnvError:
 
 def not_numbers(field: str, value: Any, where: str) -> EnvError:
     return EnvError(f"The {field} is {value!r} {where}. Return a number, or a flat sequence of numbers.")
+
+
+def not_flags(terminated: Any, truncated: Any, where: str) -> EnvError:
+    return EnvError(f"terminated and truncated are {terminated!r} and {truncated!r} {where}. Return one bool for each.")
 
 
 def wrong_step(result: Any) -> EnvError:

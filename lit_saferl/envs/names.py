@@ -1,4 +1,4 @@
-"""Environments, wrappers and cost functions that are given by name."""
+"""Environments, wrappers and other callables that are given by name."""
 
 import functools
 import importlib

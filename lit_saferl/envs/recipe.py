@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from lit_saferl.envs import names, single
 from lit_saferl.envs.copies import Copies, close_all
+from lit_saferl.envs.cost_function import CostFunction
 from lit_saferl.envs.simulator import Simulator
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.tasks.registry import make_task
@@ -28,7 +29,7 @@ class Recipe:
     """None for an instance, which is prepared but never made."""
     kwargs: Mapping[str, Any]
     wrappers: tuple[single.Wrap, ...]
-    cost_fn: single.CostFunction | None
+    cost_fn: CostFunction | None
     max_episode_steps: int | None
     task: str | None = None
     """The built-in task whose own batch stands in for separate copies."""

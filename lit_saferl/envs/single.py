@@ -11,11 +11,11 @@ import gymnasium
 from gymnasium.wrappers import RepeatAction, TimeLimit
 
 from lit_saferl.envs import faults
+from lit_saferl.envs.cost_function import CostFunction
 from lit_saferl.errors import EnvError
 from lit_saferl.wrappers.frame_skip import FrameSkip
 
 Env = gymnasium.Env[Any, Any]
-CostFunction = Callable[[Any, Any, Any, dict[str, Any]], Any]
 Wrap = Callable[[Env], Env]
 
 FROM_INFO = 'info["cost"]'
@@ -33,9 +33,13 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
         super().__init__(env)
         self._cost_fn = cost_fn
         self.cost_source = FROM_INFO if cost_fn is None else FROM_FUNCTION
+        self.time_limit = math.inf
+        """The step at which a wrapper further out will truncate the episode."""
+        self._elapsed = 0
 
     def reset(self, **arguments: Any) -> Any:
         result = self.env.reset(**arguments)
+        self._elapsed = 0
         if self._cost_fn is not None:
             # A copy, because the environment may write the next observation into the same buffer.
             self._observation = copy.deepcopy(faults.split_reset(result)[0])
@@ -51,15 +55,16 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
             result = observation, reward, terminated, truncated, {**info, "cost": cost}
             if self._cost_fn is None:
                 self.cost_source = FROM_STEP
-        if self._cost_fn is None:
+        if self._cost_fn is None or len(result) not in (4, 5):
             return result
+        self._elapsed += 1
         successor, info = result[0], result[-1]
-        if info.get("final_obs") is not None and any(result[2:-1]):
+        terminated, truncated = _ending(result)
+        if info.get("final_obs") is not None and (terminated or truncated):
             # The environment has reset itself, and moved this step's own observation and info aside.
             successor, info = info["final_obs"], info.get("final_info", info)
-        cost = self._cost_fn(self._observation, taken, successor, info)
-        if cost is None:
-            raise faults.no_cost_returned()
+        truncated = not terminated and (truncated or self._elapsed >= self.time_limit)
+        cost = self._cost_fn(self._observation, taken, successor, info, result[1], terminated, truncated)
         self._observation = copy.deepcopy(result[0])
         return *result[:-1], {**result[-1], "cost": cost}
 
@@ -90,6 +95,17 @@ class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
         self.undo.close()
 
 
+def _ending(step: Sequence[Any]) -> tuple[bool, bool]:
+    """Whether a step of five values, or of the old four, terminated or truncated its episode."""
+    if len(step) == 4:
+        truncated = bool(step[2] and step[3].get("TimeLimit.truncated"))
+        return bool(step[2]) and not truncated, truncated
+    try:
+        return bool(step[2]), bool(step[3])
+    except (ValueError, RuntimeError):
+        raise faults.not_flags(step[2], step[3], "in a step") from None
+
+
 def layers(env: Env) -> Iterator[Env]:
     """`env` and all that it wraps, outermost first."""
     yield env
@@ -105,8 +121,25 @@ def episode_length(env: Env) -> int | None:
         if isinstance(layer, TimeLimit):
             length = min(length or layer._max_episode_steps, layer._max_episode_steps)
         elif length and isinstance(layer, FrameSkip | RepeatAction):
-            length = math.ceil(length / (layer.skip if isinstance(layer, FrameSkip) else layer.num_repeats))
+            length = math.ceil(length / _repeats(layer))
     return length
+
+
+def _repeats(layer: Any) -> int:
+    return layer.skip if isinstance(layer, FrameSkip) else layer.num_repeats
+
+
+def _announce_time_limit(env: Env) -> None:
+    """Tell the layer that calls `cost_fn` at which of its own steps the wrappers around it will truncate."""
+    limit = math.inf
+    for layer in layers(env):
+        if isinstance(layer, TimeLimit):
+            limit = min(limit, layer._max_episode_steps)
+        elif isinstance(layer, FrameSkip | RepeatAction):
+            limit *= _repeats(layer)
+        elif isinstance(layer, CostInInfo):
+            layer.time_limit = limit
+            return
 
 
 def cost_source(env: Env) -> str:
@@ -134,6 +167,7 @@ def prepare(
             if not isinstance(wrapped, gymnasium.Env):
                 raise EnvError(f"The wrapper {wrap!r} returned {wrapped!r}. It must return a gymnasium.Env.")
             env = wrapped
+        _announce_time_limit(env)
     except BaseException:
         env.close()
         raise

@@ -10,6 +10,7 @@ from gymnasium.envs.registration import EnvSpec
 from lit_saferl.envs import faults, names, single
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.copies import Copies
+from lit_saferl.envs.cost_config import find_cost_function
 from lit_saferl.envs.recipe import Recipe, is_vector
 from lit_saferl.envs.simulator import Simulator
 from lit_saferl.envs.simulator_adapter import SimulatorAdapter
@@ -49,7 +50,7 @@ class EnvSource:
         env: Any,
         env_kwargs: Mapping[str, Any] | None = None,
         wrappers: Sequence[Any] | None = None,
-        cost_fn: single.CostFunction | str | None = None,
+        cost_fn: Any = None,
         max_episode_steps: int | None = None,
         action_repeat: int = 1,
     ) -> None:
@@ -63,9 +64,7 @@ class EnvSource:
             raise SettingError(f"env_kwargs must map the constructor's names to values, but is {kwargs!r}.")
         wraps = names.find_wrappers(wrappers)
         if cost_fn is not None:
-            cost_fn = names.find_callable(cost_fn, "cost_fn")
-            form = "it to cost_fn(observation, action, next_observation, info)"
-            names.check_arguments(cost_fn, form, None, None, None, None)
+            cost_fn = find_cost_function(cost_fn)
 
         task = names.task_name(env) if isinstance(env, str) else None
         found = names.find_env(env) if isinstance(env, str) else env

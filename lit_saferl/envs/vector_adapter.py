@@ -11,6 +11,7 @@ from lit_saferl.batches import Step
 from lit_saferl.envs import faults, single
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.batched_infos import Columns, as_columns, info_of, is_ragged, snapshot, take
+from lit_saferl.envs.cost_function import CostFunction
 from lit_saferl.envs.vector import Vector
 from lit_saferl.envs.vector_reader import VectorReader
 from lit_saferl.errors import EnvError
@@ -23,7 +24,7 @@ class VectorAdapter(Adapter):
     itself. The false transition of next-step autoreset therefore never happens.
     """
 
-    def __init__(self, vector: Vector, max_episode_steps: int | None, cost_fn: single.CostFunction | None) -> None:
+    def __init__(self, vector: Vector, max_episode_steps: int | None, cost_fn: CostFunction | None) -> None:
         env = vector.env
         limit = vector.time_limit(max_episode_steps)
         super().__init__(int(env.num_envs), env.single_observation_space, env.single_action_space, limit, 1)
@@ -73,7 +74,7 @@ class VectorAdapter(Adapter):
     def step(self, action: Tensor) -> Step:
         read = self._read
         action = action.to(self.device, self._action_dtype).reshape(self._action_shape)
-        observations, reward, *own_cost, terminated, truncated, info = self._vector.step(action)
+        observations, raw_reward, *own_cost, terminated, truncated, info = self._vector.step(action)
         self._elapsed += 1
         terminated = read.flags("terminated", terminated)
         finished = terminated | read.flags("truncated", truncated)
@@ -91,9 +92,9 @@ class VectorAdapter(Adapter):
         final = self.observation = read.observations(observations)
         if last is not None:
             final = torch.where(finished[:, None], read.final_observations(last, finished), final)
-        reward = read.numbers("reward", reward)
+        reward = read.numbers("reward", raw_reward)
         if self._cost_fn is not None:
-            cost = self._computed_costs(action, observations, last, finished)
+            cost = self._computed_costs(action, observations, last, raw_reward, own_cost, terminated, finished)
         else:
             cost = read.numbers("cost", own_cost[0]) if own_cost else self._reported_costs(info, restarted)
             self.cost_source = single.FROM_STEP if own_cost else single.FROM_INFO
@@ -139,19 +140,30 @@ class VectorAdapter(Adapter):
             return last_costs
         return torch.where(restarted[:, None], last_costs, self._read.costs(info, ~restarted))
 
-    def _computed_costs(self, action: Tensor, observations: Any, last: Any, finished: Tensor) -> Tensor:
+    def _computed_costs(
+        self,
+        action: Tensor,
+        observations: Any,
+        last: Any,
+        rewards: Any,
+        own_cost: Sequence[Any],
+        terminated: Tensor,
+        finished: Tensor,
+    ) -> Tensor:
         assert self._cost_fn is not None
         self.cost_source = single.FROM_FUNCTION
         actions: Any = action if self._vector.takes_tensors else action.numpy(force=True)
+        # Not `_limits`: as with separate copies, `cost_fn` is not told where staggering cuts a first episode short.
+        truncated = (finished | (self._elapsed >= self._limit())) & ~terminated
+        flags = torch.stack((finished, terminated, truncated), dim=1).tolist()
         costs = []
-        for copy, (info, ended) in enumerate(zip(self.infos or (), finished.tolist(), strict=True)):
+        for copy, (info, (ended, *ending)) in enumerate(zip(self.infos or (), flags, strict=True)):
             if ended and last is not None:
                 successor = last[copy] if is_ragged(last) else take(last, copy)
             else:
                 successor = take(observations, copy)
-            costs.append(self._cost_fn(self._raw[copy], actions[copy], successor, dict(info)))
-        if any(cost is None for cost in costs):
-            raise faults.no_cost_returned()
+            info = {**info, "cost": own_cost[0][copy]} if own_cost else dict(info)
+            costs.append(self._cost_fn(self._raw[copy], actions[copy], successor, info, rewards[copy], *ending))
         self._remember(observations, self._all)
         return self._read.numbers("cost", costs)
 

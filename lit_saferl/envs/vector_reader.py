@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lit_saferl.envs import faults
 from lit_saferl.envs.batched_infos import Columns, as_tensor, is_ragged
-from lit_saferl.envs.copies import MAX_STREAMS, as_numbers
+from lit_saferl.envs.numbers import MAX_STREAMS, as_numbers
 from lit_saferl.errors import EnvError
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 

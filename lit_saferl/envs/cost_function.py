@@ -1,0 +1,92 @@
+"""Calling a user's cost functions, each with the arguments that it asks for."""
+
+import functools
+import inspect
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from lit_saferl.envs import faults
+from lit_saferl.envs.numbers import as_numbers
+from lit_saferl.errors import SettingError, did_you_mean
+
+POSITIONAL = ("observation", "action", "next_observation", "info")
+NAMED = ("reward", "terminated", "truncated")
+_ARGUMENTS = (*POSITIONAL, *NAMED)
+
+
+class _Call(NamedTuple):
+    function: Callable[..., Any]
+    positional: int
+    """How many of the arguments go by position: four, or none."""
+    named: dict[str, int]
+    """Those that go by name, with their places among all the arguments."""
+
+    def __call__(self, step: tuple[Any, ...]) -> Any:
+        if self.named:
+            cost = self.function(*step[: self.positional], **{name: step[at] for name, at in self.named.items()})
+        else:
+            cost = self.function(*step[: self.positional])
+        if cost is None:
+            raise faults.no_cost_returned()
+        return cost
+
+
+class CostFunction:
+    """One function, or several whose costs are laid end to end. Their signatures are read once, here."""
+
+    def __init__(self, functions: Sequence[Callable[..., Any]]) -> None:
+        self._calls = [_plan_call(function) for function in functions]
+
+    def __call__(self, *step: Any) -> Any:
+        """The cost of one copy's step, given as `POSITIONAL` and then `NAMED`."""
+        if len(self._calls) == 1:
+            return self._calls[0](step)
+        return [number for call in self._calls for number in as_numbers("cost", call(step), "from a listed cost_fn")]
+
+
+def _plan_call(function: Callable[..., Any]) -> _Call:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # Compiled functions have no signature.
+        return _Call(function, len(POSITIONAL), {})
+    fixed = function.keywords if isinstance(function, functools.partial) else {}
+    parameters = [each for each in signature.parameters.values() if each.name not in fixed]
+    names = [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
+    leading = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD][: len(POSITIONAL)]
+    misplaced = [name for name in leading if name in NAMED]
+    beyond = _Call(
+        function, len(POSITIONAL), _places([name for name in names if name in NAMED and name not in leading])
+    )
+    by_name = _Call(function, 0, _places([name for name in names if name in _ARGUMENTS]))
+
+    if _fits(signature, beyond._replace(named={})):
+        if misplaced:
+            warnings.warn(
+                f"cost_fn takes four positional arguments, so its {misplaced[0]} is given the step's "
+                f"{POSITIONAL[leading.index(misplaced[0])]}. To be given the step's {misplaced[0]}, make it "
+                f"keyword-only: cost_fn({', '.join(POSITIONAL)}, *, {misplaced[0]}).",
+                stacklevel=1,
+            )
+        return beyond
+    if by_name.named.keys() & NAMED and _fits(signature, by_name):
+        return by_name
+    if not misplaced and _fits(signature, beyond):
+        return beyond
+    hints = "".join(did_you_mean(name, NAMED) for name in names if name not in _ARGUMENTS)
+    raise SettingError(
+        f"Cannot call a cost_fn whose arguments are {', '.join(signature.parameters) or 'none'}.{hints} Correct it to "
+        f"cost_fn({', '.join(POSITIONAL)}), followed by any of {', '.join(NAMED)}."
+    )
+
+
+def _places(names: Sequence[str]) -> dict[str, int]:
+    return {name: _ARGUMENTS.index(name) for name in names}
+
+
+def _fits(signature: inspect.Signature, call: _Call) -> bool:
+    try:
+        signature.bind(*[None] * call.positional, **call.named)
+    except TypeError:
+        return False
+    return True
