@@ -14,10 +14,11 @@ from lit_saferl.evaluation.wording import number
 
 REDRAW_SECONDS = 0.5
 LINE_SECONDS = 60.0
+MIN_BAR_WIDTH = len("100%|#| ")
 
 
 class Progress(ProgressBar):
-    """Steps/s, time left, and the return and cost of recent training episodes, on standard error.
+    """Steps/s, time left, recent episodes' return, cost and length, and any multiplier, on standard error.
 
     A terminal gets a bar. A log file gets a line at each tenth of the run, and at least one a minute.
     """
@@ -66,17 +67,28 @@ class Progress(ProgressBar):
         self._shown_steps, self._shown_time = algorithm.steps, time.monotonic()
         rate = (algorithm.steps - self._first_steps) / max(self._shown_time - self._start, 1e-9)
         left = tqdm.format_interval(max(algorithm.total_steps - algorithm.steps, 0) / rate)
-        text = f"{rate:,.0f} steps/s, {left} left, {_episodes(algorithm.metrics, algorithm.cost_limit)}"
+        speed = f"{rate:,.0f} steps/s, "
+        text = f"{left} left, {_episodes(algorithm.metrics, algorithm.cost_limit)}"
+        text += _listed("length", algorithm.metrics, "Metrics/EpLen")
+        text += _listed("multiplier", algorithm.metrics, "Metrics/LagrangeMultiplier")
         if self._bar is None:
-            print(f"{algorithm.progress:4.0%}  {algorithm.steps:,} steps, {text}", file=sys.stderr)
+            print(f"{algorithm.progress:4.0%}  {algorithm.steps:,} steps, {speed}{text}", file=sys.stderr)
         else:
             self._bar.n = min(algorithm.steps, algorithm.total_steps)
-            self._bar.set_description_str(text)
+            # tqdm cuts off the end of a line that is too long, and the speed matters less than what stands there.
+            fits = not self._bar.ncols or len(speed + text) + MIN_BAR_WIDTH <= self._bar.ncols
+            self._bar.set_description_str(speed + text if fits else text)
 
     def _close(self) -> None:
         if self._bar is not None:
             self._bar.close()
             self._bar = None
+
+
+def _listed(label: str, metrics: Mapping[str, float], column: str) -> str:
+    """Empty where the run has no such metric. With several constraints it has a column for each."""
+    values = [number(value) for name, value in metrics.items() if column in (name, name.rpartition("/")[0])]
+    return f", {label} {' and '.join(values)}" if values else ""
 
 
 def _episodes(metrics: Mapping[str, float], limits: tuple[float, ...] | None) -> str:

@@ -93,6 +93,22 @@ def test_each_cost_has_a_panel_and_a_changing_limit_steps(run):
     assert (row["cost_0"], row["limit_0"], row["limit_1"], row["within_limit"]) == ("3.5", "", "2.0", "1")
 
 
+def test_length_and_multipliers_have_panels_where_they_are_logged(run):
+    header = f"{HEADER},Metrics/EpLen,Metrics/TestEpRet,Metrics/TestEpLen"
+    write("free", "100,1,20,10,1,50,, 200,3,12,10,2,40,4,45", "PPO", header=header)
+    write("safe", "100,1,9,10,1,30,,,0.5 200,3,8,10,2,20,2,25,0.75", header=f"{header},Metrics/LagrangeMultiplier")
+    _, _, length, multiplier = panels(draw_curves(tasks("free", "safe"), "steps", None, print))
+    assert (length.get_title(), multiplier.get_title()) == ("Episode length", "Lagrange multiplier")
+    assert (lines(length, "PPO"), lines(length, "PPOLag")) == ([[[100, 50], [200, 40]]], [[[100, 30], [200, 20]]])
+    assert (lines(multiplier, "PPO"), lines(multiplier, "PPOLag")) == ([], [[[100, 0.5], [200, 0.75]]])
+    _, _, length = panels(draw_curves(tasks("free"), "steps", "evaluation", print))
+    assert lines(length, "PPO") == [[[200, 45]]]
+    names = [f"Metrics/{name}/{index}" for name in ("EpCost", "LagrangeMultiplier") for index in (0, 1)]
+    write("two", "100,1,2,3,4,5", header=",".join(["TotalEnvSteps", "Metrics/EpRet", *names]))
+    *_, first, second = panels(draw_curves(tasks("two"), "steps", None, print))
+    assert (lines(first, "PPOLag"), lines(second, "PPOLag")) == ([[[100, 4]]], [[[100, 5]]])
+
+
 def test_the_table_gives_the_spread_of_the_runs_last_values(run, seeds):
     (row,) = table(run, "runs runs/long runs/long/metrics.csv")
     assert float(row.pop("return_std")) == pytest.approx(math.sqrt(2))

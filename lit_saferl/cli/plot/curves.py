@@ -1,7 +1,7 @@
-"""Return and cost against steps or time."""
+"""Return, cost, episode length and multiplier against steps or time."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from lit_saferl.cli.plot.bands import stretches
 from lit_saferl.cli.plot.groups import Group, Task
 from lit_saferl.cli.plot.layout import LIMIT_LINE, OVER_LIMIT, Look, Row, entry_label, limit_line, make_rows
-from lit_saferl.cli.plot.runs import SOURCES, TIME, Run
+from lit_saferl.cli.plot.runs import MULTIPLIER, SOURCES, TIME, Run
 from lit_saferl.cli.plot.wording import SOURCES as WORDS
 from lit_saferl.cli.plot.wording import cost_name, number, time_unit
 from lit_saferl.errors import SafeRLError
@@ -23,6 +23,16 @@ FEW_POINTS = 12
 _BAND: dict[str, Any] = {"alpha": 0.2, "linewidth": 0}
 _FEWER = (0, (1, 1.2))
 Axis = Callable[[Run], np.ndarray]
+
+
+class _Quantity(NamedTuple):
+    """What one panel shows."""
+
+    column: str
+    title: str
+    label: str
+    cost: int | None = None
+    """For a cost, its index, by which its limit is found."""
 
 
 def draw_curves(tasks: Sequence[Task], against: str, episodes: str | None, tell: Callable[[str], None]) -> Figure:
@@ -40,10 +50,23 @@ def draw_curves(tasks: Sequence[Task], against: str, episodes: str | None, tell:
             "No run has a curve to draw. Wait until an episode has ended, or try --episodes evaluation or "
             "--view tradeoff."
         )
-    figure, rows = make_rows([task for task, _ in drawn], [1 + task.num_costs for task, _ in drawn], 3.7)
-    for row, (task, source) in zip(rows, drawn, strict=True):
-        _draw_task(row, task, source, against)
+    quantities = [_quantities(task, source) for task, source in drawn]
+    figure, rows = make_rows([task for task, _ in drawn], list(map(len, quantities)), 3.7)
+    for row, (task, source), own in zip(rows, drawn, quantities, strict=True):
+        _draw_task(row, task, source, own, against)
     return figure
+
+
+def _quantities(task: Task, source: str) -> list[_Quantity]:
+    """The return and each cost; then the length and each multiplier, where some run has logged them."""
+    start, count = SOURCES[source], task.num_costs
+    always = [_Quantity(f"{start}Ret", "Return (higher is better)", "Return per episode")]
+    optional = [_Quantity(f"{start}Len", "Episode length", "Steps per episode")]
+    for cost in range(count):
+        always.append(_Quantity(f"{start}Cost/{cost}", cost_name(cost, count), "Cost per episode", cost))
+        title = "Lagrange multiplier" + f" of cost {cost}" * (count > 1)
+        optional.append(_Quantity(f"{MULTIPLIER}/{cost}", title, "Weight of cost against reward"))
+    return always + [each for each in optional if any(np.isfinite(run.column(each.column)).any() for run in task.runs)]
 
 
 def _has(run: Run, source: str, against: str, tell: Callable[[str], None]) -> bool:
@@ -56,22 +79,18 @@ def _has(run: Run, source: str, against: str, tell: Callable[[str], None]) -> bo
     return True
 
 
-def _draw_task(row: Row, task: Task, source: str, against: str) -> None:
+def _draw_task(row: Row, task: Task, source: str, quantities: Sequence[_Quantity], against: str) -> None:
     axis, label = _axis(task, against)
     end = max(np.nanmax(axis(run)) for run in task.runs)
     fewer, limits = False, False
-    for panel, cost in zip(row.panels, (None, *range(task.num_costs)), strict=True):
+    for panel, quantity in zip(row.panels, quantities, strict=True):
         for group in task.groups:
-            fewer |= _draw_group(panel, [(axis(run), run.values(source, cost)) for run in group.runs], row, group)
+            fewer |= _draw_group(panel, [(axis(run), run.column(quantity.column)) for run in group.runs], row, group)
         if not panel.lines:
             panel.text(0.5, 0.5, "Not logged", transform=panel.transAxes, ha="center", color="0.4")
-        if cost is None:
-            panel.set(title="Return (higher is better)", ylabel="Return per episode")
-        else:
-            limited = _draw_limits(panel, task, row, axis, cost)
-            aim = " (should be under the limit)" * limited
-            panel.set(title=cost_name(cost, task.num_costs) + aim, ylabel="Cost per episode")
-            limits |= limited
+        limited = quantity.cost is not None and _draw_limits(panel, task, row, axis, quantity.cost)
+        limits |= limited
+        panel.set(title=quantity.title + " (should be under the limit)" * limited, ylabel=quantity.label)
         panel.set(xlabel=label, xlim=(0, 1.02 * end or 1))
         if against == "steps":
             panel.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 2.5, 5, 10]))

@@ -76,7 +76,7 @@ def make_rows(tasks: Sequence[Task], panels: Sequence[int], height: float) -> tu
             f"A figure holds {MAX_TASKS} tasks, with {MAX_GROUPS} algorithms or variants on each. "
             "Name fewer runs, or add --pool."
         )
-    columns = min(max(panels), COLUMNS)
+    columns = 2 if max(panels) == 4 else min(max(panels), COLUMNS)  # Four make a square.
     lines = [-(-count // columns) for count in panels]
     legends = [sum(len(textwrap.wrap(entry_label(each, 10), 36)) for each in task.groups) + 8 for task in tasks]
     heights = [max(height * count, 0.22 * legend + 0.6) for count, legend in zip(lines, legends, strict=True)]

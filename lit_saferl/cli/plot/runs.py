@@ -18,10 +18,12 @@ from lit_saferl.errors import SafeRLError
 METRICS, CONFIG, REPORT = "metrics.csv", "config.yaml", "report.json"
 MAX_BYTES = 200_000_000
 MAX_COSTS = 16
-TIME, LIMIT = "Time/Total", "Metrics/CostLimit"
+TIME, LIMIT, MULTIPLIER = "Time/Total", "Metrics/CostLimit", "Metrics/LagrangeMultiplier"
 SOURCES = {"training": "Metrics/Ep", "evaluation": "Metrics/TestEp", "estimate": "Metrics/EstimatedEp"}
 """Where a return and a cost can come from, and how their columns begin."""
-_USED = re.compile(rf"{TIME}|Metrics/((Test|Estimated)?EpRet|((Test|Estimated)?EpCost|CostLimit)(/\d{{1,6}})?)")
+_USED = re.compile(
+    rf"{TIME}|Metrics/(Test|Estimated)?Ep(Ret|Len)|(Metrics/(Test|Estimated)?EpCost|{LIMIT}|{MULTIPLIER})(/\d{{1,6}})?"
+)
 
 
 class Outcome(NamedTuple):
@@ -42,7 +44,7 @@ class Run:
     seed: Any
     settings: dict[str, Any]
     columns: dict[str, np.ndarray]
-    """Each is (rows,), with NaN where nothing was logged. Costs and limits always end in `/index`."""
+    """Each is (rows,), with NaN where nothing was logged. Costs, limits and multipliers always end in `/index`."""
     report: Outcome | None
     """The final report, if it is of the latest step."""
 
@@ -89,7 +91,8 @@ def read_run(path: Path) -> Run:
     columns = {}
     for name in (AXIS, *filter(_USED.fullmatch, table.header)):
         values = np.array([row.get(name, math.nan) for row in table.rows])
-        columns[name + "/0" * name.endswith(("Cost", "Limit"))] = np.where(np.isfinite(values), values, np.nan)
+        indexed = name + "/0" * name.endswith(("Cost", "Limit", "Multiplier"))
+        columns[indexed] = np.where(np.isfinite(values), values, np.nan)
     algorithm, seed, arguments = _settings(path.parent)
     place = str(path.parent if path.name == METRICS else path)
     env, dataset = arguments.pop("env", None), arguments.get("dataset")
