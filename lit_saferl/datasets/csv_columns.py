@@ -17,8 +17,11 @@ Index = Mapping[str, list[int]]
 
 
 def plain(name: str) -> str:
-    """A column's name without what people and spreadsheets vary: `Next Obs[0]` is `next_obs_0`."""
-    return re.sub(r"[\s\u200b\ufeff_.\-/\[\]()]+", "_", name.casefold()).strip("_")
+    """A column's name without what people and spreadsheets vary: `Next Obs[0]` is `next_obs_0`.
+
+    The `#` of a commented header stays with its name when a spreadsheet or pandas moves that column.
+    """
+    return re.sub(r"[\s\u200b\ufeff_.\-/\[\]()]+", "_", name.casefold().lstrip("#")).strip("_")
 
 
 def resemblance(header: Sequence[str], reading: Reading) -> int:

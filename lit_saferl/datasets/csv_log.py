@@ -18,12 +18,11 @@ from lit_saferl.errors import DatasetError
 
 BLOCK_CELLS = 2**13
 _WORDS = {"true": True, "false": False, "yes": True, "no": False}
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-_DECIMAL = re.compile(r"[-+−]?\d*([.,])\d*([eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_DECIMAL = re.compile(r"[-+]?\d*([.,])\d*([eE][-+]?\d+)?")
 _LABELS = ("episode", "env")
 _KINDS = {**dict.fromkeys(FLAGS, bool), **dict.fromkeys(_LABELS, np.int32), "step": np.float64, "time": np.float64}
-# Nordic spreadsheets, which use a decimal comma, also write the typographic minus sign.
-_SWAP_MARKS = str.maketrans(",.\N{MINUS SIGN}", ".,-")
+_SWAP_MARKS = str.maketrans(",.", ".,")
 
 
 def read_csv(path: Path, reading: Reading) -> Log:
@@ -33,7 +32,8 @@ def read_csv(path: Path, reading: Reading) -> Log:
     decimal = _decimal_mark(table) if reading.decimal == "auto" else reading.decimal
     arrays = {field: np.empty((most, len(each)), _KINDS.get(field, np.float32)) for field, each in fields.items()}
     labels: dict[str, dict[str, int]] = {field: {} for field in _LABELS}
-    parsers = {field: _parser(field, decimal, labels.get(field, {})) for field in fields}
+    guessed = {"env"} - reading.named().keys()
+    parsers = {field: _parser(field, decimal, labels.get(field, {}), field in guessed) for field in fields}
     lines, count, rows = np.empty(most, np.uint32), 0, table.rows()
     while block := list(itertools.islice(rows, min(most - count, BLOCK_CELLS // len(table.header) + 1))):
         span = slice(count, count := count + len(block))
@@ -50,8 +50,8 @@ def read_csv(path: Path, reading: Reading) -> Log:
     filled = {field: array[:count, 0] if field in single else array[:count] for field, array in arrays.items()}
     for field in filled.keys() & labels.keys():
         numbers = np.array([_number_or_nan(label) for label in labels[field]])
-        if field == "env" and "env" not in reading.named() and (numbers % 1 > 0).any():
-            del filled[field]  # A measurement, which cannot number the copies.
+        if field in guessed and ("" in labels[field] or (numbers % 1 > 0).any()):
+            del filled[field]  # A note or a measurement, which cannot number the copies.
             table.used -= set(fields[field])
         elif not np.isnan(numbers).any():  # Labels that are numbers keep their order.
             filled[field] = np.argsort(np.argsort(numbers, kind="stable")).astype(np.int32)[filled[field]]
@@ -84,7 +84,7 @@ def _decimal_mark(table: Table) -> str:
     return "point"
 
 
-def _parser(field: str, decimal: str, labels: dict[str, int]) -> tuple[Callable[[str], float], str]:
+def _parser(field: str, decimal: str, labels: dict[str, int], may_be_empty: bool) -> tuple[Callable[[str], float], str]:
     """What reads one of the field's cells, and what such a cell must hold. New names are numbered in `labels`."""
 
     def with_comma(cell: str) -> float:
@@ -99,7 +99,7 @@ def _parser(field: str, decimal: str, labels: dict[str, int]) -> tuple[Callable[
         return bool(value)
 
     def label(cell: str) -> int:
-        if not (name := cell.strip()):
+        if not (name := " ".join(cell.split())) and not may_be_empty:
             raise ValueError
         return labels.setdefault(name, len(labels))
 

@@ -54,7 +54,8 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """Each row's line number and cells. Empty rows, comments and repeats of the header are left out."""
-        lines = itertools.islice(self._lines(), self._above, None)
+        # Nordic spreadsheets write the typographic minus sign.
+        lines = (line.replace("\N{MINUS SIGN}", "-") for line in itertools.islice(self._lines(), self._above, None))
         reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
         named = max(column for column, name in enumerate(self.header) if name) + 1
         # Where the last column is a note, an empty cell too many or too few may hide a shift of the others.

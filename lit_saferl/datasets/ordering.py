@@ -98,6 +98,13 @@ def _is_newest_first(log: Log) -> bool:
             f"{log.name} may begin with its newest row: {sign}. Set reading.order to newest_first if it does, or to "
             "oldest_first if it does not."
         )
+    if clock is None and not ends_last and "time" in arrays and np.isnan(arrays["time"]).any():
+        warnings.warn(
+            f"{log.name} is read as beginning with its oldest row, which cannot be checked: the time in "
+            f"{log.place(int(np.isnan(arrays['time']).argmax()))} is neither a number nor of the form "
+            "2026-03-01 10:00:00. Write the times so, or set reading.order to oldest_first or newest_first.",
+            stacklevel=6,
+        )
     return False
 
 

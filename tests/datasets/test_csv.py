@@ -40,7 +40,7 @@ def read(tmp_path, monkeypatch):
 SAVED = {
     "plain": LOG,
     "semicolons and decimal commas": GERMAN,
-    "typographic minus signs": GERMAN.replace("-", "\N{MINUS SIGN}"),
+    "typographic minus signs": LOG.replace("-", "\N{MINUS SIGN}"),
     "quoted decimal commas": re.sub(r"(-?\d+)\.(\d+)", r'"\1,\2"', LOG),
     "tabs": LOG.replace(",", "\t"),
     "byte order mark": "\ufeff" + LOG,
@@ -55,6 +55,7 @@ SAVED = {
     "logs joined": "".join([HEADER, *ROWS[:2], HEADER, *ROWS[2:]]),
     "steps": with_column("Step", "01012012"),
     "a commented header": "# Pump 3\n# " + LOG + "# The end, at last\n",
+    "a commented header, saved again with an index": "".join(f",{line}" for line in ("# " + HEADER, *ROWS)),
     "a percent sign": "%" + LOG,
     "a comment mark before quotes": LOG.replace("obs_0", '# "obs_0"', 1),
     "commented logs joined": "".join(["# ", HEADER, *ROWS[:2], "# ", HEADER, *ROWS[2:]]),

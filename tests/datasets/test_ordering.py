@@ -100,7 +100,14 @@ def test_a_log_that_only_seems_reversed_is_refused_until_its_order_is_stated(rea
 
 
 @pytest.mark.parametrize(
-    "changes", [{"time": 2 - STEP}, {"time": ["soon"] * 24}, {"timestep": [0.1] * 24}, {"env": 20.5 + STEP}]
+    "changes",
+    [
+        {"time": 2 - STEP},
+        {"time": ["soon"] * 24},
+        {"timestep": [0.1] * 24},
+        {"env": 20.5 + STEP},
+        {"env": ["", "hot"] * 12},
+    ],
 )
 def test_columns_that_mean_something_else_move_no_rows(read, changes):
     check(read(range(24), changes=changes))
@@ -109,6 +116,18 @@ def test_columns_that_mean_something_else_move_no_rows(read, changes):
 @pytest.mark.parametrize("env", ["Pump-v0", {"size": 3}, 20.5 + STEP])
 def test_an_env_entry_that_labels_no_rows_is_left_alone(env):
     check(read_dataset(CORE | {"env": env}))
+
+
+def test_labels_that_differ_only_in_their_spaces_name_one_copy(read):
+    check(read(INTERLEAVED, changes={"env": [f"plant{space}{copy}" for copy in range(4) for space in " \xa0" * 3]}))
+
+
+def test_dates_that_could_be_read_two_ways_get_a_warning_until_the_order_is_stated(read):
+    changes = {"truncated": None, "episode": [f"run {each}" for each in EXTRA["episode_id"]]}
+    changes["date"] = [f"01/{tick + 1:02}/2026" for tick in TICK]
+    with pytest.warns(UserWarning, match=r"cannot be checked: the time in line 2 .*reading\.order"):
+        read(NEWEST_FIRST, changes=changes, done="truncated")
+    check(read(NEWEST_FIRST, changes=changes, done="truncated", order="newest_first"))
 
 
 def test_copies_that_do_not_take_turns_get_a_warning(read):
