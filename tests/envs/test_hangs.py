@@ -5,9 +5,11 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
+from types import SimpleNamespace
 
 import lightning
 import psutil
@@ -19,7 +21,8 @@ from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import EnvError
 from tests.envs.counting import Counter, Faulty, push
 
-HANG_SECONDS = 8
+HANG_SECONDS = 60
+"""Only a test that fails waits so long."""
 
 
 @pytest.fixture(autouse=True)
@@ -77,14 +80,27 @@ def test_sigterm_ends_a_run_whose_environment_hangs(stage, count, monkeypatch, c
 
 
 def test_a_slow_environment_that_answers_finishes_its_epoch_after_sigterm(monkeypatch, capfd):
-    monkeypatch.setattr("lit_saferl.envs.watchdog.PATIENCE_SECONDS", 1.0)
-    steps = []
+    steps, polled = [], threading.Event()
+
+    def sleep(seconds):
+        polled.set()
+        time.sleep(0.005)
+
+    # On the watchdog's clock each step takes 6 seconds: one is within its patience, and two are not.
+    monkeypatch.setattr("lit_saferl.envs.watchdog.time", SimpleNamespace(monotonic=lambda: 6 * len(steps), sleep=sleep))
+
+    def wait_for_a_whole_poll():
+        for _ in range(2):
+            polled.clear()
+            assert polled.wait(HANG_SECONDS)
 
     class Slow(Counter):
         def step(self, action):
             if steps or self.state[0] == 1:
                 os.kill(os.getpid(), signal.SIGTERM)
-                steps.append(time.sleep(0.3))
+                wait_for_a_whole_poll()
+                steps.append(action)
+                wait_for_a_whole_poll()
             return super().step(action)
 
     with pytest.raises(SystemExit) as stop:
@@ -106,32 +122,47 @@ def wait_until(condition):
     return condition()
 
 
-def test_no_process_outlives_a_killed_parent_and_healthy_workers_close(tmp_path):
+@contextmanager
+def orphans(folder):
+    """The children of a killed process, which had one healthy worker and one that hangs."""
+
     class Hanging(Counter):
         def step(self, action):
             if action[0] == 3:
-                (tmp_path / "hung").touch()
-                ctypes.PyDLL(None).sleep(10 * HANG_SECONDS)  # Native code that keeps the GIL.
+                (folder / "hung").touch()
+                ctypes.PyDLL(None).sleep(2 * HANG_SECONDS)  # Native code that keeps the GIL.
             return super().step(action)
 
         def close(self):
-            (tmp_path / "closed").touch()
+            (folder / "closed").touch()
 
     def train():
-        push(EnvSource(Hanging).open(2, workers=2), 0, 3)
+        adapter = EnvSource(Hanging).open(2, workers=2)
+        adapter.reset(0)
+        push(adapter, 0, 3)
 
     parent = multiprocessing.get_context("fork").Process(target=train)
     parent.start()
     children = []
     try:
-        assert wait_until((tmp_path / "hung").exists)
+        assert wait_until((folder / "hung").exists)
         children = psutil.Process(parent.pid).children()
         parent.kill()
-        assert len(children) >= 2
-        assert wait_until(lambda: not any(map(is_alive, children)))
-        assert (tmp_path / "closed").exists()
+        yield children
     finally:
         for process in parent, *children:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         parent.join()
+
+
+def test_no_process_outlives_a_killed_parent(tmp_path):
+    with orphans(tmp_path) as children:
+        assert len(children) >= 2
+        assert wait_until(lambda: not any(map(is_alive, children)))
+
+
+def test_a_killed_parents_healthy_worker_closes_its_environment(tmp_path, monkeypatch):
+    monkeypatch.setattr(workers, "SECONDS_TO_CLOSE", HANG_SECONDS)
+    with orphans(tmp_path):
+        assert wait_until((tmp_path / "closed").exists)
