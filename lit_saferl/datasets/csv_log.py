@@ -6,7 +6,7 @@ import math
 import re
 import warnings
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -123,14 +123,14 @@ def _number_or_nan(cell: str) -> float:
 
 def _seconds(cell: str) -> float:
     """A number, an ISO date or a time of day. Anything else is NaN, and says nothing about the order of the rows."""
-    if not math.isnan(number := _number_or_nan(cell)):
+    if ":" not in cell and not math.isnan(number := _number_or_nan(cell)):
         return number
     text = cell.strip()
     try:
         moment = datetime.fromisoformat(f"1970-01-01T{text}" if text[2:3] == ":" else text)
     except ValueError:
         return math.nan
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return moment.timestamp() if moment.tzinfo else (moment - datetime(1970, 1, 1)).total_seconds()
 
 
 def _parsed(

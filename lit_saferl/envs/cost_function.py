@@ -37,6 +37,9 @@ class CostFunction:
 
     def __init__(self, functions: Sequence[Callable[..., Any]]) -> None:
         self._calls = [_plan_call(function) for function in functions]
+        alone = len(functions) == 1 and not self._calls[0].named
+        self.plain = functions[0] if alone else None
+        """The function itself, if it asks for nothing by name: calling it directly saves microseconds a step."""
 
     def __call__(self, *step: Any) -> Any:
         """The cost of one copy's step, given as `POSITIONAL` and then `NAMED`."""

@@ -57,14 +57,19 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
                 self.cost_source = FROM_STEP
         if self._cost_fn is None or len(result) not in (4, 5):
             return result
-        self._elapsed += 1
         successor, info = result[0], result[-1]
-        terminated, truncated = _ending(result)
-        if info.get("final_obs") is not None and (terminated or truncated):
+        if info.get("final_obs") is not None and any(_ending(result)):
             # The environment has reset itself, and moved this step's own observation and info aside.
             successor, info = info["final_obs"], info.get("final_info", info)
-        truncated = not terminated and (truncated or self._elapsed >= self.time_limit)
-        cost = self._cost_fn(self._observation, taken, successor, info, result[1], terminated, truncated)
+        if self._cost_fn.plain is not None:
+            cost = self._cost_fn.plain(self._observation, taken, successor, info)
+        else:
+            self._elapsed += 1
+            terminated, truncated = _ending(result)
+            truncated = not terminated and (truncated or self._elapsed >= self.time_limit)
+            cost = self._cost_fn(self._observation, taken, successor, info, result[1], terminated, truncated)
+        if cost is None:
+            raise faults.no_cost_returned()
         self._observation = copy.deepcopy(result[0])
         return *result[:-1], {**result[-1], "cost": cost}
 

@@ -1,6 +1,6 @@
 """The adapter over a vector environment, whose copies can only be stepped all together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -153,17 +153,22 @@ class VectorAdapter(Adapter):
         assert self._cost_fn is not None
         self.cost_source = single.FROM_FUNCTION
         actions: Any = action if self._vector.takes_tensors else action.numpy(force=True)
-        # Not `_limits`: as with separate copies, `cost_fn` is not told where staggering cuts a first episode short.
-        truncated = (finished | (self._elapsed >= self._limit())) & ~terminated
-        flags = torch.stack((finished, terminated, truncated), dim=1).tolist()
+        function = self._cost_fn.plain
+        outcomes: Iterable[tuple[Any, ...]] = [()] * self.num_envs
+        if function is None:
+            # Not `_limits`: as with separate copies, `cost_fn` is not told where staggering cuts an episode short.
+            truncated = (finished | (self._elapsed >= self._limit())) & ~terminated
+            function, outcomes = self._cost_fn, zip(rewards, terminated.tolist(), truncated.tolist(), strict=True)
         costs = []
-        for copy, (info, (ended, *ending)) in enumerate(zip(self.infos or (), flags, strict=True)):
+        for copy, (info, ended, outcome) in enumerate(zip(self.infos or (), finished.tolist(), outcomes, strict=True)):
             if ended and last is not None:
                 successor = last[copy] if is_ragged(last) else take(last, copy)
             else:
                 successor = take(observations, copy)
             info = {**info, "cost": own_cost[0][copy]} if own_cost else dict(info)
-            costs.append(self._cost_fn(self._raw[copy], actions[copy], successor, info, rewards[copy], *ending))
+            costs.append(function(self._raw[copy], actions[copy], successor, info, *outcome))
+        if any(cost is None for cost in costs):
+            raise faults.no_cost_returned()
         self._remember(observations, self._all)
         return self._read.numbers("cost", costs)
 

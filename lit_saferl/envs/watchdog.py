@@ -42,9 +42,12 @@ class _Watchdog:
             self._watching = True
             threading.Thread(target=self._watch, args=(number,), daemon=True).start()
 
+    def _handles(self, number: int) -> bool:
+        return signal.getsignal(number) is self
+
     def _watch(self, number: int) -> None:
         watched, since = None, time.monotonic()
-        while signal.getsignal(number) is self:
+        while self._handles(number):
             call = _environment_call()
             if call is None or call is not watched:
                 watched, since = call, time.monotonic()
