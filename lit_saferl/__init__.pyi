@@ -1,5 +1,6 @@
 # The public names. Type checkers read this file, and so does the lazy loader.
 from . import callbacks as callbacks
+from . import costs as costs
 from . import parts as parts
 from . import planning as planning
 from . import wrappers as wrappers

@@ -8,6 +8,8 @@ def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]
     """Mappings merge key by key, and `name+` appends to a list. Anything else replaces what was below."""
     result = dict(below)
     for key, value in above.items():
+        if key == "cost_fn" and isinstance(value, Mapping) and isinstance(result.get(key), str | Mapping):
+            result[key], value = _as_class(result[key]), _as_class(value)
         if isinstance(key, str) and key.endswith("+"):
             key, added = key[:-1], value if isinstance(value, list) else [value]
             earlier = result.get(key) or []
@@ -17,3 +19,10 @@ def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]
             value = merged(earlier if same_class else {}, value)
         result[key] = value
     return result
+
+
+def _as_class(setting: str | Mapping[str, Any]) -> dict[str, Any]:
+    """A class's name, or a mapping with arguments under `init_args` or beside it, with all of them beside it."""
+    section = {"class_path": setting} if isinstance(setting, str) else dict(setting)
+    inner: Any = section.pop("init_args") if isinstance(section.get("init_args"), Mapping) else {}
+    return {**inner, **section}

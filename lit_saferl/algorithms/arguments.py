@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from lit_saferl.envs.cost_config import cost_to_config
 from lit_saferl.errors import SettingError
 from lit_saferl.imports import import_object, import_path
 from lit_saferl.settings import Settings, extends, with_defaults
@@ -154,6 +155,8 @@ def _plain(value: Any, paths: bool) -> Any:
         return {_plain(key, False): _plain(item, paths and key != "init_args") for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(_plain(item, paths) for item in value)
+    if paths and (config := cost_to_config(value)):
+        return _plain(config, paths)
     if paths and (path := import_path(value)):
         return path
     raise TypeError

@@ -6,7 +6,7 @@ import math
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import lightning
@@ -68,7 +68,7 @@ class Algorithm(lightning.LightningModule, ABC):
         env_kwargs: dict[str, Any] | None = None,
         eval_env: Any = None,
         wrappers: list[Any] | None = None,
-        cost_fn: str | Callable[..., Any] | None = None,
+        cost_fn: Any = None,
         num_envs: int | None = None,
         workers: int = 0,
         max_episode_steps: int | None = None,
@@ -88,7 +88,8 @@ class Algorithm(lightning.LightningModule, ABC):
             env_kwargs: Passed to the environment's constructor.
             eval_env: The environment for evaluation, in any form that `env` takes; by default `env`.
             wrappers: Applied to each copy, innermost first.
-            cost_fn: Gives the cost from (observation, action, next_observation, info).
+            cost_fn: A function of (observation, action, next_observation, info), which may also name reward,
+                terminated and truncated; a cost from `lit_saferl.costs`; or a list, for several constraints.
             num_envs: How many copies to step together, in each process.
             workers: Spread the copies over this many processes, for a slow simulator.
             max_episode_steps: Truncate episodes here; by default the environment's own limit.

@@ -13,6 +13,7 @@ from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from lit_saferl import processes
+from lit_saferl.envs.watchdog import exit_if_environment_hangs
 
 IMPATIENT_SECONDS = 1.0
 """A second Ctrl-C after so long stops at once. A sooner one is the first again, passed on by a launcher."""
@@ -37,6 +38,10 @@ class Interruptions(lightning.Callback):
             numbers.append(cluster.requeue_signal)
         if threading.current_thread() is threading.main_thread():  # The Trainer puts the former handlers back.
             self._former = {number: signal.signal(number, self._note) for number in numbers}
+        exit_if_environment_hangs(signal.SIGINT, signal.SIGTERM)
+
+    def on_test_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        exit_if_environment_hangs(signal.SIGTERM)
 
     def _note(self, number: int, frame: Any) -> None:
         if not self._received:

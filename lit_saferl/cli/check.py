@@ -31,7 +31,7 @@ _OPTIONS = {
     "env": "A built-in task, Gymnasium id, or import path of a class or factory.",
     "env_kwargs": "For its constructor: a mapping, or one at a time as --env_kwargs.NAME VALUE.",
     "wrappers": "A list of import paths, or of mappings with class_path and init_args.",
-    "cost_fn": "The import path of cost_fn(observation, action, next_observation, info).",
+    "cost_fn": "A function's import path, or a name from lit_saferl.costs followed by --cost_fn.NAME VALUE; or a list.",
     "max_episode_steps": "Truncate episodes here.",
     "cost_limit": "To compare the random policy's cost with; a built-in task brings its own.",
     "episodes": "How many to run (default 10).",

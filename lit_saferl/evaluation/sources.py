@@ -1,7 +1,7 @@
 """Evaluating any controller on whatever the user has as an environment."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lit_saferl.envs.source import EnvSource
@@ -29,7 +29,7 @@ def evaluate(
     info_keys: Sequence[str] = (),
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Any] | None = None,
-    cost_fn: str | Callable[..., Any] | None = None,
+    cost_fn: Any = None,
     max_episode_steps: int | None = None,
     num_envs: int | None = None,
     workers: int = 0,

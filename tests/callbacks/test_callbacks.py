@@ -223,4 +223,4 @@ def test_progress_shows_speed_time_return_and_cost(monkeypatch, capsys, terminal
     fit(learner(Seeded, max_episode_steps=1), Progress())
     last = capsys.readouterr().err.splitlines()[-1]
     assert last.startswith("100%|" if terminal else "100%  1,000 steps")
-    assert last.endswith("steps/s, 00:00 left, return 1, cost 0.5 / 10")
+    assert "steps/s, 00:00 left, return 1, cost 0.5 / 10, length 1" in last
