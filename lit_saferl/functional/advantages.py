@@ -61,12 +61,13 @@ def vtrace(
 ) -> tuple[Tensor, Tensor]:
     """V-trace, Eq. 1 of Espeholt et al. 2018 (arXiv:1802.01561), with both weights w = min(1, `ratio`).
 
-    The target is v_t = V_t + w_t δ_t + γ w_t (v_{t+1} − V_{t+1}). The advantage, w_t (r_t + γ v_{t+1} − V_t),
-    then equals v_t − V_t.
+    The target is v_t = V_t + w_t δ_t + γ w_t (v_{t+1} − V_{t+1}). The advantage is r_t + γ v_{t+1} − V_t,
+    with no weight of its own, because every policy loss multiplies it by the ratio.
     """
-    weight = ratio.clamp(max=1)
-    advantage = discounted_sums(weight * (reward + gamma * next_value - value), gamma * weight * continues)
-    return advantage, advantage + value
+    weight, error = ratio.clamp(max=1), reward + gamma * next_value - value
+    correction = discounted_sums(weight * error, gamma * weight * continues)
+    following = torch.cat([correction[1:], torch.zeros_like(correction[:1])])
+    return error + gamma * continues * following, correction + value
 
 
 def episode_totals(values: Tensor, ended: Tensor, carried: Tensor) -> Tensor:

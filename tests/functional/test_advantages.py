@@ -42,8 +42,8 @@ def test_returns_bootstrap_at_a_truncation_and_at_the_edge():
 def test_vtrace_weighs_by_ratios_cut_at_one():
     advantage, target = vtrace(REWARD, VALUE, NEXT, CONTINUES, HALF, ratio=tensor([0.5, 3, 2, 0.25]))
     assert target.tolist() == [2 + 0.5 * 1 + 0.25 * 3, 4 + 3, 6 - 2 + 0.5 * 1.5, 2 + 0.25 * 6]
-    # w (r + γ v′ − V), where v′ is the next target, or the bootstrap.
-    assert advantage.tolist() == [0.5 * (1 + 3.5 - 2), 2 + 5 - 4, 3 + 1.75 - 6, 0.25 * (4 + 4 - 2)]
+    # r + γ v′ − V, where v′ is the next target, or the bootstrap. The loss supplies the step's own ratio.
+    assert advantage.tolist() == [1 + 3.5 - 2, 2 + 5 - 4, 3 + 1.75 - 6, 4 + 4 - 2]
 
 
 def test_episode_totals_carry_in_and_restart_after_an_end():
