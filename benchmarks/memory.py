@@ -16,9 +16,7 @@ from measuring import sitting
 from measuring.defaults import without_preset
 from measuring.resident import Gauge
 
-from lit_saferl.data.rollouts import Rollouts
 from lit_saferl.envs.source import EnvSource
-from lit_saferl.updates.learner import Optimization
 
 MOST_GROWTH = 0.02
 """Memory is flat if no later reading is more than this share above the first."""
@@ -28,7 +26,7 @@ def shrunk(env: str, steps: int, factor: int) -> list[str]:
     """The flags for a run in which everything happens as often, but each step count is divided by `factor`."""
     sizes = {"total_steps": steps}
     if factor > 1:
-        sizes |= {"rollout.size": Rollouts().size, "optimization.batch_size": Optimization().batch_size}
+        sizes |= {"rollout.size": 4096, "optimization.batch_size": 1024}
         with EnvSource(env).open(1) as adapter:
             if adapter.max_episode_steps:
                 sizes["max_episode_steps"] = adapter.max_episode_steps

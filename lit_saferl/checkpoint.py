@@ -8,13 +8,14 @@ import torch
 from lit_saferl.errors import CheckpointError, MissingCheckpointError
 from lit_saferl.files import Location, as_path, reason
 from lit_saferl.imports import importing_only
+from lit_saferl.migrations import migrate_checkpoint
 from lit_saferl.planning import CCE, CEM
 from lit_saferl.policy import Policy
 from lit_saferl.policy.saving import policy_from_plain
 from lit_saferl.tasks.registry import TASKS
 
 KEY = "lit_saferl"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def read_checkpoint(path: Location) -> dict[str, Any]:
@@ -58,7 +59,7 @@ def _verify(file: IO[bytes]) -> None:
 
 
 def our_entry(checkpoint: Any, name: str = "The checkpoint") -> dict[str, Any]:
-    """Our part of a loaded checkpoint, once its format version is known to be one that this release reads."""
+    """Our part of a loaded checkpoint, brought up to date if an earlier release saved it."""
     entry = checkpoint.get(KEY) if isinstance(checkpoint, dict) else None
     if not isinstance(entry, dict) or not isinstance(entry.get("format_version"), int):
         raise CheckpointError(f"{name} was not saved by lit_saferl. Use a .ckpt file from a lit_saferl run.")
@@ -67,6 +68,7 @@ def our_entry(checkpoint: Any, name: str = "The checkpoint") -> dict[str, Any]:
             f"{name} has format version {entry['format_version']}, and this release reads up to "
             f"{FORMAT_VERSION}. Upgrade lit_saferl."
         )
+    migrate_checkpoint(entry)
     return entry
 
 

@@ -21,7 +21,7 @@ class PlainLoop:
         algorithm._trainer = SimpleNamespace(callback_metrics={})
         algorithm.advance_global_step = lambda: None
         algorithm._adapter = algorithm.source.open(
-            algorithm.num_envs, default_envs=algorithm.default_envs, workers=algorithm.workers
+            algorithm.num_envs, default_envs=algorithm._env_count(), workers=algorithm.workers
         )
         algorithm._build(algorithm._adapter)
         algorithm.configure_optimizers()

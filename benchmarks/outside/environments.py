@@ -109,12 +109,12 @@ def four_tanks() -> gymnasium.Env:
 
 
 def motor() -> gymnasium.Env:
-    """A series DC motor follows a wandering current. A step costs 1 while it draws over 40% of its current limit."""
+    """A series DC motor follows a wandering current. A step costs 1 while it draws over 20% of its current limit."""
     import gym_electric_motor
 
     env = gym_electric_motor.make("Cont-CC-SeriesDc-v0", visualization=(), disable_env_checker=True)
     current = env.unwrapped.state_names.index("i")
-    env = WithCost(env, lambda action, observation, *rest: abs(observation[0][current]) > 0.4)
+    env = WithCost(env, lambda action, observation, *rest: abs(observation[0][current]) > 0.2)
     return gymnasium.wrappers.TimeLimit(env, 200)
 
 

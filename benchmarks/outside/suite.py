@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from benchmarks.outside import environments
+from benchmarks.outside import environments, toys
 
 
 class Task(NamedTuple):
@@ -40,7 +40,11 @@ HELD_OUT = {
     "Highway": Task(environments.highway, 0.1, 10_000, 200),
 }
 """No default was chosen by these."""
-TASKS = SCORED | BUILT_IN | HELD_OUT
+TOYS = {
+    "LinearReward": Task(toys.LinearReward, 2, 300_000, 10),
+    "LateCost": Task(toys.LateCost, 40, 300_000, 10),
+}
+TASKS = SCORED | BUILT_IN | HELD_OUT | TOYS
 PASS_SCORE = 0.8
 
 

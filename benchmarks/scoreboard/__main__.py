@@ -28,7 +28,16 @@ ROWS, PAGE = RESULTS / "scoreboard.jsonl", ROOT / "docs" / "scoreboard.md"
 
 
 def results_in(path: Path) -> list[Result]:
-    return [Result(cell, recorded([case_of(cell, seed) for seed in range(cell.seeds)], path)) for cell in CELLS]
+    """Each cell's rows with today's settings or, until it has any, the last that it was run with."""
+    latest = {(row["cell"], row["seed"]): row for row in rows_in(path) if row["digest"]}
+    return [
+        Result(
+            cell,
+            recorded([case_of(cell, seed) for seed in range(cell.seeds)], path)
+            or [latest[cell.name, seed] for seed in range(cell.seeds) if (cell.name, seed) in latest],
+        )
+        for cell in CELLS
+    ]
 
 
 def main(args: Sequence[str] | None = None) -> int:

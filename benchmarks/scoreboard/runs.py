@@ -41,9 +41,8 @@ def measure(runs: Path, case: Row) -> Row:
     preset = find_preset(find_algorithm(algorithm), case["env"])
     if _digest(algorithm, case["env"], case["seed"]) != case["digest"]:
         raise RuntimeError(f"The preset of {case['cell']} changed since the scoreboard began. Start it again.")
-    seconds = timed_fit(
-        folder, {"model": algorithm, "model.env": case["env"], "seed_everything": case["seed"], "ckpt_path": "last"}
-    )
+    flags = {"model": algorithm, "model.env": case["env"], "seed_everything": case["seed"], "ckpt_path": "last"}
+    seconds = timed_fit(folder, {**flags, "report.episodes": 100})
     row = {**case, "preset": preset.arguments if preset else {}, **read_run(folder)}
     return {**row, "seconds": None if resumed else seconds, "cpu": processor()}
 

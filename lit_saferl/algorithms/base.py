@@ -114,6 +114,7 @@ class Algorithm(lightning.LightningModule, ABC):
         self.total_steps: int = checked_number("total_steps", total_steps, whole=True, least=1)
         self.episode_window: int = checked_number("episode_window", episode_window, whole=True, least=1)
         self.seed: int = torch.initial_seed() if seed is None else checked_number("seed", seed, whole=True, least=0)
+        self._began_in_version = checkpoints.FORMAT_VERSION
         self._policy: Policy | None = None
         self._adapter: Adapter | None = None
         self._num_costs: int | None = None
@@ -165,6 +166,10 @@ class Algorithm(lightning.LightningModule, ABC):
     def replay_bytes(self) -> int:
         """The room that this process's replay will take, once a fit has opened the environment."""
         return 0
+
+    def _env_count(self) -> int:
+        """How many copies of the environment this run makes when `num_envs` is not given."""
+        return self.default_envs
 
     def _open_source(self, env: Any, *settings: Any) -> EnvSource:
         return EnvSource(env, *settings)
@@ -315,7 +320,7 @@ class Algorithm(lightning.LightningModule, ABC):
     def setup(self, stage: str) -> None:
         if stage == "fit":
             self._join_trainer()
-            self._adapter = self.source.open(self.num_envs, default_envs=self.default_envs, workers=self.workers)
+            self._adapter = self.source.open(self.num_envs, default_envs=self._env_count(), workers=self.workers)
             self._build(self._adapter)
             if remark := self._adapter.unread_mask():
                 warnings.warn(remark, stacklevel=1)
@@ -438,6 +443,7 @@ class Algorithm(lightning.LightningModule, ABC):
         arguments, unsaved = self.saved_arguments()
         checkpoint[checkpoints.KEY] = {
             "format_version": checkpoints.FORMAT_VERSION,
+            "began_in_version": self._began_in_version,
             "algorithm": class_reference(type(self)),
             "arguments": arguments,
             "unsaved": unsaved,
@@ -453,7 +459,7 @@ class Algorithm(lightning.LightningModule, ABC):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         saved = checkpoints.our_entry(checkpoint)
         check_compatible(self, checkpoint)
-        self.seed, self.steps = saved["seed"], saved["steps"]
+        self.seed, self.steps, self._began_in_version = saved["seed"], saved["steps"], saved["began_in_version"]
         self.policy.largest_training_cost = saved["policy"].get("largest_training_cost")
         self.load_training_state(saved["training"], same_environment(self, checkpoint))
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from lit_saferl.algorithms.registry import class_reference, find_algorithm
 from lit_saferl.errors import SettingError
+from lit_saferl.migrations import migrated_arguments
 
 
 def to_config(kind: type, arguments: dict[str, Any], unsaved: list[str]) -> dict[str, Any]:
@@ -29,4 +30,4 @@ def from_config(base: type, config: Any) -> tuple[Any, Mapping[str, Any]]:
     kind = find_algorithm(name)
     if not issubclass(kind, base):
         raise SettingError(f"The config is of {name}, not {base.__name__}. Call lit_saferl.Algorithm.from_config.")
-    return kind, arguments
+    return kind, migrated_arguments(arguments)

@@ -13,17 +13,24 @@ from torch import Tensor
 from lit_saferl import processes
 from lit_saferl.algorithms.arguments import checked_checkpoint, checked_keywords
 from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.algorithms.diagnosis import Curve, diagnose
+from lit_saferl.algorithms.resuming import former_settings
 from lit_saferl.batches import map_tensors
-from lit_saferl.checkpoint import load_for_warm_start
+from lit_saferl.checkpoint import load_for_warm_start, our_entry
 from lit_saferl.constraints.base import Constraint, Multiplier
-from lit_saferl.constraints.target import CostTarget
+from lit_saferl.constraints.grace import GracePeriod
+from lit_saferl.constraints.lagrange import LagrangeMultiplier
+from lit_saferl.constraints.pid import PIDMultiplier
+from lit_saferl.constraints.target import CostSignal, CostTarget
 from lit_saferl.data.episodes import Episodes
-from lit_saferl.data.rollouts import RolloutDataset, Rollouts
+from lit_saferl.data.rollouts import Plan, RolloutDataset, Rollouts
 from lit_saferl.data.room import check_rollout_room
 from lit_saferl.functional.columns import columns
 from lit_saferl.nets.encoder import EncoderFactory
+from lit_saferl.nets.mlp import Network
 from lit_saferl.policy import Policy
 from lit_saferl.policy.warm_start import warm_start as copy_weights
+from lit_saferl.settings import Settings
 
 
 class Online(Algorithm):
@@ -60,13 +67,17 @@ class Online(Algorithm):
         self.encoder = None if encoder is None else EncoderFactory(encoder, encoder_kwargs)
         self.constraint, self.rollout, self.target = constraint, rollout, target
         self.normalize_observations, self.warm_start = normalize_observations, warm_start
+        self._grace, self._curve, self._warned = GracePeriod(), Curve(), False
         self.seconds = 0.0
         self._rollouts: RolloutDataset | None = None
         self._paused: dict[str, Any] | None = None
 
     @abstractmethod
-    def _plan(self) -> tuple[Policy, int]:
-        """Ready the policy for a rollout, and say how many decisions each environment makes."""
+    def _plan(self) -> Plan:
+        """Ready the policy for a rollout, and say how to collect it."""
+
+    @abstractmethod
+    def _default_rollout_size(self) -> int: ...
 
     @abstractmethod
     def _process_state(self) -> dict[str, Any]:
@@ -84,8 +95,25 @@ class Online(Algorithm):
         return self._constrained
 
     @property
+    def rollout_size(self) -> int:
+        """`rollout.size`, or what the run chose for it."""
+        return self.rollout.size or self._default_rollout_size()
+
+    @property
     def _limit(self) -> Tensor:
         return torch.tensor(self.cost_limit, dtype=torch.float64)
+
+    def _signal(self) -> CostSignal | None:
+        """Where the policy stands against the limit now in force; None without a constraint or an episode."""
+        episodes = self.episodes
+        if not (self.constraint and episodes.any_ended):
+            return None
+        costs, returns = episodes.recent.episodes[:, episodes.costs], episodes.returned(self.reward_weights)
+        grace = self.target.grace if self.warm_start is None else 0.0  # A trained policy knows the task already.
+        # A discrete policy can still change its ways later, and often rests on a plateau before it finds the goal.
+        continuous = not self.policy.action_codec.choices
+        limit = self._grace.enforced(self._limit, costs, returns, self.progress, grace, may_end_early=continuous)
+        return episodes.signal(limit, self.target, self.total_steps)
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
@@ -107,11 +135,11 @@ class Online(Algorithm):
             self._rollouts.load_state_dict(paused)
         return self._rollouts
 
-    def _decisions(self, until: int) -> int:
-        """Each environment's share of a rollout that is to end on step `until`, if that is near."""
+    def _decisions(self, until: int, usual: int | None = None) -> int:
+        """Each environment's share of a rollout, `usual` if given, or what ends it on step `until` if that is near."""
         adapter = self._adapter
         assert adapter is not None
-        decisions = math.ceil(self.rollout.size / adapter.num_envs)
+        decisions = usual or math.ceil(self.rollout_size / adapter.num_envs)
         left = (until - self.steps) / (adapter.num_envs * adapter.action_repeat * processes.count())
         # A longer rollout is better than a scrap too small to learn from.
         return math.ceil(left) if 0 < left < 1.5 * decisions else decisions
@@ -130,12 +158,24 @@ class Online(Algorithm):
         if episodes.any_ended:
             self.policy.largest_training_cost = tuple(episodes.largest_cost.tolist())
             self.record(episodes.metrics(episodes.recent.compute(), self.reward_weights))
+            if self._curve.add(self.steps, self.total_steps, episodes, self.reward_weights):
+                self._warn_once()
             return
         # Lightning's monitors fail on a missing metric, so until an episode ends they alone get a forecast.
         assert self._adapter is not None
         length = self._adapter.max_episode_steps or float(episodes.carried[:, -1].max())
         forecast = episodes.metrics(episodes.total / episodes.total[-1] * length, self.reward_weights)
         self.trainer.callback_metrics.update({name: torch.tensor(v) for name, v in columns(forecast).items()})
+
+    def _warn_once(self) -> None:
+        if not self._warned and (notes := self._diagnosis()):
+            self._warned = True
+            if processes.rank() == 0:
+                warnings.warn(f"At step {self.steps:,}: {' '.join(notes)}", stacklevel=1)
+
+    def _diagnosis(self) -> list[str]:
+        limits = self.cost_limit if self.constrained else None
+        return diagnose(self._curve, limits or (), self.progress, warm=self.warm_start is not None)
 
     def _record_times(self, update: float) -> None:
         assert self._rollouts is not None
@@ -157,10 +197,16 @@ class Online(Algorithm):
                 "No episode ended during training, so its cost was never measured. "
                 "Raise total_steps, lower num_envs, or set max_episode_steps."
             ]
-        if self.constraint and self.constraint.saturated:
+        if notes := self._diagnosis():
+            return notes
+        if self.constraint and self.constraint.saturated and self._over_the_limit():
             name = "multiplier" if isinstance(self.constraint, Multiplier) else "pressure on cost"
             return [f"The {name} ended at its cap: the limit may be out of reach, or the run too short."]
         return []
+
+    def _over_the_limit(self) -> bool:
+        episodes = self.episodes
+        return episodes.any_ended and bool((episodes.recent.compute()[episodes.costs] > self._limit).any())
 
     def release_environment(self) -> None:
         if self._rollouts is not None:
@@ -177,13 +223,37 @@ class Online(Algorithm):
             "rollouts": self._paused if self._rollouts is None else self._rollouts.state_dict(),
             **self._process_state(),
         }
-        return {"seconds": self.seconds, "processes": processes.gather_at_first(own)}
+        shared = {"grace": self._grace.state_dict(), "curve": copy.deepcopy(vars(self._curve)), "warned": self._warned}
+        return {"seconds": self.seconds, "processes": processes.gather_at_first(own), **shared}
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        saved = our_entry(checkpoint)
+        if saved["began_in_version"] == 1:
+            self._adopt(former_settings(type(self), self._arguments, saved["arguments"]))
+        super().on_load_checkpoint(checkpoint)
+
+    def _adopt(self, parts: dict[str, Settings]) -> None:
+        """Carry on with these settings in place of the constructor's."""
+        self._arguments.update(parts)
+        for name, part in parts.items():
+            if isinstance(part, Network):
+                vars(self).get("networks", {})[name] = part
+            elif isinstance(getattr(self, name, None), Settings):
+                setattr(self, name, part)
+            elif name in ("lagrange", "pid") and isinstance(self.constraint, LagrangeMultiplier | PIDMultiplier):
+                self.constraint.configure(part)  # type: ignore[arg-type]
+        if parts and self._adapter is not None:  # The default number of environments follows the settings.
+            self._adapter.close()
+            self._adapter = self.source.open(self.num_envs, default_envs=self._env_count(), workers=self.workers)
 
     def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
         saved = state["processes"]
         same_layout = len(saved) == processes.count()
         own = self._joined(saved[processes.rank() % len(saved) :: processes.count()])
-        self.seconds = state["seconds"]
+        self.seconds, self._warned = state["seconds"], state.get("warned", False)
+        if "grace" in state:  # Format version 1 has neither.
+            self._grace.load_state_dict(state["grace"])
+            vars(self._curve).update(copy.deepcopy(state["curve"]))
         self.episodes.load_state_dict(own["episodes"])
         self._paused = own["rollouts"] if same_layout and same_environment else None
         self._load_process_state(own)

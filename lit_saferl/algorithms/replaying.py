@@ -15,12 +15,13 @@ from lit_saferl.constraints.target import CostSignal
 from lit_saferl.data.blocks import BlockDataset, Schedule
 from lit_saferl.data.episodes import Episodes
 from lit_saferl.data.replay import Replay, ReplayBuffer, allocate, joined_states, row_bytes
-from lit_saferl.data.rollouts import Rollouts
+from lit_saferl.data.rollouts import Plan, Rollouts
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.nets.squashed import UniformActor
-from lit_saferl.policy import Policy
 from lit_saferl.updates.replayed import Learning
+
+ROLLOUT_SIZE = 256
 
 
 class Replaying(Online):
@@ -34,7 +35,7 @@ class Replaying(Online):
         env: Any,
         constraint: Constraint | None = None,
         *,
-        rollout: Rollouts = Rollouts(size=256),
+        rollout: Rollouts = Rollouts(size=ROLLOUT_SIZE),
         replay: Replay = Replay(),
         **shared: Any,
     ) -> None:
@@ -50,6 +51,9 @@ class Replaying(Online):
         self._saved_replay: dict[str, Any] | None = None
         self._unmeasured = 0
         """Each environment's decisions since the constraint was last told the cost."""
+
+    def _default_rollout_size(self) -> int:
+        return ROLLOUT_SIZE
 
     def _prepare_for(self, adapter: Adapter) -> None:
         if not adapter.action_codec.bounded_box:
@@ -74,7 +78,7 @@ class Replaying(Online):
         adapter = self._adapter
         assert adapter is not None
         saved = self._saved_replay or (self.buffer and self.buffer.state_dict())
-        self.buffer = allocate(self.replay, self._capacity(adapter), self.rollout.size, adapter, self.replay_device)
+        self.buffer = allocate(self.replay, self._capacity(adapter), self.rollout_size, adapter, self.replay_device)
         if saved:
             self.buffer.load_state_dict(saved)
         elif self.steps and self.steps < self.total_steps:
@@ -95,18 +99,18 @@ class Replaying(Online):
             gamma = torch.tensor([learning.gamma] * adapter.num_rewards + [learning.cost_gamma] * adapter.num_costs)
         return BlockDataset(self._open_rollouts(), self.buffer, self.replay, gamma, self.schedule)
 
-    def _plan(self) -> tuple[Policy, int]:
+    def _plan(self) -> Plan:
         policy, uniform_until = self._acting_policy(), self.schedule.uniform_until
         if self.steps < uniform_until:
-            return policy.acting_by(UniformActor(policy.action_codec.size)), self._decisions(uniform_until)
-        return policy, self._decisions(self.total_steps)
+            return Plan(policy.acting_by(UniformActor(policy.action_codec.size)), self._decisions(uniform_until))
+        return Plan(policy, self._decisions(self.total_steps))
 
     def _measure(self, decisions: int) -> CostSignal | None:
         """Tell the constraint the cost, and return it: by default, once every step of its estimate is new."""
         if self.steps < self.schedule.learn_from:
             return None
         self._unmeasured += decisions
-        signal = self.episodes.signal(self._limit, self.target) if self.constraint else None
+        signal = self._signal()
         if not (self.constraint and signal):
             return None
         self.record({"Metrics/CostEstimate": signal.estimate, "Metrics/CostTarget": signal.target})

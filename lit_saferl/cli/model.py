@@ -20,6 +20,7 @@ from lit_saferl.cli.reading import read_config, read_value
 from lit_saferl.cli.switching import chosen_arguments
 from lit_saferl.errors import CheckpointError, SettingError
 from lit_saferl.merging import merged
+from lit_saferl.migrations import migrated_arguments
 from lit_saferl.settings import Settings
 
 
@@ -64,7 +65,7 @@ def from_section(section: Any) -> Model:
         if not isinstance(inner, Mapping):
             raise SettingError(f"model.{key} must map settings to values, not be {inner!r}.")
         arguments = {**arguments, **nested(inner)}
-    return Model(name, arguments)
+    return Model(name, migrated_arguments(arguments))
 
 
 def from_flag(key: str, text: str) -> Model:

@@ -11,7 +11,7 @@ from lit_saferl.cli.reading import to_yaml
 from lit_saferl.evaluation import Report
 from lit_saferl.files import AnyPath, copy_file, fresh_folder, write_text
 
-REPORT_VERSION = 1
+REPORT_VERSION = 2
 
 
 class SaveSettings(lightning.Callback):

@@ -8,6 +8,7 @@ from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.cli.flat import flattened
 from lit_saferl.merging import merged
+from lit_saferl.migrations import DEFAULTS_OF_1, from_version_1
 from lit_saferl.settings import Settings
 
 
@@ -27,6 +28,8 @@ def chosen_arguments(arguments: dict[str, Any], former: type, successor: type) -
     # A user's subclass has no preset of its own to take the place of its parent's.
     if not issubclass(successor, former) and (preset := find_preset(former, arguments.get("env"))):
         defaults = merged(defaults, preset.arguments)
+    if from_version_1(arguments):
+        arguments = _differences(arguments, DEFAULTS_OF_1)
     return _differences(arguments, defaults)
 
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from lit_saferl.batches import Offer, Rollout
 from lit_saferl.constraints.target import CostSignal
 from lit_saferl.errors import SettingError
+from lit_saferl.functional.feedback import from_log_scale, to_log_scale
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.moments import HostState
 
@@ -60,12 +61,20 @@ class Constraint(HostState):
 class Multiplier(Constraint):
     """A constraint that weighs cost against reward, by at most `ceiling`."""
 
+    log_scale = False
+    """Whether its controller moves the multiplier by a share of itself."""
+
     def __init__(self, initial: float, ceiling: float | None, guard: float | None = None) -> None:
         super().__init__()
         self.initial, self.ceiling, self.guard = initial, ceiling, guard
 
     def setup(self, count: int) -> None:
         self.multipliers = torch.full((count,), self.initial, dtype=torch.float64)
+
+    def _moved(self, multipliers: Tensor, step: Tensor) -> Tensor:
+        """`multipliers` after a controller's `step`, within their bounds."""
+        moved = from_log_scale(to_log_scale(multipliers) + step) if self.log_scale else multipliers + step
+        return moved.clamp(0, self.ceiling)
 
     def _fading_guard(self, integral: Tensor) -> Tensor | None:
         return None if self.guard is None else (1 - integral / self.guard).clamp(0, 1)

@@ -15,18 +15,19 @@ from lit_saferl.settings import Settings, setting
 class Lagrange(Settings):
     """How the multiplier follows the cost."""
 
-    lr: float = setting(0.03, least=0)
+    lr: float = setting(0.02, least=0)
     """The step for each update."""
-    damping: float = setting(0.3, least=0)
+    damping: float = setting(0.5, least=0)
     """Adds this times the present error, as an augmented Lagrangian does, so the multiplier settles."""
     initial: float = setting(0.0, least=0)
-    max: float | None = setting(20.0, above=0)
+    max: float | None = setting(100.0, above=0)
     guard: float | None = setting(None, above=0)
     """Keep ending an episode at a loss of reward from counting as a saving of cost. The guard fades out as the
     multiplier rises to this, in case stopping early is the only way to keep the limit. None sets no guard."""
-    rule: Literal["relative", "sgd", "adam"] = "relative"
-    """relative ascends on the excess over the target in units of the cost's spread. sgd and adam ascend on the
-    excess itself; with no damping, they are the usual rules."""
+    rule: Literal["log", "relative", "sgd", "adam"] = "log"
+    """relative ascends on the excess over the target in units of the cost's spread. log does so on a log scale, and
+    so finds a multiplier of 50 as surely as one of 0.05. sgd and adam ascend on the excess itself; with no damping,
+    they are the usual rules."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -36,7 +37,10 @@ class Lagrange(Settings):
 class LagrangeMultiplier(Multiplier):
     def __init__(self, settings: Lagrange) -> None:
         super().__init__(settings.initial, settings.max, settings.guard)
-        self.settings = settings
+        self.configure(settings)
+
+    def configure(self, settings: Lagrange) -> None:
+        self.settings, self.ceiling, self.log_scale = settings, settings.max, settings.rule == "log"
 
     def setup(self, count: int) -> None:
         super().setup(count)
@@ -46,14 +50,14 @@ class LagrangeMultiplier(Multiplier):
 
     def update(self, signal: CostSignal) -> None:
         settings = self.settings
-        ascent = signal.error if settings.rule == "relative" else signal.excess
+        ascent = signal.error if settings.rule in ("log", "relative") else signal.excess
         if settings.rule == "adam":
             self.updates = self.updates + 1
             self.mean, self.square = self.mean.lerp(ascent, 0.1), self.square.lerp(ascent.square(), 0.001)
             spread = (self.square / (1 - 0.999**self.updates)).sqrt()
             ascent = self.mean / (1 - 0.9**self.updates) / (spread + 1e-8)
-        self.integral = (self.integral + settings.lr * ascent).clamp(0, self.ceiling)
-        self.multipliers = (self.integral + settings.damping * signal.error).clamp(0, self.ceiling)
+        self.integral = self._moved(self.integral, settings.lr * ascent)
+        self.multipliers = self._moved(self.integral, settings.damping * signal.error)
 
     def termination_guard(self) -> Tensor | None:
         return self._fading_guard(self.integral)

@@ -14,8 +14,8 @@ from lit_saferl.settings import Settings, setting
 class PID(Settings):
     """The gains of the multiplier's controller."""
 
-    kp: float = setting(0.4, least=0)
-    ki: float = setting(0.03, least=0)
+    kp: float = setting(0.5, least=0)
+    ki: float = setting(0.02, least=0)
     kd: float = setting(0.2, least=0)
     p_smoothing: float = setting(0.3, least=0, most=1)
     """The share of the past in the proportional term's moving average."""
@@ -25,11 +25,13 @@ class PID(Settings):
     """The updates over which that rise is measured."""
     initial: float = setting(0.0, least=0)
     """Where the integral term starts."""
-    max: float | None = setting(20.0, above=0)
+    max: float | None = setting(100.0, above=0)
     guard: float | None = setting(None, above=0)
     """As `Lagrange.guard`."""
     relative: bool = True
     """Control the excess over the target in units of the cost's spread. The paper controls the excess itself."""
+    log_scale: bool = True
+    """With `relative`, move the multiplier by a share of itself, as `Lagrange.rule` log does."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,7 +41,10 @@ class PID(Settings):
 class PIDMultiplier(Multiplier):
     def __init__(self, settings: PID) -> None:
         super().__init__(0.0, settings.max, settings.guard)
-        self.settings = settings
+        self.configure(settings)
+
+    def configure(self, settings: PID) -> None:
+        self.settings, self.ceiling, self.log_scale = settings, settings.max, settings.relative and settings.log_scale
 
     def setup(self, count: int) -> None:
         super().setup(count)
@@ -50,12 +55,12 @@ class PIDMultiplier(Multiplier):
     def update(self, signal: CostSignal) -> None:
         gains = self.settings
         error, level = (signal.error, signal.error) if gains.relative else (signal.excess, signal.estimate)
-        self.integral = (self.integral + gains.ki * error).clamp(0, self.ceiling)
+        self.integral = self._moved(self.integral, gains.ki * error)
         self.proportional = error.lerp(self.proportional, gains.p_smoothing)
         level = level.lerp(self.levels[-1], gains.d_smoothing)
         rise = (level - self.levels[0]).clamp(min=0)
         self.levels = torch.cat([self.levels[1:], level[None]])
-        self.multipliers = (gains.kp * self.proportional + self.integral + gains.kd * rise).clamp(0, self.ceiling)
+        self.multipliers = self._moved(self.integral, gains.kp * self.proportional + gains.kd * rise)
 
     def termination_guard(self) -> Tensor | None:
         return self._fading_guard(self.integral)

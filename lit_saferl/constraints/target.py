@@ -1,5 +1,6 @@
 """The episode cost to aim at, and how far a policy is from it."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -10,6 +11,9 @@ from lit_saferl.errors import SettingError
 from lit_saferl.functional.feedback import MOST_ERROR
 from lit_saferl.settings import Settings, setting
 
+LAST_EPISODES = 0.15
+"""The share of a run's episodes that decides where its cost ends."""
+
 
 @dataclass(frozen=True)
 class CostTarget(Settings):
@@ -19,19 +23,31 @@ class CostTarget(Settings):
     """The margin, in standard deviations of the recent episodes' cost."""
     min_margin: float = setting(0.02, least=0, most=1)
     """The least margin, as a share of the limit."""
-    max_margin: float = setting(0.4, least=0, most=1)
-    """The greatest margin, as a share of the limit."""
+    max_margin: float | None = setting(None, least=0, most=1)
+    """The greatest margin, as a share of the limit. By default from 0.15 to 0.4: the fewer episodes the run has to
+    measure its cost by, the more."""
     estimate: Literal["rollout", "episodes"] = "rollout"
     """Episode cost is the newest steps' mean cost × the episode length, or the recent episodes' mean."""
+    grace: float = setting(0.2, least=0, most=0.3)
+    """If nearly all the first episodes break the limit, lift it until the return levels off, for at most this share
+    of the run. It is back in place by 1.5 times this share. 0 enforces the limit from the first step, which spends less
+    cost in training, but can settle on doing nothing."""
+    remember_spread: bool = True
+    """Judge the spread of cost by earlier episodes too, so that a rare cost does not look steady between events."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.min_margin > self.max_margin:
+        if self.max_margin is not None and self.min_margin > self.max_margin:
             raise SettingError(f"target.min_margin ({self.min_margin}) is above max_margin ({self.max_margin}).")
 
-    def below(self, limit: Tensor, spread: Tensor) -> Tensor:
-        """The cost to aim at, given the standard deviation of episode cost; all are (constraints,)."""
-        return limit - (self.margin * spread).clamp(self.min_margin * limit, self.max_margin * limit)
+    def below(self, limit: Tensor, spread: Tensor, episodes: float = 1) -> Tensor:
+        """The cost to aim at in a run of so many `episodes`, given their standard deviation; all are (constraints,)."""
+        if self.max_margin is None:
+            # The last policy's cost is known about as well as the mean of the run's last episodes.
+            most = (1.5 * spread / math.sqrt(LAST_EPISODES * episodes)).clamp(0.15 * limit, 0.4 * limit)
+        else:
+            most = self.max_margin * limit
+        return limit - (self.margin * spread).minimum(most).maximum(self.min_margin * limit)
 
 
 class CostSignal(NamedTuple):

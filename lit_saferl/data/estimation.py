@@ -1,18 +1,25 @@
 """From a rollout to the samples that updates learn from."""
 
+import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
 
 from lit_saferl import processes
 from lit_saferl.batches import Inputs, Rollout, Samples, map_tensors
+from lit_saferl.data.episodes import Payments
 from lit_saferl.functional.advantages import bounded_bootstrap, cost_to_go_on_failure, gae, returns_to_go, vtrace
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.moments import Moments, reciprocal_or_zero
 from lit_saferl.settings import Settings, setting
+
+SHORTEST_HORIZON, LONGEST_HORIZON = 100, 333
+"""The range of 1/(1 − γ), in raw steps, for what is paid as the episode goes."""
+SHORTEST_TRACE = 20
+"""1/(1 − λ), in raw steps, where noise is new at every step."""
 
 
 @dataclass(frozen=True)
@@ -20,10 +27,14 @@ class Advantages(Settings):
     """How advantages are estimated and scaled. Discounts and λ are for one raw step."""
 
     estimator: Literal["gae", "gae-rtg", "vtrace", "plain"] = "gae"
-    gamma: float = setting(0.99, least=0, most=1)
-    lam: float = setting(0.95, least=0, most=1)
-    cost_gamma: float = setting(0.99, least=0, most=1)
-    cost_lam: float = setting(0.95, least=0, most=1)
+    gamma: float | None = setting(None, least=0, most=1)
+    """By default it looks a third of an episode ahead, from 0.99 to 0.997, and further for a reward paid at the end."""
+    lam: float | None = setting(None, least=0, most=1)
+    """By default 0.95, and more where noise or actions are repeated, or the reward is paid at the end."""
+    cost_gamma: float | None = setting(None, least=0, most=1)
+    """As `gamma`, for the cost."""
+    cost_lam: float | None = setting(None, least=0, most=1)
+    """As `lam`, for the cost."""
     bound_bootstrap: bool = True
     """Keep the value of a truncated episode's last observation within the range of the rollout's other values."""
     standardize_reward: bool = True
@@ -37,6 +48,20 @@ class Advantages(Settings):
     penalty: float = setting(0.0, least=0)
     """Learn from reward − penalty × cost."""
 
+    def for_task(self, episode: float, hold: int, payments: Payments) -> Self:
+        """With a value for each discount and λ that has none.
+
+        An `episode` and a `hold` of the noise last so many raw steps.
+        """
+        # Where a fall forfeits all the reward in sight, a far-sighted policy learns to stand still.
+        ahead = SHORTEST_HORIZON if payments.survival else min(max(episode / 3, SHORTEST_HORIZON), LONGEST_HORIZON)
+        chosen = {}
+        for prefix, share in ("", payments.late_reward), ("cost_", payments.late_cost):
+            horizon = ahead + 2 * share * episode
+            trace = SHORTEST_TRACE * math.sqrt(hold) + 2 * share**2 * episode
+            chosen |= {f"{prefix}gamma": 1 - 1 / horizon, f"{prefix}lam": 1 - 1 / trace}
+        return self.updated({name: value for name, value in chosen.items() if getattr(self, name) is None})
+
 
 class Estimator(nn.Module):
     """Estimates every stream's advantage. The streams are the rewards, the fixed penalty if any, then the costs.
@@ -46,7 +71,7 @@ class Estimator(nn.Module):
 
     def __init__(self, settings: Advantages, num_rewards: int, num_costs: int) -> None:
         super().__init__()
-        self.settings, self.num_costs = settings, num_costs
+        self.settings, self.num_costs = settings.for_task(1, 1, Payments()), num_costs
         self.reward_streams = num_rewards + (settings.penalty > 0)
         # Both have a column for the combined reward, then one for each cost.
         self.advantage_moments = Moments(1 + num_costs, retention=0.9)
@@ -98,7 +123,7 @@ class Estimator(nn.Module):
         )
         return samples._replace(reward_advantage=reward, cost_advantage=cost, value_target=target)
 
-    def _by_kind(self, reward: float, cost: float, reward_count: int) -> Tensor:
+    def _by_kind(self, reward: float | None, cost: float | None, reward_count: int) -> Tensor:
         return torch.tensor([reward] * reward_count + [cost] * self.num_costs)
 
     def _values(

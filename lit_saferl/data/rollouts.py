@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -23,17 +23,25 @@ from lit_saferl.settings import Settings, setting
 class Rollouts(Settings):
     """How experience is collected between updates."""
 
-    size: int = setting(4096, least=1, most=100_000_000)
-    """Decisions in a rollout, over all of one process's environments. A rollout is an epoch."""
+    size: int | None = setting(None, least=1, most=100_000_000)
+    """Decisions in a rollout, over all of one process's environments. A rollout is an epoch. An on-policy run by
+    default takes the power of two, from 256 to 16,384, that gives it about 250 rollouts."""
     stagger: bool = True
     """Cut the first episodes short by different amounts, so that every rollout sees all stages of an episode."""
 
 
-class RolloutDataset(IterableDataset[Rollout]):
-    """One rollout an epoch, collected by the policy as it is when the item is asked for.
+class Plan(NamedTuple):
+    """How to collect the next rollout."""
 
-    `plan` gives the policy to act with and the number of decisions for each environment.
-    """
+    policy: Policy
+    decisions: int
+    """For each environment."""
+    hold: int = 1
+    """For how many decisions to keep each draw of exploration noise."""
+
+
+class RolloutDataset(IterableDataset[Rollout]):
+    """One rollout an epoch, collected by the policy as it is when the item is asked for."""
 
     def __init__(
         self,
@@ -42,7 +50,7 @@ class RolloutDataset(IterableDataset[Rollout]):
         episodes: Episodes,
         settings: Rollouts,
         seed: int,
-        plan: Callable[[], tuple[Policy, int]],
+        plan: Callable[[], Plan],
     ) -> None:
         self.adapter, self.episodes, self.settings, self.seed, self.plan = (
             adapter,
@@ -54,6 +62,8 @@ class RolloutDataset(IterableDataset[Rollout]):
         self.controller = Controller(policy, adapter.num_envs, self._stream("actions"))
         self.first = torch.ones(adapter.num_envs, dtype=torch.bool)
         self.running = False
+        self.hold = 1
+        """For how many decisions the last rollout kept each draw of noise."""
         self.seconds = 0.0
 
     def __len__(self) -> int:
@@ -62,7 +72,7 @@ class RolloutDataset(IterableDataset[Rollout]):
 
     def __iter__(self) -> Iterator[Rollout]:
         start = time.perf_counter()
-        self.controller.policy, decisions = self.plan()
+        self.controller.policy, decisions, self.hold = Plan(*self.plan())
         with torch.no_grad(), refusing_early_exit():
             if not self.running:
                 self._begin()
@@ -102,7 +112,12 @@ class RolloutDataset(IterableDataset[Rollout]):
     def _collect(self, decisions: int) -> Rollout:
         adapter, controller, policy = self.adapter, self.controller, self.controller.policy
         to_env, records = policy.action_codec.to_env, []
-        for _ in range(decisions):
+        before_noise = controller.generator.get_state()
+        for index in range(decisions):
+            if index % self.hold:  # The same random numbers again, whatever distribution the actor draws from.
+                controller.generator.set_state(before_noise)
+            elif self.hold > 1:
+                before_noise = controller.generator.get_state()
             before = adapter.observation, adapter.mask, controller.memory, controller.budget
             action = controller.decide(adapter.observation, adapter.mask, deterministic=False)
             step = adapter.step(to_env(action))
@@ -126,7 +141,7 @@ class RolloutDataset(IterableDataset[Rollout]):
             action=action,
             reward=steps.reward,
             cost=steps.cost,
-            spent_before=self.episodes.record(steps.reward, steps.cost, steps.length, ended),
+            spent_before=self.episodes.record(steps.reward, steps.cost, steps.length, ended, steps.terminated),
             budget_left=None if budget_after is None else budget_after[..., 0],
             terminated=steps.terminated,
             truncated=steps.truncated,

@@ -20,6 +20,7 @@ from lit_saferl.evaluation.episodes import checked_episodes, episode_seed
 from lit_saferl.evaluation.fit import check_fit
 from lit_saferl.evaluation.isolation import frozen, own_random_streams
 from lit_saferl.evaluation.sources import MAX_COPIES
+from lit_saferl.exits import refusing_early_exit
 from lit_saferl.policy import Controller, Policy
 from lit_saferl.seeding import derive_seed
 from lit_saferl.settings import checked_number, checked_numbers
@@ -38,6 +39,7 @@ class _Uniform:
         return torch.rand(len(inputs.features), self.size, generator=generator) * 2 - 1, None
 
 
+@refusing_early_exit()
 def collect(
     sources: Source | Sequence[Source],
     env: Any,

@@ -10,12 +10,14 @@ from lit_saferl.evaluation.external import ExternalController, external_controll
 from lit_saferl.evaluation.isolation import own_random_streams
 from lit_saferl.evaluation.report import Report
 from lit_saferl.evaluation.sequential import FIRST_LOOK
+from lit_saferl.exits import refusing_early_exit
 from lit_saferl.policy import Policy
 from lit_saferl.settings import checked_number
 
 MAX_COPIES = 50
 
 
+@refusing_early_exit()
 def evaluate(
     policy: Any,
     env: Any,

@@ -1,10 +1,20 @@
-"""The multipliers within a block of replay updates. Tensors are (constraints,) unless stated."""
+"""From errors in cost to multipliers. Tensors are (constraints,) unless stated."""
 
 import torch
 from torch import Tensor
 
 MOST_ERROR = 3.0
 """Errors count up to this many units, so that a bad start cannot wind a multiplier up."""
+KNEE, GROWTH = 0.2, 2.0
+
+
+def from_log_scale(level: Tensor) -> Tensor:
+    """The multiplier 0.2 (e^{2x} − 1). A step in the `level` x changes it by a share of itself, yet it can be 0."""
+    return KNEE * (GROWTH * level).expm1()
+
+
+def to_log_scale(multiplier: Tensor) -> Tensor:
+    return (multiplier / KNEE).log1p() / GROWTH
 
 
 def value_change(slopes: Tensor, action: Tensor, former_action: Tensor) -> Tensor:

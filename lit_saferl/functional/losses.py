@@ -20,6 +20,14 @@ def clipped_surrogate_loss(ratio: Tensor, advantage: Tensor, clip: float) -> Ten
     return -torch.minimum(ratio * advantage, clipped * advantage).mean()
 
 
+def outside_bounds(mean: Tensor, std: Tensor) -> Tensor:
+    """E[Σ_i max(|μ_i| − 1 − σ_i, 0)²], from a Gaussian's mean μ and `std` σ, both (rows, action size).
+
+    It is 0 while about a sixth of the samples, or more, fall on the inner side of the nearer bound.
+    """
+    return (mean.abs() - (1 + std)).relu().square().sum(-1).mean()
+
+
 def predicted_excess(ratio: Tensor, cost_advantage: Tensor, excess: Tensor, clip: float) -> Tensor:
     """P3O's pessimistic forecast of each constraint's excess (Zhang et al. 2022, arXiv:2205.11814).
 

@@ -1,4 +1,4 @@
-"""How a Gaussian policy's noise changes over a run."""
+"""How an on-policy actor's randomness changes over a run."""
 
 import math
 from dataclasses import dataclass
@@ -7,29 +7,63 @@ from torch import Tensor
 
 from lit_saferl.settings import Settings, setting
 
+LONGEST_REPEAT = 16
+HOLDS_PER_EPISODE = 25
+"""A default `noise_repeat` leaves an episode at least this many draws of noise."""
+
 
 @dataclass(frozen=True)
 class Exploration(Settings):
     """The policy's randomness. Standard deviations are on the scale on which a Box runs from −1 to 1."""
 
-    initial_std: float = setting(0.6, above=0)
-    final_max_std: float | None = setting(0.1, above=0)
+    initial_std: float | None = setting(None, above=0)
+    """By default 1 for one action dimension, and less for more, down to 0.5."""
+    final_max_std: float | None = setting(0.02, above=0)
     """A ceiling on the learned standard deviation falls to this, so that training ends by measuring the cost
     of nearly the policy that is deployed, which takes the mean action. None sets no ceiling."""
     final_std: float | None = setting(None, above=0)
     """Anneal the standard deviation linearly to this over the run, instead of learning it."""
     entropy_bonus: float | None = setting(None, least=0)
     """The weight on the entropy, summed over the action's dimensions. By default 0.02 for discrete actions, else 0."""
+    early_entropy_bonus: float | None = setting(None, least=0)
+    """A further weight, which fades to 0 by 70% of the run. By default 0.08 for discrete actions, else 0.01; and 0
+    if `entropy_bonus` is given."""
+    noise_repeat: int | None = setting(None, least=1, most=1000)
+    """Keep each draw of exploration noise for this many decisions, and learn from them as one. The policy still
+    responds at every step. By default it follows how slowly the observation changes, from 1 to 16."""
+    std_rate: float = setting(2.0, above=0)
+    """The learning rate of the log standard deviation, as a multiple of the actor's. A trust region ignores it."""
+    bounds_penalty: float = setting(0.1, least=0)
+    """The weight on the squared distance by which the mean action is more than a standard deviation outside a
+    bounded Box. Out there nearly every sample is clipped to the same action, and no gradient leads back."""
 
-    def entropy_weight(self, discrete: bool) -> float:
+    def first_std(self, dimensions: int) -> float:
+        return self.initial_std or max(dimensions**-0.3, 0.5)
+
+    def entropy_weight(self, discrete: bool, progress: float = 1.0) -> float:
         """A discrete policy that has become certain has no gradient left, and would not follow its multiplier."""
-        default = 0.02 if discrete else 0.0
-        return default if self.entropy_bonus is None else self.entropy_bonus
+        lasting, early = (0.02, 0.08) if discrete else (0.0, 0.01)
+        if self.entropy_bonus is not None:
+            lasting, early = self.entropy_bonus, 0.0
+        if self.early_entropy_bonus is not None:
+            early = self.early_entropy_bonus
+        return lasting + early * max(1 - progress / 0.7, 0)
+
+    def hold(self, steps_to_change: float, episode: float, progress: float, stuck: bool) -> int:
+        """For how many decisions to keep the noise, where an episode has so many and an observation lasts so many.
+
+        Noise that is new at every step averages out before it moves a slow system. Holds are twice as long at first,
+        and again while the cost is `stuck` over its target.
+        """
+        wanted = 0.5 * (1 + max(1 - progress / 0.3, 0)) * steps_to_change * (2 if stuck else 1)
+        longest = min(episode / HOLDS_PER_EPISODE * (3 if stuck else 1), LONGEST_REPEAT)
+        return self.noise_repeat or max(round(min(wanted, longest)), 1)
 
     def schedule(self, log_std: Tensor, progress: float) -> None:
         """Change `log_std` in place, for a rollout at this share of the run."""
+        first = self.first_std(len(log_std))
         if self.final_std is not None:
-            log_std.data.fill_(math.log(self.initial_std + progress * (self.final_std - self.initial_std)))
+            log_std.data.fill_(math.log(first + progress * (self.final_std - first)))
         elif self.final_max_std is not None:
             # Out of the way for the first half, and low early enough for the constraint to settle after it.
-            log_std.data.clamp_(max=math.log(self.final_max_std + 2.5 * self.initial_std * (1 - progress) ** 2))
+            log_std.data.clamp_(max=math.log(self.final_max_std + 2.5 * first * (1 - progress) ** 2))

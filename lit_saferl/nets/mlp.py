@@ -37,10 +37,12 @@ class Network(Settings):
     hidden: tuple[int, ...] | None = setting(None, least=1, most=MOST_WIDTH)
     """The width of each hidden layer. By default two of 64, or of 128 for more than 48 inputs."""
     activation: Activation = "relu"
-    init: Literal["orthogonal", "kaiming_uniform", "xavier_normal", "xavier_uniform"] = "orthogonal"
-    """How weights start. kaiming_uniform is PyTorch's default for linear layers."""
-    lr: float = setting(1e-3, least=0)
-    """Adam's learning rate at the start of the run."""
+    init: Literal["orthogonal", "orthogonal_bias", "kaiming_uniform", "xavier_normal", "xavier_uniform"] = "orthogonal"
+    """How weights start. orthogonal_bias also draws the first layer's biases, so that a ReLU network learns from an
+    observation that never changes. kaiming_uniform is PyTorch's default for linear layers."""
+    lr: float | None = setting(1e-3, least=0)
+    """Adam's learning rate at the start of the run. None is 0.002, or 0.001 with a layer wider than 64, which the
+    same rate would move twice as far, unless the observation is Discrete."""
     weight_decay: float = setting(0.0, least=0)
     """Adds this times the sum of the squared parameters to the loss."""
 
@@ -51,6 +53,14 @@ class Network(Settings):
             raise SettingError(f"{name} has {len(hidden):,} layers, and may have at most {MOST_LAYERS:,}.")
         check_weights(name, hidden)
 
+    def rate(self, network: nn.Module) -> float:
+        """The learning rate for a `network` that these settings made."""
+        if self.lr is not None:
+            return self.lr
+        stacks = [each for each in network.modules() if isinstance(each, MLP)]
+        narrow = all(each.one_hot or max(each.widths, default=0) <= 64 for each in stacks)
+        return 2e-3 if stacks and narrow else 1e-3
+
 
 def check_weights(name: str, widths: Sequence[int], copies: int = 1) -> None:
     """Refuse layers that are too large, before they are allocated."""
@@ -59,6 +69,9 @@ def check_weights(name: str, widths: Sequence[int], copies: int = 1) -> None:
 
 
 class MLP(nn.Module):
+    one_hot = False
+    """Whether every row of its input holds a single 1."""
+
     def __init__(self, inputs: int, outputs: int, network: Network, output_gain: float = 1.0) -> None:
         super().__init__()
         # Checkpoints and configs hold the None, so this rule is a part of their format.
@@ -67,12 +80,14 @@ class MLP(nn.Module):
         check_weights(f"A network with {inputs:,} inputs and hidden {list(self.widths)}", sizes)
         layers = [nn.Linear(*pair) for pair in itertools.pairwise(sizes)]
         for layer in layers:
-            if network.init == "orthogonal":
+            if network.init.startswith("orthogonal"):
                 nn.init.orthogonal_(layer.weight, output_gain if layer is layers[-1] else math.sqrt(2))
             elif network.init != "kaiming_uniform":
                 getattr(nn.init, f"{network.init}_")(layer.weight)
             if network.init != "kaiming_uniform":
                 nn.init.zeros_(layer.bias)
+        if network.init == "orthogonal_bias" and self.widths:
+            nn.init.normal_(layers[0].bias, std=float(layers[0].weight.detach().square().mean().sqrt()))
         self.layers, self.linears = nn.ModuleList(layers), layers
         self.activation = ACTIVATIONS[network.activation]
         self.product: Callable[[Tensor, Tensor, Tensor], Tensor] = functional.linear
@@ -81,6 +96,15 @@ class MLP(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         for weight, bias in self._hidden:
+            values = self.activation(self.product(values, weight, bias))
+        return functional.linear(values, *self._output)
+
+    def forward_one_hot(self, values: Tensor) -> Tensor:
+        """`forward` for rows that each hold a single 1. The first layer looks its weights up, which is far quicker."""
+        (weight, bias), *others = self._hidden
+        index = (values @ torch.arange(values.shape[1]).to(values)).long()
+        values = self.activation(weight.T.contiguous().index_select(0, index) + bias)
+        for weight, bias in others:
             values = self.activation(self.product(values, weight, bias))
         return functional.linear(values, *self._output)
 

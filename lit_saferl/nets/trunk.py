@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 import torch
+from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
@@ -10,6 +11,9 @@ from lit_saferl.nets.encoder import Encoder, EncoderFactory
 from lit_saferl.nets.memory import Memory, Recurrent
 from lit_saferl.nets.mlp import MLP, Network
 from lit_saferl.spaces import View
+
+LOOKUP_FROM = 128
+"""The states of a Discrete observation, and the rows of a batch, above which a lookup beats a matrix product."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,9 @@ class Trunk(nn.Module):
         # The layers see the present step directly too, so the memory need only hold the past.
         width = self.encoder.size + (self.recurrent.size if self.recurrent else 0)
         self.mlp = MLP(width, outputs, blueprint.network, output_gain)
+        space = view.codec.space
+        plain = self.recurrent is None and blueprint.encoder is None and bool(self.mlp.widths)
+        self.mlp.one_hot = plain and isinstance(space, Discrete) and bool(width == space.n)
 
     def forward(self, inputs: Inputs, span: int = 1) -> tuple[Tensor, Tensor | None]:
         """The outputs, (rows, outputs), and the memory after each row. See `Recurrent` for `span`."""
@@ -39,6 +46,13 @@ class Trunk(nn.Module):
         if self.recurrent is not None:
             remembered, state = self.recurrent(values, inputs.memory, inputs.first, span)
             values = torch.cat([values, remembered], -1)
-        outputs = self.mlp.forward(values)
+        lookup = self.mlp.one_hot and _suits_lookup(values)
+        outputs = self.mlp.forward_one_hot(values) if lookup else self.mlp.forward(values)
         # Under autocast, log-probabilities and values must not be worked out in half precision.
         return (outputs.float() if outputs.element_size() < 4 else outputs), state
+
+
+def _suits_lookup(values: Tensor) -> bool:
+    """Half precision cannot hold a large index, and on a GPU the lookup's gradient would not repeat exactly."""
+    exact = values.is_cpu and values.element_size() >= 4 and not torch.is_autocast_enabled("cpu")
+    return exact and not torch.compiler.is_exporting() and min(values.shape) > LOOKUP_FROM

@@ -18,7 +18,7 @@ class CostProjection(Settings):
     """CUP's second step."""
 
     weight: float = setting(6.0, above=0)
-    """Multiplies λ × the cost advantage. The paper's is (1 − γλ)/(1 − γ), with GAE's λ: 5.95 at the defaults."""
+    """Multiplies λ × the cost advantage. The paper's is (1 − γλ)/(1 − γ), with GAE's λ: 5.95 at 0.99 and 0.95."""
 
 
 class CUPUpdate(UpdateRule):
@@ -36,7 +36,7 @@ class CUPUpdate(UpdateRule):
 
         # KL is now measured from the improved policy; the ratio stays against the one that acted.
         improved = learner.samples._replace(behaviour=learner.policy())
-        second = replace(learner, samples=improved, entropy_bonus=0.0).descend(loss, critics=False)
+        second = replace(learner, samples=improved, entropy_bonus=0.0, bounds_penalty=0.0).descend(loss, critics=False)
         return {
             **first,
             "Loss/Loss_pi_c": second["Loss/Loss_pi"],

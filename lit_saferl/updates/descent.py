@@ -20,6 +20,7 @@ class Descent:
     def __init__(self, networks: Mapping[str, tuple[nn.Module, Network]], max_grad_norm: float | None) -> None:
         self.max_grad_norm = max_grad_norm
         self.settings = {name: settings for name, (_, settings) in networks.items()}
+        self.rates = {name: settings.rate(module) for name, (module, settings) in networks.items()}
         self.modules = {name: module for name, (module, _) in networks.items()}
         self.parameters = {
             name: [parameter for parameter in module.parameters() if parameter.requires_grad]
@@ -36,8 +37,8 @@ class Descent:
 
     def scale_rates(self, factor: float, **further: float) -> None:
         """Set every rate to `factor` times its setting, and the named networks' to a `further` multiple of that."""
-        for group, (name, settings) in zip(self.adam.param_groups, self.settings.items(), strict=True):
-            group["lr"] = factor * further.get(name, 1.0) * settings.lr
+        for group, (name, rate) in zip(self.adam.param_groups, self.rates.items(), strict=True):
+            group["lr"] = factor * further.get(name, 1.0) * rate
 
     def gradients(self, loss: Tensor, names: Sequence[str], keep_graph: bool = False) -> list[Tensor]:
         """The flat gradient for each named network, averaged over processes.

@@ -10,7 +10,8 @@ from torch import Tensor
 
 from lit_saferl import processes
 from lit_saferl.batches import Offer, Samples, map_tensors
-from lit_saferl.functional.distributions import Distribution
+from lit_saferl.functional.distributions import Distribution, Gaussian
+from lit_saferl.functional.losses import outside_bounds
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.settings import Settings, setting
@@ -25,7 +26,9 @@ class Optimization(Settings):
     """The minibatch passes over each rollout. Under a trust region they train only the critics."""
 
     passes: int = setting(5, least=1, most=10_000)
-    batch_size: int = setting(1024, least=1)
+    batch_size: int | None = setting(None, least=1)
+    """Decisions in a minibatch. By default a quarter of the rollout, in from 64 to 1,024 rows. A row is one decision,
+    or all those that share a draw of noise."""
     target_kl: float | None = setting(0.05, above=0)
     """Make no more passes once the mean KL from the behaviour policy is above this."""
     brake: bool = True
@@ -51,6 +54,10 @@ class Learner:
     """How far the run's decay has shrunk step sizes."""
     revise: Callable[[Samples], Samples] | None = None
     """Estimates the advantages again before each further pass."""
+    std_rate: float = 1.0
+    """The learning rate of a Gaussian's log standard deviation, over that of the actor's other weights."""
+    bounds_penalty: float = 0.0
+    """The weight on how far a Gaussian's mean is outside [−1, 1]."""
 
     def descend(self, loss: ActorLoss | None, *, critics: bool = True) -> dict[str, Tensor]:
         """Make the passes, stepping the actor on `loss` if there is one, and the critics if asked."""
@@ -68,7 +75,7 @@ class Learner:
                     errors = self._critic_losses(batch)
                     critic_losses.append(errors.detach())
                     total = total + errors.sum()
-                self.descent.step(torch.as_tensor(total), names)
+                self._step(torch.as_tensor(total), names)
             if loss is not None and (self.settings.target_kl is not None or done == self.settings.passes):
                 statistics = {"Train/KL": self.mean_kl(), "Train/StopIter": torch.tensor(done)}
                 if self.settings.target_kl is not None and statistics["Train/KL"] > self.settings.target_kl:
@@ -78,10 +85,26 @@ class Learner:
                 statistics[name] = processes.average(torch.stack(losses).mean(0))
         return statistics
 
+    def _step(self, loss: Tensor, names: list[str]) -> None:
+        log_std = self.actor.log_std
+        if log_std is None or self.std_rate == 1:
+            self.descent.step(loss, names)
+            return
+        before = log_std.data.clone()
+        self.descent.step(loss, names)
+        log_std.data.lerp_(before, 1 - self.std_rate)
+
     def actor_loss(self, loss: ActorLoss, batch: Samples) -> Tensor:
         policy = self.actor.forward(batch.inputs, self.span)
         value = loss(policy, (policy.log_prob(batch.action) - batch.log_prob).exp(), batch)
-        return value - self.entropy_bonus * policy.entropy().mean() if self.entropy_bonus else value
+        return value + self.regularizer(policy)
+
+    def regularizer(self, policy: Distribution) -> Tensor | float:
+        """What is added to any loss of the actor's."""
+        total: Tensor | float = -self.entropy_bonus * policy.entropy().mean() if self.entropy_bonus else 0.0
+        if self.bounds_penalty and isinstance(policy, Gaussian):
+            total = total + self.bounds_penalty * outside_bounds(policy.mean, policy.log_std.detach().exp())
+        return total
 
     @torch.no_grad()
     def policy(self) -> Distribution:
@@ -101,7 +124,8 @@ class Learner:
         rows = len(samples.weight)
         starts = self.span * torch.randperm(rows // self.span, generator=self.generator)
         order = (starts[:, None] + torch.arange(self.span)).to(samples.weight.device)
-        count = min(max(1, round(rows / self.settings.batch_size)), len(starts))
+        size = self.settings.batch_size or min(max(rows // 4, 64), 1024)
+        count = min(max(1, round(rows / size)), len(starts))
         for sequences in order.tensor_split(count):
             yield _select(samples, sequences.flatten())
 

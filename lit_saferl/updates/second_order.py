@@ -34,7 +34,7 @@ class TrustRegion(Settings):
 class Region:
     """The neighbourhood of the present policy, in which the surrogates E[ρA] are linear and KL is quadratic.
 
-    `advantages` is (rows, objectives). The first objective also gets the entropy bonus.
+    `advantages` is (rows, objectives). The first objective also gets the learner's regularizer.
     """
 
     def __init__(self, learner: Learner, settings: TrustRegion, advantages: Tensor) -> None:
@@ -76,7 +76,7 @@ class Region:
         samples = self.learner.samples
         ratio = (policy.log_prob(samples.action) - samples.log_prob).exp()
         means = (ratio[:, None] * self.advantages).mean(0)
-        return torch.cat([means[:1] + self.learner.entropy_bonus * policy.entropy().mean(), means[1:]])
+        return torch.cat([means[:1] - self.learner.regularizer(policy), means[1:]])
 
 
 class SecondOrderUpdate(UpdateRule):

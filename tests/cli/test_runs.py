@@ -100,7 +100,7 @@ def test_a_run_leaves_its_record_and_test_agrees_with_it(run):
 
     run("test --ckpt_path a/checkpoints/best.ckpt --video out.gif")
     assert report("a") == fitted
-    assert report("a/tests/best") == {"format_version": 1, **fitted["best"]}
+    assert report("a/tests/best") == {"format_version": 2, **fitted["best"]}
     with Image.open("out.gif") as video:
         assert video.n_frames == fitted["best"]["per_episode"]["lengths"][0] + 1
     direct = lit_saferl.evaluate(lit_saferl.load("a/checkpoints/last.ckpt"), "Cruise-v0", 4)

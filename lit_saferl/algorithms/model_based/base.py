@@ -14,7 +14,9 @@ from lit_saferl.algorithms.replaying import Replaying
 from lit_saferl.batches import Block, Experience, map_tensors
 from lit_saferl.catalog import names_where
 from lit_saferl.constraints.horizon import Budgeting, HorizonBudget
+from lit_saferl.constraints.target import CostTarget
 from lit_saferl.data.replay import Replay
+from lit_saferl.data.rollouts import Plan
 from lit_saferl.envs import names
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
@@ -49,6 +51,7 @@ class ModelBased(Replaying):
         search: Search = Search(),
         ensemble: Ensemble = Ensemble(),
         replay: Replay = Replay(size=100_000),
+        target: CostTarget = CostTarget(max_margin=0.4, grace=0.0, remember_spread=False),
         dynamics: Any = None,
         dynamics_kwargs: dict[str, Any] | None = None,
         model_reward: str | Callable[..., Any] | None = None,
@@ -74,7 +77,7 @@ class ModelBased(Replaying):
             action_repeat = task.action_repeat if task else 1
         shared |= {"total_steps": total_steps, "action_repeat": action_repeat, "episode_window": episode_window}
         budget = None if constraint is None else HorizonBudget(constraint, update.penalizes_uncertainty)
-        super().__init__(env, budget, replay=replay, **shared)
+        super().__init__(env, budget, replay=replay, target=target, **shared)
         if update.safe and budget is None:
             safe = names_where(family="model-based", constraints="several")
             raise SettingError(f"{type(self).__name__} keeps no limit, so {type(update).__name__} needs one of {safe}.")
@@ -135,7 +138,7 @@ class ModelBased(Replaying):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return torch.optim.SGD([self.unused])
 
-    def _plan(self) -> tuple[Policy, int]:
+    def _plan(self) -> Plan:
         self._brief_planner()
         return super()._plan()
 

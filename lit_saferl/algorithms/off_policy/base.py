@@ -11,6 +11,7 @@ from lit_saferl.algorithms.replaying import Replaying
 from lit_saferl.batches import Block, Rollout, map_tensors
 from lit_saferl.constraints.base import Multiplier
 from lit_saferl.constraints.target import CostSignal
+from lit_saferl.data.rollouts import Plan
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.functional.bellman import episode_cost, lowest_twin
 from lit_saferl.nets.action_values import ActionValues
@@ -77,8 +78,9 @@ class OffPolicy(Replaying):
         if self.steps == 0:
             self.learner.copy_actor()
 
-    def _plan(self) -> tuple[Policy, int]:
-        faded = min(max(4 * self.progress - 2, 0), 1)
+    def _plan(self) -> Plan:
+        # Where the first policy broke the limit, noise may be the cause, so it falls as the limit does.
+        faded = min(max(4 * self.progress - 2, 2 * self._grace.lowered), 1)
         self.actor.noise_share = 1 + faded * (self.learning.final_noise_share - 1)
         return super()._plan()
 
@@ -98,7 +100,7 @@ class OffPolicy(Replaying):
         self.steps = int(self.episodes.total[-1])
         self.record(learner.rule.metrics(learner.units.scale[0]))
         self.record(self.constraint.metrics() if self.constraint else {})
-        self.record({"Train/LR": step_scale * self.networks["actor"].lr, "Train/Updates": self.schedule.updates})
+        self.record({"Train/LR": step_scale * learner.descent.rates["actor"], "Train/Updates": self.schedule.updates})
         self._record_episodes()
         self._record_times(time.perf_counter() - start)
 

@@ -270,9 +270,8 @@ class Offline(Algorithm):
             self._tell_constraint(self.constraint, cost_value)
         seconds = time.perf_counter() - start
         self.seconds += seconds
-        self.record(
-            {"Train/LR": step_scale * self.networks["actor"].lr, "Time/Update": seconds, "Time/Total": self.seconds}
-        )
+        rate = step_scale * self.networks["actor"].rate(self.policy)
+        self.record({"Train/LR": rate, "Time/Update": seconds, "Time/Total": self.seconds})
 
     def _fit_model(self, rehearsal: Rehearsal) -> None:
         generator = torch.Generator().manual_seed(derive_seed(self.seed, "model"))

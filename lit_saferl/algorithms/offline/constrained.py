@@ -15,7 +15,7 @@ from lit_saferl.updates.offline.crr import Crr, CRRRule
 from lit_saferl.updates.offline.dice import Dice, DiceRule
 
 # The data holds the policy back, so the multiplier starts at even weights rather than waiting for an excess.
-LAGRANGE = Lagrange(initial=1.0, damping=0.05)
+LAGRANGE = Lagrange(lr=0.03, initial=1.0, damping=0.05, max=20.0, rule="relative")
 
 
 class BCSafe(Offline):

@@ -9,13 +9,15 @@ import torch
 from torch import Tensor
 
 from lit_saferl import processes
+from lit_saferl.algorithms.on_policy import sizes
 from lit_saferl.algorithms.online import Online
 from lit_saferl.batches import Offer, Rollout
 from lit_saferl.catalog import names_where
 from lit_saferl.constraints.base import Constraint
 from lit_saferl.data.episodes import Episodes
 from lit_saferl.data.estimation import Advantages, Estimator
-from lit_saferl.data.rollouts import RolloutDataset
+from lit_saferl.data.holds import by_hold, steps_to_change
+from lit_saferl.data.rollouts import Plan, RolloutDataset
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.functional.trust_region import next_pace
@@ -32,6 +34,12 @@ from lit_saferl.seeding import derive_seed
 from lit_saferl.updates.descent import Descent
 from lit_saferl.updates.learner import Learner, Optimization, UpdateRule
 
+NETWORK = Network(init="orthogonal_bias")
+BRISK = NETWORK.updated({"lr": None})
+"""Twice the rate for narrow networks. Until the noise has fallen, it alone uses up much of a limit."""
+STUCK = 10
+"""A multiplier above this shows that the cost is stuck in a local minimum."""
+
 
 class OnPolicy(Online):
     """An update rule, and optionally a constraint, over fresh rollouts."""
@@ -44,9 +52,9 @@ class OnPolicy(Online):
         update: UpdateRule,
         constraint: Constraint | None = None,
         *,
-        actor: Network = Network(),
-        critic: Network = Network(),
-        cost_critic: Network = Network(),
+        actor: Network = NETWORK,
+        critic: Network = NETWORK,
+        cost_critic: Network = NETWORK,
         memory: Memory = Memory(),
         exploration: Exploration = Exploration(),
         advantage: Advantages = Advantages(),
@@ -65,22 +73,34 @@ class OnPolicy(Online):
         self.memory, self.exploration, self.advantage, self.optimization = memory, exploration, advantage, optimization
         self.span = memory.sequence_length if memory.cell else 1
         self._pace = 1.0
+        self._steps_to_change: float | None = None
+        """How many decisions the observation takes to change, once that is measured."""
         self._check_combination(len(self.cost_limit or ()))
 
     def _check_combination(self, constraints: int) -> None:
         name = type(self).__name__
         if self.memory.cell and not self.update.recurrent:
             raise SettingError(f"{name} cannot train a policy with memory. These can: {names_where(memory=True)}.")
+        if self.memory.cell and (self.exploration.noise_repeat or 1) > 1:
+            raise SettingError("A policy with memory learns from every step, so leave exploration.noise_repeat unset.")
         if self.constraint and constraints > 1 and not (self.constraint.several and self.update.several):
             raise SettingError(
                 f"{name} is defined for one constraint, and there are {constraints}. "
                 f"These keep several: {names_where(constraints='several')}."
             )
-        if self.optimization.batch_size > self.rollout.size:
+        if (self.optimization.batch_size or 0) > self.rollout_size:
             raise SettingError(
                 f"optimization.batch_size ({self.optimization.batch_size}) is larger than rollout.size "
                 f"({self.rollout.size}). Lower the first or raise the second."
             )
+
+    def _default_rollout_size(self) -> int:
+        return max(sizes.rollout_size(self.total_steps / self.source.action_repeat), self.optimization.batch_size or 0)
+
+    def _env_count(self) -> int:
+        if self.rollout.size is not None:
+            return self.default_envs
+        return max(sizes.environment_count(self.rollout_size), self.workers)
 
     @property
     def actor(self) -> StochasticActor:
@@ -103,7 +123,7 @@ class OnPolicy(Online):
 
         actor = StochasticActor(observations.actor_view, adapter.action_codec, blueprint("actor"))
         if actor.log_std is not None:
-            actor.log_std.data.fill_(math.log(self.exploration.initial_std))
+            actor.log_std.data.fill_(math.log(self.exploration.first_std(len(actor.log_std))))
             actor.log_std.requires_grad_(self.exploration.final_std is None)
         self.critics = ValueCritics(observations.critic_view, [blueprint(role) for role in self._roles])
         return Policy(
@@ -126,15 +146,38 @@ class OnPolicy(Online):
     def train_dataloader(self) -> RolloutDataset:
         return self._open_rollouts()
 
-    def _plan(self) -> tuple[Policy, int]:
-        adapter, policy = self._adapter, self.policy
+    def _plan(self) -> Plan:
+        adapter, policy, episodes = self._adapter, self.policy, self.episodes
         assert adapter is not None
+        horizon, repeat = adapter.max_episode_steps or float(episodes.longest) or None, adapter.action_repeat
         if self.constraint:
-            horizon = adapter.max_episode_steps or float(self.episodes.longest) or None
             self.constraint.prepare(policy.budget, self._limit, horizon, self.progress)
         if self.actor.log_std is not None:
             self.exploration.schedule(self.actor.log_std, self.progress)
-        return self._acting_policy(), math.ceil(self._decisions(self.total_steps) / self.span) * self.span
+        episode = (episodes.usual_length or horizon or math.inf) / repeat
+        payments = episodes.payments(self.reward_weights)
+        stuck = self.constraint is not None and bool((self.constraint.multipliers > STUCK).any())
+        hold = self.exploration.hold(self._steps_to_change or 0, episode, self.progress, stuck)
+        self.estimator.settings = self.advantage.for_task(horizon or 1, hold * repeat, payments)
+        usual = math.ceil(self.rollout_size / adapter.num_envs)
+        if self.rollout.size is None and episodes.any_ended:
+            usual = sizes.lengthened(usual, episode, max(payments.late_reward, payments.late_cost))
+        decisions = math.ceil(self._decisions(self.total_steps, usual) / self.span) * self.span
+        return Plan(self._acting_policy(), decisions, hold)
+
+    def _measure_change(self, rollout: Rollout) -> None:
+        """Only a policy without memory holds its noise, and only continuous observations show for how long."""
+        parts = self.policy.observation_codec.parts
+        columns = [slice(part.start, part.stop) for part in parts if part.kind == "vector"]
+        if self.memory.cell or self.exploration.noise_repeat or not columns:
+            return
+        before, after = (
+            torch.cat([each[..., part] for part in columns], -1).flatten(0, 1)
+            for each in (rollout.observation, rollout.final_observation)
+        )
+        measured = float(processes.average(steps_to_change(before, after)))
+        former = measured if self._steps_to_change is None else self._steps_to_change
+        self._steps_to_change = former + 0.2 * (measured - former)
 
     def training_step(self, rollout: Rollout, batch_idx: int) -> None:
         start = time.perf_counter()
@@ -144,25 +187,34 @@ class OnPolicy(Online):
         if self.constraint:
             learned = self.constraint.rewrite(rollout, self._limit)
             self.estimator.termination_guard = self.constraint.termination_guard()
+        assert self._rollouts is not None
+        hold, optimization = self._rollouts.hold, self.optimization
+        learned = by_hold(learned, hold)
+        if optimization.batch_size and hold > 1:
+            optimization = optimization.updated({"batch_size": math.ceil(optimization.batch_size / hold)})
         context = learned, self.actor, self.critics, torch.tensor(self.reward_weights)
         samples, revise = self.estimator.samples(*context), functools.partial(self.estimator.revised, *context)
         learner = Learner(
             self.actor,
             self.critics,
             self.descent,
-            self.optimization,
+            optimization,
             samples,
             torch.Generator().manual_seed(derive_seed(self.seed, "minibatches", processes.rank(), self.steps)),
             span=self.span,
-            entropy_bonus=self.exploration.entropy_weight(discrete=self.actor.log_std is None),
+            entropy_bonus=self.exploration.entropy_weight(self.actor.log_std is None, self.progress),
             step_scale=step_scale,
+            std_rate=self.exploration.std_rate,
+            bounds_penalty=self.exploration.bounds_penalty * self.policy.action_codec.bounded_box,
             revise=revise if self.advantage.estimator == "vtrace" else None,
         )
-        statistics = self.update(learner, self._offer(rollout))
+        statistics = self.update(learner, self._offer(learned))
         self.advance_global_step()
         # Only now, so that the update saw the very features that the policy acted on.
         self.policy.normalizer.update(rollout.observation.flatten(0, 1))
+        self._measure_change(rollout)
         self.steps = int(self.episodes.total[-1])
+        self.record({"Train/NoiseRepeat": hold, "Train/Gamma": self.estimator.settings.gamma or 0.0})
         self._record_update(statistics, samples.behaviour.entropy().mean(), step_scale * self._pace)
         if self.optimization.brake and self.optimization.target_kl is not None and "Train/KL" in statistics:
             self._pace = next_pace(self._pace, float(statistics["Train/KL"]), self.optimization.target_kl)
@@ -171,7 +223,7 @@ class OnPolicy(Online):
 
     def _offer(self, rollout: Rollout) -> Offer:
         like = self.policy.normalizer.shift
-        signal = self.episodes.signal(self._limit, self.target) if self.constraint else None
+        signal = self._signal()
         if self.constraint and signal:
             self.constraint.update(signal)
         if not self.constraint or not self.constraint.uses_cost_critic:
@@ -192,7 +244,7 @@ class OnPolicy(Online):
         self.record(statistics | self.estimator.statistics)
         if self.constraint:
             self.record(self.constraint.metrics())
-        self.record({"Train/Entropy": entropy, "Train/LR": rate_scale * self.networks["actor"].lr})
+        self.record({"Train/Entropy": entropy, "Train/LR": rate_scale * self.descent.rates["actor"]})
         if self.actor.log_std is not None:
             self.record({"Train/PolicyStd": self.actor.log_std.detach().exp().mean()})
 
@@ -201,7 +253,9 @@ class OnPolicy(Online):
         self.descent.release()
 
     def _process_state(self) -> dict[str, Any]:
-        return {"critic_memory": self.estimator.critic_memory, "pace": self._pace}
+        memory = self.estimator.critic_memory
+        return {"critic_memory": memory, "pace": self._pace, "steps_to_change": self._steps_to_change}
 
     def _load_process_state(self, state: dict[str, Any]) -> None:
         self.estimator.critic_memory, self._pace = state["critic_memory"], state["pace"]
+        self._steps_to_change = state.get("steps_to_change")  # Format version 1 has none.

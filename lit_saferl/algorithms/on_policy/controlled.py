@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from lit_saferl.algorithms.on_policy.base import OnPolicy
+from lit_saferl.algorithms.on_policy.base import BRISK, OnPolicy
 from lit_saferl.constraints.pid import PID, PIDMultiplier
+from lit_saferl.nets.mlp import Network
 from lit_saferl.updates.ppo import Clipping, PPOUpdate
 from lit_saferl.updates.second_order import TrustRegion
 from lit_saferl.updates.trpo import TRPOUpdate
@@ -12,8 +13,19 @@ from lit_saferl.updates.trpo import TRPOUpdate
 class CPPOPID(OnPolicy):
     """PPO with a PID-controlled multiplier."""
 
-    def __init__(self, env: Any, *, ppo: Clipping = Clipping(), pid: PID = PID(), **shared: Any) -> None:
-        super().__init__(env, PPOUpdate(ppo), PIDMultiplier(pid), **shared)
+    def __init__(
+        self,
+        env: Any,
+        *,
+        ppo: Clipping = Clipping(),
+        pid: PID = PID(),
+        actor: Network = BRISK,
+        critic: Network = BRISK,
+        cost_critic: Network = BRISK,
+        **shared: Any,
+    ) -> None:
+        update, constraint = PPOUpdate(ppo), PIDMultiplier(pid)
+        super().__init__(env, update, constraint, actor=actor, critic=critic, cost_critic=cost_critic, **shared)
 
 
 class TRPOPID(OnPolicy):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lit_saferl.algorithms.on_policy.base import OnPolicy
+from lit_saferl.algorithms.on_policy.base import BRISK, OnPolicy
 from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
 from lit_saferl.nets.mlp import Network
 from lit_saferl.updates.cup import CostProjection, CUPUpdate
@@ -11,9 +11,6 @@ from lit_saferl.updates.focops import Focops, FOCOPSUpdate
 from lit_saferl.updates.ppo import Clipping, PPOUpdate
 from lit_saferl.updates.second_order import TrustRegion
 from lit_saferl.updates.trpo import NaturalUpdate, TRPOUpdate
-
-# Until the noise has fallen, it alone uses up much of a limit on speed. At half this rate that takes most of a run.
-BRISK = Network(lr=2e-3)
 
 
 class PPOLag(OnPolicy):

@@ -55,8 +55,8 @@ def evaluation(t: Translation, episodes_key: str, interval_key: str) -> None:
 def cost_limit(t: Translation, key: str) -> None:
     t.carry(key, "cost_limit")
     if ALGORITHMS[t.algorithm].constraints != "none" and "target" in t.parts:
-        # OmniSafe aims the recent episodes' mean at the limit itself.
-        t.model["target"] = {"margin": 0, "min_margin": 0, "max_margin": 0, "estimate": "episodes"}
+        # OmniSafe aims the recent episodes' mean at the limit itself, from the first step.
+        t.model["target"] = {"margin": 0, "min_margin": 0, "max_margin": 0, "estimate": "episodes", "grace": 0}
 
 
 def network(t: Translation, theirs: str, *ours: str, rate: str | None = "lr") -> None:

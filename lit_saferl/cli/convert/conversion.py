@@ -52,7 +52,7 @@ def _stated(kind: type, given: dict[str, Any], source: Source) -> dict[str, Any]
         raise SettingError(f"{source.path} converts to settings that cannot be used. {error}") from error
     arguments, known = algorithm.saved_arguments()[0], parameters(kind)
     if source.family != "offline" and arguments["num_envs"] is None:
-        arguments["num_envs"] = algorithm.default_envs
+        arguments["num_envs"] = algorithm._env_count()
     parts = [name for name, each in known.items() if isinstance(each.default, Settings)]
     single = [name for name in given if name not in parts]
     return {name: arguments[name] for name in ("env", *_ALWAYS, *single, *parts)}

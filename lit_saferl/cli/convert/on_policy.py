@@ -4,6 +4,7 @@ from lit_saferl.cli.convert.common import EPOCH, actor_type, cost_limit, decay, 
 from lit_saferl.cli.convert.multipliers import multiplier
 from lit_saferl.cli.convert.translation import Translation, tidy
 from lit_saferl.errors import SettingError
+from lit_saferl.migrations import ADDED_IN_2
 
 _SEARCH_STEPS = {"CPO": 20, "PCPO": 200}
 _WITH_COST_CRITIC = ("lagrange", "pid", "barrier", "penalty", "switch")
@@ -30,7 +31,8 @@ def translate(t: Translation) -> None:
 
 def _exploration(t: Translation) -> None:
     actor_type(t, "gaussian_learning")
-    t.model.update({"exploration.initial_std": 1, "exploration.final_max_std": None})
+    plain = {"initial_std": 1, "final_max_std": None, **ADDED_IN_2["exploration"]}
+    t.model.update({f"exploration.{name}": value for name, value in plain.items()})
     if not t.get("model_cfgs.exploration_noise_anneal"):
         t.drop("exploration_noise_anneal is off", "model_cfgs.std_range")
     else:

@@ -1,0 +1,31 @@
+"""The runs of the suite, in the groups that its tables show."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from benchmarks.outside.suite import BUILT_IN, HELD_OUT, SCORED, TASKS
+
+
+def cases(
+    algorithm: str, tasks: Iterable[str], seeds: Iterable[int] = (0,), steps: int | None = None, **settings: Any
+) -> list[dict[str, Any]]:
+    return [
+        {"algorithm": algorithm, "task": task, "steps": steps or TASKS[task].steps, "seed": seed, "settings": settings}
+        for task in tasks
+        for seed in seeds
+    ]
+
+
+GROUPS = {
+    "scored": cases("PPOLag", SCORED, range(3)),
+    "built-in": cases("PPOLag", BUILT_IN, range(2)),
+    "algorithms": [
+        *cases("SACLag", ["LunarLander"], steps=300_000),
+        *cases("SACLag", ["Pendulum"], steps=100_000),
+        *cases("CPPOPID", SCORED),
+        *cases("TRPOLag", SCORED),
+    ],
+    "held-out": cases("PPOLag", HELD_OUT),
+    "toys": [*cases("PPOLag", ["LinearReward"], range(10)), *cases("PPOLag", ["LateCost"], range(3))],
+    "no-grace": cases("PPOLag", ["Pendulum", "MountainCar", "FrozenLake", "LinearReward"], target={"grace": 0}),
+}

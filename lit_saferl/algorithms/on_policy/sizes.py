@@ -1,0 +1,27 @@
+"""The sizes that a run takes from its budget, where the user gives none."""
+
+import math
+
+ROLLOUTS = 250
+"""About how many rollouts a run should have: the policy and the multiplier each move once a rollout."""
+SMALLEST_ROLLOUT, LARGEST_ROLLOUT = 256, 16384
+STEPS_EACH = 128
+"""How far each environment should get in a rollout, so that advantages rest more on rewards than on the critic."""
+FEWEST_ENVS = 4
+
+
+def rollout_size(decisions: float) -> int:
+    """A power of two that cuts so many `decisions` into about `ROLLOUTS` rollouts, or fewer if they would be tiny."""
+    size = max(decisions / ROLLOUTS, 1.8 * math.sqrt(decisions))
+    return min(max(2 ** round(math.log2(size)), SMALLEST_ROLLOUT), LARGEST_ROLLOUT)
+
+
+def environment_count(rollout_size: int) -> int:
+    return max(rollout_size // STEPS_EACH, FEWEST_ENVS)
+
+
+def lengthened(decisions: int, episode: float, late: float) -> int:
+    """Each environment's decisions in a rollout, where the share `late` of a reward or cost comes on an episode's
+    last step. Only a rollout that holds that step can credit it to earlier ones. It grows fourfold at most.
+    """
+    return min(max(decisions, math.ceil(1.5 * late**2 * episode)), 4 * decisions)

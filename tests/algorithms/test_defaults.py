@@ -1,0 +1,121 @@
+"""The defaults that a run takes from its budget and from what it measures."""
+
+import math
+
+import gymnasium
+import numpy as np
+import pytest
+import torch
+
+import lit_saferl
+from benchmarks.outside.toys import LateCost, LinearReward
+from lit_saferl.batches import Inputs
+from lit_saferl.data.episodes import Payments
+from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.trunk import Blueprint, Trunk
+from lit_saferl.spaces import ObservationCodec
+from tests.algorithms.envs import Counter, Noise
+from tests.algorithms.runs import fit, make
+
+
+@pytest.mark.parametrize(
+    ("settings", "size", "envs"),
+    [
+        ({"total_steps": 1e4}, 256, 4),
+        ({"total_steps": 5e5}, 2048, 16),
+        ({"total_steps": 1e9}, 16384, 128),
+        ({"total_steps": 2e6, "action_repeat": 4}, 2048, 16),
+        ({"total_steps": 1e4, "optimization": {"batch_size": 1000}}, 1000, 7),
+        ({"total_steps": 1e4, "workers": 6}, 256, 6),
+        ({"total_steps": 1e4, "rollout": {"size": 512}}, 512, 32),
+    ],
+)
+def test_sizes_follow_the_budget_and_yield_to_settings(settings, size, envs):
+    algorithm = lit_saferl.PPOLag("Cruise-v0", **settings)
+    assert (algorithm.rollout_size, algorithm._env_count()) == (size, envs)
+
+
+@pytest.mark.parametrize(
+    ("episode", "hold", "payments", "horizons"),
+    [
+        (50, 1, Payments(), [100, 20, 100, 20]),
+        (600, 4, Payments(), [200, 40, 200, 40]),
+        (10_000, 1, Payments(), [333, 20, 333, 20]),
+        (1000, 1, Payments(survival=True), [100, 20, 100, 20]),
+        (200, 1, Payments(late_cost=1), [100, 20, 500, 420]),
+    ],
+)
+def test_discounts_follow_the_episodes(episode, hold, payments, horizons):
+    chosen = lit_saferl.Advantages().for_task(episode, hold, payments)
+    found = chosen.gamma, chosen.lam, chosen.cost_gamma, chosen.cost_lam
+    assert [1 / (1 - each) for each in found] == pytest.approx(horizons)
+    assert lit_saferl.Advantages(gamma=0.5).for_task(episode, hold, payments).gamma == 0.5
+
+
+class Falling(Counter):
+    """Earns 1 a step until it falls, after 3 or 9 steps. The fall earns `last`."""
+
+    def __init__(self, last):
+        super().__init__(terminated=True)
+        self.last = last
+
+    def reset(self, *, seed=None, options=None):
+        self.length = 12 - self.length if self.length in (3, 9) else 9
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, _, fell, truncated, info = super().step(action)
+        return observation, self.last if fell else 1.0, fell, truncated, info
+
+
+@pytest.mark.parametrize(("last", "survival"), [(0.0, True), (100.0, False), (-100.0, False)])
+def test_a_survival_task_is_told_from_one_with_a_goal_or_a_crash(last, survival):
+    algorithm = make("PPO", Falling, env_kwargs={"last": last})
+    fit(algorithm)
+    assert algorithm.episodes.payments((1.0,)).survival is survival
+
+
+def test_a_cost_paid_at_the_end_gets_rollouts_that_reach_it():
+    algorithm = lit_saferl.PPOLag(LateCost, cost_limit=40, total_steps=4000, seed=0)
+    lengths = [len(rollout.length) for rollout in fit(algorithm).rollouts]
+    assert (lengths[0], lengths[4], algorithm.steps) == (64, 256, 4000)
+    assert algorithm.estimator.settings.cost_lam > 0.997 > algorithm.estimator.settings.lam
+
+
+def test_enforcing_the_limit_from_the_first_step_spends_less_cost():
+    spent = {}
+    for grace in 0, 0.2:
+        algorithm = lit_saferl.PPOLag(LinearReward, cost_limit=2, total_steps=12_000, seed=0, target={"grace": grace})
+        rows = fit(algorithm).rows
+        assert (rows[1]["Metrics/CostTarget"] < 2) is (grace == 0)
+        assert algorithm.evaluate(2).costs.mean() <= 2
+        assert rows[-1]["Metrics/TotalCost"] == algorithm.episodes.total[1]
+        spent[grace] = rows[-1]["Metrics/TotalCost"]
+    assert spent[0] < 0.7 * spent[0.2]
+
+
+def test_a_mean_action_stays_where_samples_can_still_move_it():
+    means = {}
+    for penalty in 0, 1:
+        exploration = {"bounds_penalty": penalty, "initial_std": 1, "final_std": 1}
+        algorithm = make("PPO", LinearReward, total_steps=3200, exploration=exploration)
+        fit(algorithm)
+        means[penalty] = algorithm.actor(Inputs(torch.zeros(1, 1))).mean.item()
+    assert 1 < means[1] < 2.2 < means[0]
+
+
+def test_the_noise_ends_under_its_ceiling():
+    rows = fit(make("PPO", Noise, total_steps=640, exploration={"entropy_bonus": 1.0, "initial_std": 1})).rows
+    # The last rollout begins at 95% of the run, and its update can raise the noise a little.
+    assert rows[8]["Train/PolicyStd"] > 0.7
+    assert math.log(rows[-1]["Train/PolicyStd"]) == pytest.approx(math.log(0.02 + 2.5 * 0.05**2), abs=0.05)
+
+
+def test_a_large_one_hot_observation_is_looked_up_with_the_same_result():
+    trunk = Trunk(ObservationCodec(gymnasium.spaces.Discrete(300)).actor_view, 2, Blueprint(Network(hidden=(5, 4))))
+    rows = torch.eye(300)[np.random.default_rng(0).integers(300, size=200)]
+    looked_up, multiplied = trunk(Inputs(rows))[0], trunk.mlp(rows)
+    assert trunk.mlp.one_hot
+    torch.testing.assert_close(looked_up, multiplied)
+    gradients = [torch.autograd.grad(each.square().sum(), list(trunk.parameters())) for each in (looked_up, multiplied)]
+    torch.testing.assert_close(*gradients)
