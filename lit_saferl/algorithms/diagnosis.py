@@ -41,6 +41,10 @@ class Curve:
         self.points.append(torch.stack([mean, spread, spread / math.sqrt(len(rows))]))
         return True
 
+    def telling(self, progress: float) -> bool:
+        """Whether there is enough of it to diagnose a run at this share of its budget."""
+        return len(self.points) >= FEWEST_POINTS and progress >= FROM_PROGRESS
+
     def levels(self) -> list[Level]:
         """The return's, then each cost's."""
         return [Level(*each) for each in torch.stack(self.points).permute(2, 1, 0)]
@@ -99,7 +103,7 @@ def _late_change(level: Level) -> float:
 
 def diagnose(curve: Curve, limits: tuple[float, ...], progress: float, warm: bool) -> list[str]:
     """A sentence or two for each failure that the curve shows. `limits` is empty for a learner that keeps none."""
-    if len(curve.points) < FEWEST_POINTS or progress < FROM_PROGRESS:
+    if not curve.telling(progress):
         return []
     returns, *costs = curve.levels()
     notes = [return_note(returns, progress == 1, warm)]

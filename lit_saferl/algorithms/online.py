@@ -197,16 +197,12 @@ class Online(Algorithm):
                 "No episode ended during training, so its cost was never measured. "
                 "Raise total_steps, lower num_envs, or set max_episode_steps."
             ]
-        if notes := self._diagnosis():
-            return notes
-        if self.constraint and self.constraint.saturated and self._over_the_limit():
+        if self._curve.telling(self.progress):
+            return self._diagnosis()
+        if self.constraint and self.constraint.saturated:
             name = "multiplier" if isinstance(self.constraint, Multiplier) else "pressure on cost"
             return [f"The {name} ended at its cap: the limit may be out of reach, or the run too short."]
         return []
-
-    def _over_the_limit(self) -> bool:
-        episodes = self.episodes
-        return episodes.any_ended and bool((episodes.recent.compute()[episodes.costs] > self._limit).any())
 
     def release_environment(self) -> None:
         if self._rollouts is not None:
