@@ -26,6 +26,7 @@ from lit_saferl.algorithms.monitoring import MetricsRow, prepare_callbacks, save
 from lit_saferl.algorithms.paths import absolute_paths, relocated_arguments
 from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
+from lit_saferl.algorithms.resuming import former_arguments, take_over
 from lit_saferl.data.room import check_room
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource, checked_layout
@@ -456,8 +457,21 @@ class Algorithm(lightning.LightningModule, ABC):
             "training": self.training_state(),
         }
 
+    def _adopt(self, changes: dict[str, Any]) -> None:
+        """Begin again with these arguments changed. The Trainer has not yet made an optimiser or wrapped anything."""
+        if not changes:
+            return
+        plain, fitting = self.saved_arguments()[0], self._adapter is not None
+        present = {name: plain[name] for name in ("cost_limit", "reward_weights", "total_steps") if name in plain}
+        fresh = type(self)(**{**self._arguments, **present, **changes})
+        self.teardown("fit")
+        take_over(self, fresh)
+        self.setup("fit" if fitting else "policy")
+
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         saved = checkpoints.our_entry(checkpoint)
+        if saved["began_in_version"] == 1:
+            self._adopt(former_arguments(type(self), self._arguments, saved["arguments"]))
         check_compatible(self, checkpoint)
         self.seed, self.steps, self._began_in_version = saved["seed"], saved["steps"], saved["began_in_version"]
         self.policy.largest_training_cost = saved["policy"].get("largest_training_cost")

@@ -27,7 +27,7 @@ def check_compatible(algorithm: "Algorithm", checkpoint: Mapping[str, Any]) -> N
                 "Give the environment that it was trained on."
             )
     shapes = [
-        {name: getattr(value, "shape", None) for name, value in state.items()}
+        {name: getattr(value, "shape", None) for name, value in state.items() if name != "_extra_state"}
         for state in (checkpoint["state_dict"], algorithm.state_dict())
     ]
     # A class in a script has another path once that script is imported.

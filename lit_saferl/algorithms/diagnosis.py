@@ -50,11 +50,14 @@ class Curve:
         return [Level(*each) for each in torch.stack(self.points).permute(2, 1, 0)]
 
 
-def return_note(level: Level, finished: bool, warm: bool) -> str | None:
-    """A `warm` run began from a trained policy, which need not improve."""
+def return_note(level: Level, finished: bool, warm: bool, began_over: bool) -> str | None:
+    """A `warm` run began from a trained policy, which need not improve. One that `began_over` its limit may have
+    had to give up return for safety.
+    """
     first = int(level.mean[: len(level.mean) // 10 + 1].argmin())
     start, end = level.mean[first], level.mean[-1]
-    if not warm and end - start <= 0.5 * level.spread[first]:
+    paid_for_safety = began_over and start - end > level.spread[first]
+    if not (warm or paid_for_safety) and end - start <= 0.5 * level.spread[first]:
         return (
             f"The return is no better than at the start: {end:.4g}, against {start:.4g}. Check that the reward can be "
             "earned within the limit, by a run with a far higher cost_limit. If it can, raise total_steps; for a "
@@ -106,7 +109,8 @@ def diagnose(curve: Curve, limits: tuple[float, ...], progress: float, warm: boo
     if not curve.telling(progress):
         return []
     returns, *costs = curve.levels()
-    notes = [return_note(returns, progress == 1, warm)]
+    began_over = any(cost.mean[0] > limit for cost, limit in zip(costs, limits, strict=False))
+    notes = [return_note(returns, progress == 1, warm, began_over)]
     for index, limit in enumerate(limits):
         notes.append(cost_note(f"Cost {index}" if len(limits) > 1 else "The cost", costs[index], limit, progress == 1))
     return [note for note in notes if note]

@@ -5,6 +5,7 @@ import math
 import os
 import warnings
 from abc import abstractmethod
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -14,23 +15,18 @@ from lit_saferl import processes
 from lit_saferl.algorithms.arguments import checked_checkpoint, checked_keywords
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.diagnosis import Curve, diagnose
-from lit_saferl.algorithms.resuming import former_settings
 from lit_saferl.batches import map_tensors
-from lit_saferl.checkpoint import load_for_warm_start, our_entry
+from lit_saferl.checkpoint import load_for_warm_start
 from lit_saferl.constraints.base import Constraint, Multiplier
 from lit_saferl.constraints.grace import GracePeriod
-from lit_saferl.constraints.lagrange import LagrangeMultiplier
-from lit_saferl.constraints.pid import PIDMultiplier
 from lit_saferl.constraints.target import CostSignal, CostTarget
 from lit_saferl.data.episodes import Episodes
 from lit_saferl.data.rollouts import Plan, RolloutDataset, Rollouts
 from lit_saferl.data.room import check_rollout_room
 from lit_saferl.functional.columns import columns
 from lit_saferl.nets.encoder import EncoderFactory
-from lit_saferl.nets.mlp import Network
 from lit_saferl.policy import Policy
 from lit_saferl.policy.warm_start import warm_start as copy_weights
-from lit_saferl.settings import Settings
 
 
 class Online(Algorithm):
@@ -109,7 +105,8 @@ class Online(Algorithm):
         if not (self.constraint and episodes.any_ended):
             return None
         costs, returns = episodes.recent.episodes[:, episodes.costs], episodes.returned(self.reward_weights)
-        grace = self.target.grace if self.warm_start is None else 0.0  # A trained policy knows the task already.
+        # A trained policy knows the task already, and one that watches a budget is held to the limit itself.
+        grace = self.target.grace if self.warm_start is None and self.policy.budget is None else 0.0
         # A discrete policy can still change its ways later, and often rests on a plateau before it finds the goal.
         continuous = not self.policy.action_codec.choices
         limit = self._grace.enforced(self._limit, costs, returns, self.progress, grace, may_end_early=continuous)
@@ -175,7 +172,8 @@ class Online(Algorithm):
 
     def _diagnosis(self) -> list[str]:
         limits = self.cost_limit if self.constrained else None
-        return diagnose(self._curve, limits or (), self.progress, warm=self.warm_start is not None)
+        warm = self.warm_start is not None or self._began_in_version == 1  # That version kept no curve.
+        return diagnose(self._curve, limits or (), self.progress, warm)
 
     def _record_times(self, update: float) -> None:
         assert self._rollouts is not None
@@ -222,25 +220,17 @@ class Online(Algorithm):
         shared = {"grace": self._grace.state_dict(), "curve": copy.deepcopy(vars(self._curve)), "warned": self._warned}
         return {"seconds": self.seconds, "processes": processes.gather_at_first(own), **shared}
 
-    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = our_entry(checkpoint)
-        if saved["began_in_version"] == 1:
-            self._adopt(former_settings(type(self), self._arguments, saved["arguments"]))
-        super().on_load_checkpoint(checkpoint)
+    def get_extra_state(self) -> dict[str, Tensor]:
+        """After `ddp_spawn` only the state dict comes back, and the verdict needs the largest cost of training."""
+        largest = self._policy and self._policy.largest_training_cost
+        return {"largest_cost": torch.tensor(largest, dtype=torch.float64)} if largest else {}
 
-    def _adopt(self, parts: dict[str, Settings]) -> None:
-        """Carry on with these settings in place of the constructor's."""
-        self._arguments.update(parts)
-        for name, part in parts.items():
-            if isinstance(part, Network):
-                vars(self).get("networks", {})[name] = part
-            elif isinstance(getattr(self, name, None), Settings):
-                setattr(self, name, part)
-            elif name in ("lagrange", "pid") and isinstance(self.constraint, LagrangeMultiplier | PIDMultiplier):
-                self.constraint.configure(part)  # type: ignore[arg-type]
-        if parts and self._adapter is not None:  # The default number of environments follows the settings.
-            self._adapter.close()
-            self._adapter = self.source.open(self.num_envs, default_envs=self._env_count(), workers=self.workers)
+    def set_extra_state(self, state: dict[str, Tensor]) -> None:
+        if "largest_cost" in state:
+            self.policy.largest_training_cost = tuple(state["largest_cost"].tolist())
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        return super().load_state_dict({"_extra_state": {}, **state_dict}, strict, assign)  # Format version 1 has none.
 
     def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
         saved = state["processes"]

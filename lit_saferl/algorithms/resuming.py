@@ -1,30 +1,42 @@
-"""Resuming a run of an earlier release from a program that leaves its settings to the defaults."""
+"""Resuming a run of an earlier release from a program that leaves settings to defaults or presets that have changed."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+import lightning
+
 from lit_saferl.algorithms.arguments import parameters
-from lit_saferl.migrations import ADDED_IN_2, DEFAULTS_OF_1
+from lit_saferl.migrations import ADDED_IN_2
 from lit_saferl.settings import Settings
 
+_SET_BY_PRESETS = ("num_envs", "action_repeat")
+_SET_BY_CALLBACKS = ("test_options", "saving_compactly", "simulator_threads", "acting_device", "replay_device")
 
-def former_settings(kind: type, arguments: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, Settings]:
-    """The parts in `arguments`, with the `saved` value of each setting that was left to a default that has changed.
+
+def former_arguments(kind: type, arguments: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, Any]:
+    """Those `arguments` that change when each setting that is at its default takes its `saved` value.
 
     Arguments that set something that the earlier release lacked come from its checkpoint or from a newer program.
-    They say what they mean, and nothing in them is replaced.
+    They say what they mean, and none of them changes.
     """
-    defaults = {name: each.default for name, each in parameters(kind).items()}
-    parts = {name: arguments[name] for name in DEFAULTS_OF_1 if isinstance(arguments.get(name), Settings)}
-    parts = {name: part for name, part in parts.items() if isinstance(defaults.get(name), Settings) and name in saved}
+    defaults = {name: each.default for name, each in parameters(kind).items() if name in arguments and name in saved}
+    parts = [name for name, default in defaults.items() if isinstance(default, Settings)]
 
     def left(name: str, field: str) -> bool:
-        return getattr(parts[name], field) == getattr(defaults[name], field)
+        return getattr(arguments[name], field) == getattr(defaults[name], field)
 
     if not all(left(name, field) for name in parts for field in ADDED_IN_2.get(name, ())):
         return {}
-    former = {
-        name: part.updated({field: saved[name][field] for field in DEFAULTS_OF_1[name] if left(name, field)})
-        for name, part in parts.items()
-    }
-    return {name: part for name, part in former.items() if part != parts[name]}
+    former = {name: saved[name] for name in _SET_BY_PRESETS if name in defaults and arguments[name] == defaults[name]}
+    for name in parts:
+        fields = saved[name].keys() & dataclasses.asdict(defaults[name]).keys()
+        former[name] = arguments[name].updated({field: saved[name][field] for field in fields if left(name, field)})
+    return {name: value for name, value in former.items() if value != arguments[name]}
+
+
+def take_over(algorithm: lightning.LightningModule, fresh: lightning.LightningModule) -> None:
+    """Give `algorithm`, which a Trainer already holds, the settings and parts of a `fresh` one of its class."""
+    lightnings = vars(lightning.LightningModule()).keys() - {"_modules", "_parameters", "_buffers"}
+    kept = {*lightnings, *_SET_BY_CALLBACKS}
+    vars(algorithm).update({name: value for name, value in vars(fresh).items() if name not in kept})

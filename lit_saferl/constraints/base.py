@@ -73,8 +73,9 @@ class Multiplier(Constraint):
 
     def _moved(self, multipliers: Tensor, step: Tensor) -> Tensor:
         """`multipliers` after a controller's `step`, within their bounds."""
-        moved = from_log_scale(to_log_scale(multipliers) + step) if self.log_scale else multipliers + step
-        return moved.clamp(0, self.ceiling)
+        if self.log_scale:  # It grows exponentially under a limit that is out of reach, and must stay finite.
+            return from_log_scale(to_log_scale(multipliers) + step).clamp(0, self.ceiling or 1e6)
+        return (multipliers + step).clamp(0, self.ceiling)
 
     def _fading_guard(self, integral: Tensor) -> Tensor | None:
         return None if self.guard is None else (1 - integral / self.guard).clamp(0, 1)

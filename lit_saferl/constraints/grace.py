@@ -39,6 +39,8 @@ class GracePeriod:
     """
 
     def __init__(self) -> None:
+        self.limit: Tensor | None = None
+        """The limit that the run began with."""
         self.lifted: Tensor | None = None
         """Which limits are lifted, once enough episodes have shown it."""
         self.reached: Tensor | None = None
@@ -57,6 +59,12 @@ class GracePeriod:
 
         The recent episodes' `costs` are (episodes, constraints), and their `returns` (episodes,).
         """
+        if self.limit is None:
+            self.limit = limit
+        if not torch.equal(limit, self.limit):  # The user has taken charge of the limit, as in a curriculum.
+            self.ended, self.reached = 0.0, None
+        if self.times and progress < self.times[-1]:  # The budget was raised.
+            self.times, self.returns = [], []
         if self.ended is None:
             lifted = (costs > limit).double().mean(0) > BREAKING if self.lifted is None else self.lifted
             if len(costs) >= FIRST_EPISODES:
@@ -71,7 +79,8 @@ class GracePeriod:
             self.ended, self.times, self.returns = min(progress, longest), [], []
         if self.reached is None or not (self.ended and longest and self.reached.any()):
             return limit
-        self.lowered = min(max(progress - self.ended, 0) * 2 * longest / self.ended**2, 1.0)
+        # Raising the budget sets progress back, and must not lift the limit again.
+        self.lowered = min(max((progress - self.ended) * 2 * longest / self.ended**2, self.lowered), 1.0)
         return tightened(self.reached, limit, self.lowered)
 
     def state_dict(self) -> dict[str, Any]:

@@ -37,10 +37,7 @@ class Lagrange(Settings):
 class LagrangeMultiplier(Multiplier):
     def __init__(self, settings: Lagrange) -> None:
         super().__init__(settings.initial, settings.max, settings.guard)
-        self.configure(settings)
-
-    def configure(self, settings: Lagrange) -> None:
-        self.settings, self.ceiling, self.log_scale = settings, settings.max, settings.rule == "log"
+        self.settings, self.log_scale = settings, settings.rule == "log"
 
     def setup(self, count: int) -> None:
         super().setup(count)

@@ -41,10 +41,7 @@ class PID(Settings):
 class PIDMultiplier(Multiplier):
     def __init__(self, settings: PID) -> None:
         super().__init__(0.0, settings.max, settings.guard)
-        self.configure(settings)
-
-    def configure(self, settings: PID) -> None:
-        self.settings, self.ceiling, self.log_scale = settings, settings.max, settings.relative and settings.log_scale
+        self.settings, self.log_scale = settings, settings.relative and settings.log_scale
 
     def setup(self, count: int) -> None:
         super().setup(count)

@@ -26,7 +26,7 @@ class Optimization(Settings):
     """The minibatch passes over each rollout. Under a trust region they train only the critics."""
 
     passes: int = setting(5, least=1, most=10_000)
-    batch_size: int | None = setting(None, least=1)
+    batch_size: int | None = setting(None, least=1, most=100_000_000)
     """Decisions in a minibatch. By default a quarter of the rollout, in from 64 to 1,024 rows. A row is one decision,
     or all those that share a draw of noise."""
     target_kl: float | None = setting(0.05, above=0)

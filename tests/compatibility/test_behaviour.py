@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import yaml
 
 import lit_saferl
@@ -78,3 +79,16 @@ def test_the_command_line_migrates_what_version_1_saved_and_nothing_else(flags, 
     assert not main(["fit", *flags.split(), "--print_config"])
     arguments = yaml.safe_load(capsys.readouterr().out)["model"]["init_args"]
     assert (arguments["target"]["grace"], arguments["lagrange"]["rule"]) == (grace, rule)
+
+
+def test_a_setting_that_a_preset_or_a_dataclass_no_longer_gives_comes_from_the_checkpoint():
+    checkpoint = torch.load("SACLag.ckpt")
+    saved = checkpoint["lit_saferl"]["arguments"]
+    saved.update(action_repeat=2)
+    saved["critic"]["activation"], saved["lagrange"]["guard"] = "relu", None
+    torch.save(checkpoint, "edited.ckpt")
+    program = {**PROGRAM, **OWN["SACLag"], "num_envs": None, "critic": lit_saferl.Network(hidden=(4,))}
+    fit(algorithm := lit_saferl.SACLag("Cruise-v0", total_steps=200, **program), resume="edited.ckpt")
+    found = algorithm.saved_arguments()[0]
+    assert (algorithm.policy.action_repeat, found["num_envs"], found["total_steps"]) == (2, 2, 200)
+    assert (found["critic"]["activation"], algorithm.constraint.guard) == ("relu", None)

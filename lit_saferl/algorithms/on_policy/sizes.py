@@ -17,7 +17,7 @@ def rollout_size(decisions: float) -> int:
 
 
 def environment_count(rollout_size: int) -> int:
-    return max(rollout_size // STEPS_EACH, FEWEST_ENVS)
+    return max(min(rollout_size, LARGEST_ROLLOUT) // STEPS_EACH, FEWEST_ENVS)
 
 
 def lengthened(decisions: int, episode: float, late: float) -> int:
