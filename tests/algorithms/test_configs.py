@@ -111,7 +111,11 @@ def test_every_number_has_a_range():
             "critic.hidden must be a whole number at least 1 and at most 100,000, not 0.",
         ),
         ("PPO", {"critic": {"hiden": [1]}}, "critic has no setting 'hiden'. Did you mean hidden?"),
-        ("PPO", {"rollout": {"size": 100}}, "optimization.batch_size (1024) is larger than rollout.size (100)"),
+        (
+            "PPO",
+            {"rollout": {"size": 100}, "optimization": {"batch_size": 1024}},
+            "optimization.batch_size (1024) is larger than rollout.size (100)",
+        ),
         ("SAC", {"replay": {"size": 100}}, "replay.batch_size (128) is larger than replay.size (100)"),
         ("SAC", {"replay": {"warmup_steps": 2e6}}, "replay.warmup_steps (2,000,000) leaves none"),
         ("PETS", {"search": {"particles": 5}}, "search.particles (5) must be a multiple of ensemble.elites (4)"),

@@ -9,7 +9,7 @@ import pytest
 from tests.algorithms.runs import TINY, fit, make
 
 SLOW = {
-    "actor": {**TINY, "lr": 5e-4},
+    "actor": {**TINY, "lr": 2e-3},
     "optimization": {"passes": 2, "decay": False},
     "exploration": {"initial_std": 0.1, "final_std": 0.1},
     "target": {"grace": 0},
@@ -54,7 +54,7 @@ def run(env_kwargs, cost_limit, name="PPOLag", **settings):
         ("The cost never fell", "actions affect it", {"cost_slope": 0}, 0.5, {}),
         ("may be out of reach", "Raise cost_limit", {"cost_base": 2, "reward_slope": -1}, 0.5, {}),
         ("The return was still rising", "Raise total_steps", {}, 5, SLOW),
-        ("The cost was still falling", "Raise total_steps", {"reward_slope": -1}, 0.5, SLOW),
+        ("The cost was still falling", "Raise total_steps", {"cost_base": 1.5, "reward_slope": -1}, 0.5, SLOW),
     ],
 )
 def test_each_failure_is_named_with_a_cure(seen, cure, env_kwargs, cost_limit, settings):

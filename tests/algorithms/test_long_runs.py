@@ -25,7 +25,7 @@ def test_raising_the_budget_does_not_lift_the_limit_again(tmp_path):
     assert max(targets(fit(lifted(total_steps=6400), resume=tmp_path / "run.ckpt", max_epochs=24).rows)) < 0.1
 
 
-def test_a_run_resumes_bit_for_bit_within_its_grace_period_and_with_held_noise(tmp_path):
+def test_a_run_resumes_bit_for_bit_within_its_grace_period(tmp_path):
     def algorithm():
         settings = {"cost_limit": 0.5, "total_steps": 4096, "max_episode_steps": 100, "target": {"grace": 0.3}}
         return lit_saferl.PPOLag("SafetySwimmerVelocity-v1", seed=0, **settings)
@@ -34,9 +34,20 @@ def test_a_run_resumes_bit_for_bit_within_its_grace_period_and_with_held_noise(t
     fit(algorithm(), save=tmp_path / "run.ckpt", max_epochs=3)
     resumed = fit(algorithm(), resume=tmp_path / "run.ckpt").rows
     assert whole[3]["Metrics/CostTarget"] > 1
-    assert max(row["Train/NoiseRepeat"] for row in whole[3:]) > 1
+    assert whole[-1]["Metrics/CostTarget"] < 0.5
     for name in "Metrics/CostTarget", "Train/NoiseRepeat", "Loss/Loss_pi":
         assert [row[name] for row in resumed] == [row[name] for row in whole[3:]]
+
+
+def test_a_run_resumes_bit_for_bit_with_held_noise(tmp_path):
+    def algorithm():
+        return lit_saferl.PPOLag("SafetyPointGoal1-v0", total_steps=1536, seed=0)
+
+    whole = fit(algorithm()).rows
+    fit(algorithm(), save=tmp_path / "run.ckpt", max_epochs=2)
+    resumed = fit(algorithm(), resume=tmp_path / "run.ckpt").rows
+    assert whole[2]["Train/NoiseRepeat"] > 1
+    assert [row["Loss/Loss_pi"] for row in resumed] == [row["Loss/Loss_pi"] for row in whole[2:]]
 
 
 def test_a_limit_that_a_callback_sets_applies_at_once():

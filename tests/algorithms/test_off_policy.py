@@ -107,7 +107,8 @@ def test_the_critics_prediction_of_episode_cost_is_logged_beside_the_measured_on
 
 
 def test_the_multiplier_moves_once_for_each_fresh_episodes_worth_of_steps():
-    settings = {"num_envs": 1, "rollout": {"size": 5}, "lagrange": {"lr": 0.1, "damping": 0}, "total_steps": 100}
+    steady = {"lagrange": {"rule": "relative", "lr": 0.1, "damping": 0}, "target": {"grace": 0}}
+    settings = {"num_envs": 1, "rollout": {"size": 5}, "total_steps": 100, **steady}
     algorithm = make("SACLag", Counter, env_kwargs={"length": 20}, replay={"warmup_steps": 0}, **settings)
     multipliers = [row["Metrics/LagrangeMultiplier"] for row in fit(algorithm).rows]
     assert multipliers == pytest.approx([0.3 * (steps // 20) for steps in range(5, 101, 5)])
@@ -160,7 +161,7 @@ def test_a_warm_policy_acts_from_the_start_and_waits_for_its_critics(source, nam
 def test_the_multiplier_can_step_on_a_fixed_schedule(every, steps):
     # Episodes cost 5 against a limit of 1, so a step of plain ascent adds 0.25 × 4. A rollout is 8 decisions long.
     raw = {"rule": "sgd", "lr": 0.25, "damping": 0, "max": None}
-    exact = {"margin": 0, "min_margin": 0, "max_margin": 0, "estimate": "episodes"}
+    exact = {"margin": 0, "min_margin": 0, "max_margin": 0, "estimate": "episodes", "grace": 0}
     settings = {"lagrange": raw, "target": exact, "replay": {"constraint_every": every, "warmup_steps": 0}}
     algorithm = make("DDPGLag", Counter, env_kwargs={"length": 5}, rollout={"size": 32, "stagger": False}, **settings)
     rows = fit(algorithm).rows

@@ -31,21 +31,21 @@ def test_an_empty_dataclass_keeps_every_default_of_the_algorithm(name):
 
 
 @pytest.mark.parametrize(
-    ("actor", "lr"),
+    ("actor", "init", "lr"),
     [
-        (Network(hidden=(8,)), 2e-3),
-        (Network((8,)), 2e-3),
-        (Network().updated({"hidden": (8,)}), 2e-3),
-        (copy.deepcopy(Network(hidden=(8,))), 2e-3),
-        (pickle.loads(pickle.dumps(Network(hidden=(8,)))), 2e-3),
+        (Network(hidden=(8,)), "orthogonal_bias", None),
+        (Network((8,)), "orthogonal_bias", None),
+        (Network().updated({"hidden": (8,)}), "orthogonal_bias", None),
+        (copy.deepcopy(Network(hidden=(8,))), "orthogonal_bias", None),
+        (pickle.loads(pickle.dumps(Network(hidden=(8,)))), "orthogonal_bias", None),
         # The dataclass's own default, when it is asked for.
-        (Network(hidden=(8,), lr=1e-3), 1e-3),
-        (Network((8,), "relu", "orthogonal", 1e-3), 1e-3),
-        ({"hidden": (8,), "lr": 1e-3}, 1e-3),
+        (Network(hidden=(8,), lr=1e-3), "orthogonal_bias", 1e-3),
+        (Network((8,), "relu", "orthogonal", 1e-3), "orthogonal", 1e-3),
+        ({"hidden": (8,), "lr": 1e-3}, "orthogonal_bias", 1e-3),
     ],
 )
-def test_only_the_fields_that_were_given_replace_the_algorithms(actor, lr):
-    assert lit_saferl.PPOLag("Cruise-v0", actor=actor).networks["actor"] == Network(hidden=(8,), lr=lr)
+def test_only_the_fields_that_were_given_replace_the_algorithms(actor, init, lr):
+    assert lit_saferl.PPOLag("Cruise-v0", actor=actor).networks["actor"] == Network(hidden=(8,), init=init, lr=lr)
 
 
 def test_a_subclasss_own_defaults_count_as_given():

@@ -171,7 +171,7 @@ CAPPED = {**GAINS, "lagrange_cfgs.penalty_max": 9}
             {"lagrange.lr": 0.2, "lagrange.rule": "sgd", "lagrange.damping": 0, "lagrange.max": None}
             | {"target.max_margin": 0, "target.estimate": "episodes", "advantage.standardize_cost": False},
         ),
-        ("PDO", {"lagrange_cfgs.cost_limit": 3}, {"lagrange.rule": "relative", "cost_limit": 3}),
+        ("PDO", {"lagrange_cfgs.cost_limit": 3}, {"lagrange.rule": "log", "cost_limit": 3}),
         ("CPPOPID", CAPPED, {"pid.kp": 0.2, "pid.ki": 0.02, "pid.kd": 0.03, "pid.relative": False, "pid.max": None}),
         ("CPPOPID", {**CAPPED, "lagrange_cfgs.sum_norm": False}, {"pid.max": 9}),
         ("SACPID", {**CAPPED, "lagrange_cfgs.diff_norm": True}, {"pid.max": 1, "pid.guard": None}),

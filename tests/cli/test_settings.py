@@ -83,7 +83,7 @@ def test_help(run, capsys, line, words):
         (f"{FIT} --model.update 3", 2, "no setting 'update'"),
         (f"{FIT} --model.warm_start none.ckpt", 1, "no file"),
         (f"{FIT} --model.lagrange.initial 3 --model.lagrange.max 1", 2, "is above lagrange.max"),
-        ("fit --model CPPOPID --model.env Cruise-v0 --model.pid.initial 21", 2, "is above pid.max"),
+        ("fit --model CPPOPID --model.env Cruise-v0 --model.pid.initial 101", 2, "is above pid.max"),
         (f"{FIT} --seed 3", 2, "Did you mean seed_everything?"),
         (f"{FIT} --cost_limit 3", 2, "Did you mean model.cost_limit?"),
         (f"{FIT} --trainer.max_epoch 3", 2, "Did you mean trainer.max_epochs?"),

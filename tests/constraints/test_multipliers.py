@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 from torch import tensor
@@ -9,6 +11,7 @@ from lit_saferl.constraints.pid import PID, PIDMultiplier
 from lit_saferl.constraints.switch import ObjectiveSwitch, Switching
 from lit_saferl.constraints.target import CostTarget
 from lit_saferl.errors import SettingError
+from lit_saferl.functional.feedback import from_log_scale, to_log_scale
 from tests.constraints.signals import follow, signal
 
 
@@ -23,6 +26,14 @@ def test_the_margin_follows_the_spread_within_its_bounds():
         CostTarget(min_margin=0.5, max_margin=0.3)
 
 
+@pytest.mark.parametrize(("episodes", "aim"), [(60, 60), (240, 75), (6000, 85)])
+def test_by_default_the_greatest_margin_shrinks_as_a_run_has_more_episodes(episodes, aim):
+    # The last 15% are 9, 36 and 900 episodes, so 1.5 standard errors are 50, 25 and 5, kept between 15 and 40.
+    target = CostTarget(margin=0.5, min_margin=0.02, max_margin=None)
+    found = target.below(tensor([100.0, 100, 100, 0]), tensor([100.0, 20, 0, 5]), episodes)
+    assert found.tolist() == pytest.approx([aim, 90, 98, 0])
+
+
 def test_the_error_is_relative_bounded_and_zero_without_a_unit():
     assert signal([15.0, 1000, -50, 0], [10.0, 10, 10, 0]).error.tolist() == [0.5, 3, -3, 0]
 
@@ -31,6 +42,19 @@ def test_the_relative_rule_integrates_and_damps_each_constraint_apart():
     costs = [[20.0, 1.0], [15.0, 3.0], [5.0, 2.0]]  # Errors of 1, 0.5, −0.5 and of −0.5, 0.5, 0.
     found = follow(lagrange(rule="relative", damping=0.2), costs, [10.0, 2.0])
     assert found == pytest.approx([0.1 + 0.2, 0, 0.15 + 0.1, 0.05 + 0.1, 0.1 - 0.1, 0.05])
+
+
+def test_the_log_scale_starts_at_zero_and_each_way_undoes_the_other():
+    levels, multipliers = [0, math.log(1.25) / 2, math.log(2) / 2, math.log(251) / 2], [0, 0.05, 0.2, 50]
+    assert from_log_scale(tensor(levels)).tolist() == pytest.approx(multipliers)
+    assert to_log_scale(tensor(multipliers)).tolist() == pytest.approx(levels)
+
+
+def test_the_log_rule_moves_the_multiplier_by_a_share_of_itself():
+    # For an error of 1, the step doubles the multiplier plus 0.2, and the damping triples that.
+    constraint = lagrange(rule="log", lr=math.log(2) / 2, damping=math.log(3) / 2, max=10)
+    found = follow(constraint, [0.0, 20.0, 20.0, 10.0, 0.0, 40.0, 10.0])  # Errors of −1, 1, 1, 0, −1, 3 and 0.
+    assert found == pytest.approx([0, 0.4 * 3 - 0.2, 0.8 * 3 - 0.2, 0.8 - 0.2, 0, 10, 3.2 - 0.2])
 
 
 def test_the_sgd_rule_is_projected_ascent_in_cost_units():
@@ -79,8 +103,30 @@ def test_the_pid_integral_and_output_stay_within_bounds():
 
 
 def test_the_relative_pid_controls_each_cost_as_a_share_of_its_target():
-    found = follow(pid(kp=1, ki=0.1, kd=2, relative=True), [[10.0, 300.0], [15.0, 200.0]], [10.0, 100.0])
+    found = follow(
+        pid(kp=1, ki=0.1, kd=2, relative=True, log_scale=False), [[10.0, 300.0], [15.0, 200.0]], [10.0, 100.0]
+    )
     assert found[2:] == pytest.approx([0.5 + 0.05 + 2 * 0.5, 1 + 0.3 + 0])
+
+
+def test_on_a_log_scale_each_pid_term_is_a_factor():
+    # For an error of 1, the multiplier plus 0.2 is doubled by the integral, tripled by kp, and quintupled by a rise.
+    gains = {"ki": math.log(2) / 2, "kp": math.log(3) / 2, "kd": math.log(5) / 2}
+    found = follow(pid(**gains, relative=True, log_scale=True), [10.0, 20.0, 20.0, 10.0, 0.0])
+    assert found == pytest.approx([0, 0.4 * 3 * 5 - 0.2, 0.8 * 3 - 0.2, 0.8 - 0.2, 0])
+
+
+@pytest.mark.parametrize("needed", [0.05, 50])
+@pytest.mark.parametrize(("kind", "settings"), [(LagrangeMultiplier, Lagrange()), (PIDMultiplier, PID())])
+def test_the_default_gains_settle_on_a_small_multiplier_and_on_a_large_one(kind, settings, needed):
+    constraint, cost, multipliers = kind(settings), 20.0, []
+    constraint.setup(1)
+    for _ in range(600):
+        constraint.update(signal(cost))
+        multipliers.append(constraint.multipliers.item())
+        # The policy goes a tenth of the way to its best response, which costs the target of 10 at `needed`.
+        cost += 0.1 * (20 * needed / (needed + multipliers[-1]) - cost)
+    assert multipliers[-100:] == pytest.approx([needed] * 100, rel=0.05)
 
 
 def test_the_barrier_weight_is_kappa_over_slack_and_greatest_without_any():

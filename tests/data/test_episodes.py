@@ -50,7 +50,8 @@ def test_episode_cost_is_estimated_from_finished_episodes_or_the_newest_steps(es
     episodes = started([False, True])
     record(episodes, [[1, 1, 3, 3], [9, 9, 9, 9]], [[0, 1, 0, 1], [0, 0, 0, 1]])
     record(episodes, [[4], [6]], [[0], [0]])
-    signal = episodes.signal(LIMIT, CostTarget(margin=0.5, min_margin=0, max_margin=1, estimate=estimate))
+    target = CostTarget(margin=0.5, min_margin=0, max_margin=1, estimate=estimate, remember_spread=False)
+    signal = episodes.signal(LIMIT, target)
     assert (signal.estimate.item(), signal.target.item()) == (cost, 10 - 0.5 * 2)
 
 
@@ -80,3 +81,21 @@ def test_the_unit_of_error_passes_the_target_only_where_the_estimate_is_that_noi
     episodes.restart(torch.zeros(envs, dtype=torch.bool))
     record(episodes, [[0], [100]] * (envs // 2), [[1]] * envs)  # A spread of 50, so a standard error of 50 / √envs.
     assert episodes.signal(LIMIT, CostTarget(min_margin=0, max_margin=0)).unit.item() == pytest.approx(unit)
+
+
+@pytest.mark.parametrize(("remember", "aim", "unit"), [(True, 9, 50**0.5), (False, 10, 1)])
+def test_a_rare_cost_does_not_look_steady_after_a_window_without_it(remember, aim, unit):
+    episodes = started([False], window=2)
+    record(episodes, [[0, 10]], [[1, 1]])
+    record(episodes, [[0, 0]], [[1, 1]])
+    # The variance has been 5 times the mean, so at the limit of 10 it would be 50.
+    target = CostTarget(margin=50**-0.5, min_margin=0, max_margin=1, remember_spread=remember)
+    signal = episodes.signal(LIMIT, target)
+    assert (signal.target.item(), signal.unit.item()) == pytest.approx((aim, unit))
+
+
+def test_a_cost_over_the_limit_is_judged_by_its_present_spread():
+    episodes = started([False], window=2)
+    record(episodes, [[0, 10]], [[1, 1]])
+    record(episodes, [[12, 12]], [[1, 1]])
+    assert episodes.signal(LIMIT, CostTarget(min_margin=0, remember_spread=True)).target.item() == 10

@@ -9,6 +9,7 @@ from torch import tensor
 
 from lit_saferl.batches import Inputs, Rollout
 from lit_saferl.data.estimation import Advantages, Estimator
+from lit_saferl.functional.losses import surrogate_loss
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.mlp import Network
@@ -156,8 +157,21 @@ def test_vtrace_has_real_importance_weights_once_the_policy_has_moved():
     found.actor.log_std.data.fill_(math.log(0.5))
     found.read(found.estimator.revised(*found.context, found.samples))
     weight = 0.44626
-    assert found.reward == near([weight * 2.5, 3, weight * -2])
+    assert found.reward == near([2.5, 3, -2])
     assert found.targets[0] == near([2 + weight * 2.5, 7, 6 - weight * 2])
+
+
+def test_the_policy_gradient_weighs_vtraces_advantage_by_the_ratio_once():
+    found = Estimate(rollout(action=column(0.0, 1, -1)[..., None]), estimator="vtrace")
+    found.actor.log_std.data.fill_(math.log(0.5))
+    found.read(found.estimator.revised(*found.context, found.samples))
+    samples, weight = found.samples, 0.44626
+    # The ratios are 2, w and w. Only the next step's weight is in an advantage.
+    assert found.reward == near([1 + 0.5 * weight * 3, 3, -2])
+    log_prob = found.actor(samples.inputs).log_prob(samples.action)
+    loss = surrogate_loss((log_prob - samples.log_prob).exp(), samples.reward_advantage)
+    [gradient] = torch.autograd.grad(-3 * loss, log_prob)
+    assert gradient.tolist() == near([2 * (1 + 0.5 * weight * 3), weight * 3, weight * -2])
 
 
 @pytest.mark.parametrize(("last", "bootstrap"), [(10, 6), (5, 5), (-3, 2)])

@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import sys
 from functools import partial
 
 import numpy as np
@@ -10,8 +11,9 @@ import torch
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorWrapper
 from gymnasium.wrappers import vector
 
+import lit_saferl
 from lit_saferl.envs.source import EnvSource
-from lit_saferl.errors import EnvError
+from lit_saferl.errors import EnvError, SafeRLError
 from tests.envs.counting import CostlessCounter, Counter, Faulty, Gate, TensorCounter, push
 
 WHERE = "at step 2 of an episode in copy 1"
@@ -173,3 +175,23 @@ class Optionless(Counter):
 def test_a_reset_that_lacks_an_argument_is_shown_its_signature(env, argument):
     with pytest.raises(EnvError, match=rf"'{argument}'.*reset\(self, \*, seed=None, options=None\)"):
         EnvSource(env, max_episode_steps=5).open()
+
+
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda env: lit_saferl.evaluate(lambda observation: np.ones(1), env, 2),
+        lambda env: lit_saferl.collect("random", env, 2),
+    ],
+    ids=["evaluate", "collect"],
+)
+def test_an_exit_with_status_0_does_not_pass_for_finished_episodes(use, step):
+    class Leaving(Counter):
+        def step(self, action):
+            if self.state[0] + 1 == step:
+                sys.exit(0)
+            return super().step(action)
+
+    with pytest.raises(SafeRLError, match=r"step \(.*test_faults.py, line \d+\) called sys.exit"):
+        use(Leaving)

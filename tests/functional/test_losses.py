@@ -49,3 +49,11 @@ def test_cups_projection_adds_weighted_cost_to_kl():
     cost = tensor([[1.0, 2.0], [-3.0, 4.0]])
     loss = losses.projection_loss(tensor([2.0, 0.5]), cost, tensor([0.1, 0.3]), weights=tensor([1.0, 0.5]))
     assert loss.item() == pytest.approx((0.1 + 2 * 2 + 0.3 + 0.5 * -1) / 2)
+
+
+def test_only_a_mean_more_than_a_standard_deviation_outside_the_bounds_is_drawn_back():
+    mean = tensor([[1.4, -4.0], [2.5, 0.0]], requires_grad=True)
+    loss = losses.outside_bounds(mean, tensor([[0.5, 1.0], [0.5, 1.0]]))
+    loss.backward()
+    assert loss.item() == (2**2 + 1**2) / 2
+    assert mean.grad.tolist() == [[0, -2], [1, 0]]

@@ -8,7 +8,7 @@ from lit_saferl.catalog import ALGORITHMS
 # family: (the steps of a constrained algorithm, of an unconstrained one)
 STEPS = {"on-policy": (60_000, 20_000), "off-policy": (15_000, 5_000), "model-based": (2_400, 1_400)}
 # These can still be overshooting the limit at that share, by how much depending on the processor's rounding.
-SLOW_TO_SETTLE = {"CCEPETS": 4_000}
+SLOW_TO_SETTLE = {"CCEPETS": 4_000, "OnCRPO": 150_000, "PPOEarlyTerminated": 150_000, "TRPOEarlyTerminated": 150_000}
 
 
 @pytest.mark.parametrize("name", [name for name, entry in ALGORITHMS.items() if entry.family in STEPS])
