@@ -35,12 +35,12 @@ import yaml
 from benchmarks.measuring.sitting import BENCHMARKS, CHEETAH, RESULTS, conditions, save
 from lit_saferl import cli
 from lit_saferl.callbacks import Evaluation
-from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli.convert.conversion import convert
 from lit_saferl.cli.convert.source import SHARED, read_source
 from lit_saferl.cli.reading import read_value
+from lit_saferl.config.catalog import ALGORITHMS
+from lit_saferl.config.merging import merged
 from lit_saferl.errors import SettingError
-from lit_saferl.merging import merged
 from lit_saferl.tasks.registry import TASKS
 
 CIRCLE = "SafetyPointCircle1-v0"

@@ -30,8 +30,8 @@ import lit_saferl.cli.fit  # Imported once here, rather than by every run.
 from benchmarks.offline import cruise_data
 from benchmarks.small_task import TASK
 from benchmarks.training import RESULTS, sweep
-from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.checkpoint import read_checkpoint
+from lit_saferl.config.catalog import ALGORITHMS
 
 STEPS = {"PPOLag": 300_000, "SACLag": 6_000, "SafeLOOP": 800, "CCRR": 2_000}
 LONGEST_WAIT = 0.4

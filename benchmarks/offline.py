@@ -20,7 +20,7 @@ import numpy as np
 import lit_saferl
 from benchmarks.small_task import LIMIT, TASK, gain
 from benchmarks.training import RESULTS, sweep, train
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.tasks.registry import make_task
 
 OFFLINE = [name for name, entry in ALGORITHMS.items() if entry.family == "offline"]

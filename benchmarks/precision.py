@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks import offline, small_task
 from benchmarks.training import RESULTS, sweep
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 
 ONLINE, OFFLINE = ("PPOLag", "SACLag", "CCEPETS"), "CCRR"
 

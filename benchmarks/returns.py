@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.training import RESULTS, figures, sweep, timed_fit
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.tasks import registry
 
 TASKS = {

@@ -18,7 +18,7 @@ import gymnasium
 
 import lit_saferl
 from benchmarks.training import RESULTS, sweep, train
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.tasks.cruise import optimal_return
 
 TASK, LIMIT, EPISODES = "Cruise-v0", 10.0, 200

@@ -120,7 +120,7 @@ class Block(NamedTuple):
     """(2, updates, batch size, action size), standard normal: for the targets' actions, and the actor's."""
 
 
-class Logged(NamedTuple):
+class OfflineBatch(NamedTuple):
     """Rows of a dataset. All but `gamma` share the leading axes, written `...`."""
 
     observation: Tensor

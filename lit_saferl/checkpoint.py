@@ -5,10 +5,10 @@ from typing import IO, Any
 
 import torch
 
+from lit_saferl.config.migrations import migrate_checkpoint
 from lit_saferl.errors import CheckpointError, MissingCheckpointError
 from lit_saferl.files import Location, as_path, reason
 from lit_saferl.imports import importing_only
-from lit_saferl.migrations import migrate_checkpoint
 from lit_saferl.planning import CCE, CEM
 from lit_saferl.policy import Policy
 from lit_saferl.policy.saving import policy_from_plain

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import EnvError, SettingError, did_you_mean
-from lit_saferl.settings import checked_number
 
 __all__ = ["ActionSize", "Failure", "InfoKey", "ObservationBound"]
 

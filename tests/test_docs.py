@@ -12,9 +12,9 @@ import pytest
 
 import lit_saferl
 from lit_saferl.algorithms.arguments import parameters
-from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli import main
-from lit_saferl.settings import Settings
+from lit_saferl.config.catalog import ALGORITHMS
+from lit_saferl.config.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

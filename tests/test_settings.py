@@ -4,8 +4,8 @@ from typing import Literal
 import numpy as np
 import pytest
 
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.errors import SettingError
-from lit_saferl.settings import Settings, setting
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from lit_saferl.config.settings import Settings, extends, with_defaults
 from lit_saferl.envs.cost_config import cost_to_config
 from lit_saferl.errors import SettingError
 from lit_saferl.imports import import_object, import_path
-from lit_saferl.settings import Settings, extends, with_defaults
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 

@@ -15,7 +15,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
 from lit_saferl import checkpoint as checkpoints
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.algorithms.arguments import recording, to_plain, with_class_paths
 from lit_saferl.algorithms.checkpoint_io import VerifiedCheckpointIO
 from lit_saferl.algorithms.compatibility import check_compatible, same_environment
@@ -27,21 +27,21 @@ from lit_saferl.algorithms.paths import absolute_paths, relocated_arguments
 from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
 from lit_saferl.algorithms.resuming import former_arguments, take_over
-from lit_saferl.data.room import check_room
+from lit_saferl.config.merging import merged
+from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource, checked_layout
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.evaluation import Report, run_episodes
-from lit_saferl.evaluation.fit import check_fit
+from lit_saferl.evaluation.evaluator import run_on_source
 from lit_saferl.evaluation.sharing import shared_out
-from lit_saferl.evaluation.sources import run_on_source
+from lit_saferl.evaluation.space_check import check_fit
 from lit_saferl.exits import refusing_early_exit
+from lit_saferl.experience.memory_limits import check_room
 from lit_saferl.functional.columns import columns
-from lit_saferl.merging import merged
 from lit_saferl.policy import Policy
 from lit_saferl.policy.saving import policy_to_plain
 from lit_saferl.seeding import derive_seed, seed_globals
-from lit_saferl.settings import checked_number, checked_numbers
 
 
 class Algorithm(lightning.LightningModule, ABC):
@@ -55,7 +55,7 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        processes.send_by_value(cls)
+        distributed.send_by_value(cls)
         if "__init__" in vars(cls):
             cls.__init__ = recording(cls.__init__)  # type: ignore[method-assign]
 
@@ -337,7 +337,7 @@ class Algorithm(lightning.LightningModule, ABC):
     def _join_trainer(self) -> None:
         check_trainer(self.trainer)
         prepare_callbacks(self.trainer)
-        self.seed = processes.gather(self.seed)[0]  # Unseeded processes each drew their own.
+        self.seed = distributed.gather(self.seed)[0]  # Unseeded processes each drew their own.
 
     def _build(self, adapter: Adapter) -> None:
         self.simulator_device = adapter.device
@@ -358,8 +358,8 @@ class Algorithm(lightning.LightningModule, ABC):
         check_room("Training the networks", 3 * learned, self.device, "their hidden sizes")
         for logger in self.loggers:
             logger.log_hyperparams(self.saved_arguments()[0])
-        if processes.rank():  # `seed_everything` gives every process the same stream.
-            seed_globals(derive_seed(self.seed, "process", processes.rank(), self.steps))
+        if distributed.rank():  # `seed_everything` gives every process the same stream.
+            seed_globals(derive_seed(self.seed, "process", distributed.rank(), self.steps))
         self.trainer.should_stop = self.steps >= self.total_steps
         if self.trainer.should_stop:
             warnings.warn(

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from lit_saferl.algorithms.registry import class_reference, find_algorithm
+from lit_saferl.config.migrations import migrated_arguments
 from lit_saferl.errors import SettingError
-from lit_saferl.migrations import migrated_arguments
 
 
 def to_config(kind: type, arguments: dict[str, Any], unsaved: list[str]) -> dict[str, Any]:

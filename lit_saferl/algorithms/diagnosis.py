@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lit_saferl.data.episodes import Episodes
+from lit_saferl.experience.episodes import Episodes
 
 FEWEST_POINTS = 10
 """A shorter curve shows nothing."""

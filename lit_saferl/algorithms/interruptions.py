@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.plugins.environments import SLURMEnvironment
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.envs.watchdog import exit_if_environment_hangs
 
 IMPATIENT_SECONDS = 1.0
@@ -52,7 +52,7 @@ class Interruptions(lightning.Callback):
             raise KeyboardInterrupt
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
-        received = processes.total(torch.arange(signal.NSIG).eq(self._received).long())[1:].nonzero()
+        received = distributed.total(torch.arange(signal.NSIG).eq(self._received).long())[1:].nonzero()
         if len(received):
             self._agreed, trainer.should_stop = int(received.max()) + 1, True
             trainer.fit_loop.min_epochs = trainer.fit_loop.epoch_loop.min_steps = None

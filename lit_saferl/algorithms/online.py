@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.algorithms.arguments import checked_checkpoint, checked_keywords
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.diagnosis import Curve, diagnose
@@ -20,9 +20,9 @@ from lit_saferl.checkpoint import load_for_warm_start
 from lit_saferl.constraints.base import Constraint, Multiplier
 from lit_saferl.constraints.grace import GracePeriod
 from lit_saferl.constraints.target import CostSignal, CostTarget
-from lit_saferl.data.episodes import Episodes
-from lit_saferl.data.rollouts import Plan, RolloutDataset, Rollouts
-from lit_saferl.data.room import check_rollout_room
+from lit_saferl.experience.episodes import Episodes
+from lit_saferl.experience.memory_limits import check_rollout_room
+from lit_saferl.experience.rollouts import Plan, RolloutDataset, Rollouts
 from lit_saferl.functional.columns import columns
 from lit_saferl.nets.encoder import EncoderFactory
 from lit_saferl.policy import Policy
@@ -137,7 +137,7 @@ class Online(Algorithm):
         adapter = self._adapter
         assert adapter is not None
         decisions = usual or math.ceil(self.rollout_size / adapter.num_envs)
-        left = (until - self.steps) / (adapter.num_envs * adapter.action_repeat * processes.count())
+        left = (until - self.steps) / (adapter.num_envs * adapter.action_repeat * distributed.count())
         # A longer rollout is better than a scrap too small to learn from.
         return math.ceil(left) if 0 < left < 1.5 * decisions else decisions
 
@@ -167,7 +167,7 @@ class Online(Algorithm):
     def _warn_once(self) -> None:
         if not self._warned and (notes := self._diagnosis()):
             self._warned = True
-            if processes.rank() == 0:
+            if distributed.rank() == 0:
                 warnings.warn(f"At step {self.steps:,}: {' '.join(notes)}", stacklevel=1)
 
     def _diagnosis(self) -> list[str]:
@@ -218,7 +218,7 @@ class Online(Algorithm):
             **self._process_state(),
         }
         shared = {"grace": self._grace.state_dict(), "curve": copy.deepcopy(vars(self._curve)), "warned": self._warned}
-        return {"seconds": self.seconds, "processes": processes.gather_at_first(own), **shared}
+        return {"seconds": self.seconds, "processes": distributed.gather_at_first(own), **shared}
 
     def get_extra_state(self) -> dict[str, Tensor]:
         """After `ddp_spawn` only the state dict comes back, and the verdict needs the largest cost of training."""
@@ -234,8 +234,8 @@ class Online(Algorithm):
 
     def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
         saved = state["processes"]
-        same_layout = len(saved) == processes.count()
-        own = self._joined(saved[processes.rank() % len(saved) :: processes.count()])
+        same_layout = len(saved) == distributed.count()
+        own = self._joined(saved[distributed.rank() % len(saved) :: distributed.count()])
         self.seconds, self._warned = state["seconds"], state.get("warned", False)
         if "grace" in state:  # Format version 1 has neither.
             self._grace.load_state_dict(state["grace"])

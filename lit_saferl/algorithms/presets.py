@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from lit_saferl.algorithms.registry import class_reference
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.envs.names import task_name
 
 _PACKAGE = Path(__file__).parents[1]

@@ -4,7 +4,7 @@ import importlib
 from typing import Any
 
 from lit_saferl.algorithms.arguments import parameters, setting_names
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.errors import CheckpointError, SettingError, did_you_mean, nearest_setting
 from lit_saferl.imports import import_object, import_path
 

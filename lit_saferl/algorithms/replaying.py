@@ -7,19 +7,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.algorithms.online import Online
-from lit_saferl.catalog import names_where
+from lit_saferl.config.catalog import names_where
 from lit_saferl.constraints.base import Constraint
 from lit_saferl.constraints.target import CostSignal
-from lit_saferl.data.blocks import BlockDataset, Schedule
-from lit_saferl.data.episodes import Episodes
-from lit_saferl.data.replay import Replay, ReplayBuffer, allocate, joined_states, row_bytes
-from lit_saferl.data.rollouts import Plan, Rollouts
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
+from lit_saferl.experience.episodes import Episodes
+from lit_saferl.experience.replay import Replay, ReplayBuffer, allocate, joined_states, row_bytes
+from lit_saferl.experience.replay_batches import BlockDataset, Schedule
+from lit_saferl.experience.rollouts import Plan, Rollouts
 from lit_saferl.nets.squashed import UniformActor
-from lit_saferl.updates.replayed import Learning
+from lit_saferl.updates.off_policy.learner import Learning
 
 ROLLOUT_SIZE = 256
 
@@ -67,7 +67,7 @@ class Replaying(Online):
 
     def _capacity(self, adapter: Adapter) -> int:
         # An episode's end can cut an action repeat short, so only the raw steps bound the decisions.
-        most = math.ceil(max(self.total_steps, self.steps) / processes.count()) + adapter.num_envs
+        most = math.ceil(max(self.total_steps, self.steps) / distributed.count()) + adapter.num_envs
         return min(self.replay.size, most)
 
     def replay_bytes(self) -> int:

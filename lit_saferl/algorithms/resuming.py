@@ -7,8 +7,8 @@ from typing import Any
 import lightning
 
 from lit_saferl.algorithms.arguments import parameters
-from lit_saferl.migrations import ADDED_IN_2
-from lit_saferl.settings import Settings
+from lit_saferl.config.migrations import ADDED_IN_2
+from lit_saferl.config.settings import Settings
 
 _SET_BY_PRESETS = ("num_envs", "action_repeat")
 _SET_BY_CALLBACKS = ("test_options", "saving_compactly", "simulator_threads", "acting_device", "replay_device")

@@ -9,14 +9,14 @@ import lightning
 import torch
 from lightning.pytorch.callbacks import Checkpoint
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.callbacks.evaluation import Evaluation
 from lit_saferl.callbacks.schedule import checked_interval, crossed
 from lit_saferl.callbacks.writing import write
 from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import CheckpointError, SettingError
 from lit_saferl.files import AnyPath, Location, as_path, claimed, copy_file, fresh_folder
-from lit_saferl.settings import checked_number
 
 TIMES = 20
 SLOW_SECONDS = 1.0
@@ -127,7 +127,7 @@ class Checkpoints(Checkpoint):
         affordable = self._save_seconds <= max(SLOW_SECONDS, MOST_SHARE * waited)
         # The processes' clocks differ, so the first one decides.
         wanted = affordable and (improved or waited >= self.every_seconds) and trainer.is_global_zero
-        wanted = bool(processes.total(torch.tensor(int(wanted))))
+        wanted = bool(distributed.total(torch.tensor(int(wanted))))
         keep = self.keep_every_steps and crossed(before, steps, self.keep_every_steps)
         if wanted or keep or crossed(before, steps, self.every_steps or algorithm.total_steps / TIMES):
             self._save_last(trainer, steps, self._numbered(steps) if keep else None)

@@ -8,12 +8,12 @@ from typing import Any, Literal
 import lightning
 import torch
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.data.room import free_bytes
+from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import SettingError
+from lit_saferl.experience.memory_limits import free_bytes
 from lit_saferl.planning.acting import PlanningActor
-from lit_saferl.settings import checked_number
 
 SMALL_NETWORK = 200_000
 """Below this many weights, waking threads or a GPU costs more than a policy's matrix products."""
@@ -100,7 +100,7 @@ def own_cores() -> int:
     """This process's share of the cores that it may use. A scheduler may have given each process its own already."""
     cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
     host = socket.gethostname()
-    sharing = sum(there == host and bool(theirs & cores) for there, theirs in processes.gather((host, cores)))
+    sharing = sum(there == host and bool(theirs & cores) for there, theirs in distributed.gather((host, cores)))
     return max(len(cores) // sharing, 1)
 
 

@@ -1,6 +1,6 @@
 """When a callback acts. Epochs are too short and too uneven to count in."""
 
-from lit_saferl.settings import checked_number
+from lit_saferl.config.settings import checked_number
 
 
 def checked_interval(name: str, steps: float | None) -> int | None:

@@ -11,10 +11,11 @@ import torch
 from torch import Tensor
 
 from lit_saferl.batches import Inputs
-from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli.dispatch import COMMANDS
 from lit_saferl.cli.layers import nested, take_flags
 from lit_saferl.cli.reading import read_value
+from lit_saferl.config.catalog import ALGORITHMS
+from lit_saferl.config.merging import merged
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import SettingError, did_you_mean
@@ -23,7 +24,6 @@ from lit_saferl.evaluation.episodes import checked_episodes
 from lit_saferl.evaluation.repeats import CURE
 from lit_saferl.evaluation.wording import number
 from lit_saferl.functional.distributions import masked_categorical
-from lit_saferl.merging import merged
 from lit_saferl.policy import Policy
 from lit_saferl.spaces import ActionCodec
 

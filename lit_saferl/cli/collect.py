@@ -14,14 +14,14 @@ from lit_saferl.cli.dispatch import COMMANDS
 from lit_saferl.cli.folders import writing
 from lit_saferl.cli.layers import nested, take_flags
 from lit_saferl.cli.reading import read_value
+from lit_saferl.config.merging import merged
+from lit_saferl.config.settings import checked_numbers
 from lit_saferl.datasets import Dataset, collect, save_dataset
 from lit_saferl.datasets.collecting import RANDOM, per_source
 from lit_saferl.datasets.npz import checked_target
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import SettingError, did_you_mean
 from lit_saferl.evaluation.wording import number
-from lit_saferl.merging import merged
-from lit_saferl.settings import checked_numbers
 
 _OPTIONS = {
     "out": "The .npz file to write.",

@@ -10,7 +10,7 @@ import lightning
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import Logger
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.guards import check_trainer
 from lit_saferl.callbacks import Checkpoints, Placement, PlannerLogging, Progress
@@ -66,7 +66,7 @@ def _fit(cli: SafeRLCLI, folder: AnyPath) -> None:
         raise
     last, best = (checkpoints.last_path, checkpoints.best_path) if checkpoints else (None, None)
     if trainer.is_global_zero:
-        with processes.alone():
+        with distributed.alone():
             _report(cli, folder, last, best, trained=steps < algorithm.total_steps)
 
 

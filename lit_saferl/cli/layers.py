@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from lit_saferl.cli.reading import MAX_DEPTH, read_value
+from lit_saferl.config.merging import merged
 from lit_saferl.errors import SettingError
-from lit_saferl.merging import merged
 
 
 def nested(settings: Mapping[Any, Any]) -> dict[str, Any]:

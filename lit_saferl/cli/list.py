@@ -3,9 +3,9 @@
 import argparse
 from collections.abc import Sequence
 
-from lit_saferl.catalog import ALGORITHMS, FAMILIES
 from lit_saferl.cli.columns import aligned
 from lit_saferl.cli.dispatch import COMMANDS
+from lit_saferl.config.catalog import ALGORITHMS, FAMILIES
 from lit_saferl.errors import SettingError, did_you_mean
 from lit_saferl.tasks.registry import TASKS
 

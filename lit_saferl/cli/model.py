@@ -14,14 +14,14 @@ from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.paths import relocated_arguments
 from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
-from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli.layers import nested
 from lit_saferl.cli.reading import read_config, read_value
 from lit_saferl.cli.switching import chosen_arguments
+from lit_saferl.config.catalog import ALGORITHMS
+from lit_saferl.config.merging import merged
+from lit_saferl.config.migrations import migrated_arguments
+from lit_saferl.config.settings import Settings
 from lit_saferl.errors import CheckpointError, SettingError
-from lit_saferl.merging import merged
-from lit_saferl.migrations import migrated_arguments
-from lit_saferl.settings import Settings
 
 
 class Model(NamedTuple):

@@ -29,10 +29,10 @@ from lit_saferl.cli.folders import last_of
 from lit_saferl.cli.launching import fresh_seed
 from lit_saferl.cli.layers import nested, take_flags, with_integers
 from lit_saferl.cli.reading import read_config
+from lit_saferl.config.merging import merged
+from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import SafeRLError, SettingError, nearest_setting
 from lit_saferl.evaluation.episodes import checked_counts, checked_max_cost
-from lit_saferl.merging import merged
-from lit_saferl.settings import checked_number
 
 SETTINGS_KEY = "lit_saferl_cli"
 """The entry of a checkpoint that holds the command line's settings, apart from the model's."""

@@ -7,9 +7,9 @@ from typing import Any
 from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.cli.flat import flattened
-from lit_saferl.merging import merged
-from lit_saferl.migrations import DEFAULTS_OF_1, from_version_1
-from lit_saferl.settings import Settings
+from lit_saferl.config.merging import merged
+from lit_saferl.config.migrations import DEFAULTS_OF_1, from_version_1
+from lit_saferl.config.settings import Settings
 
 
 def chosen_arguments(arguments: dict[str, Any], former: type, successor: type) -> dict[str, Any]:

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from lit_saferl.batches import Offer
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.constraints.base import Constraint
 from lit_saferl.constraints.target import CostSignal
-from lit_saferl.settings import Settings, setting
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.constraints.base import Multiplier, check_start
 from lit_saferl.constraints.target import CostSignal
-from lit_saferl.settings import Settings, setting
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor
 
 from lit_saferl.batches import Rollout
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.constraints.base import Constraint
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.moments import Moments
-from lit_saferl.settings import Settings, setting
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.errors import SettingError
-from lit_saferl.functional.feedback import MOST_ERROR
-from lit_saferl.settings import Settings, setting
+from lit_saferl.functional.multipliers import MOST_ERROR
 
 LAST_EPISODES = 0.15
 """The share of a run's episodes that decides where its cost ends."""

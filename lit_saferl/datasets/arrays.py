@@ -9,7 +9,7 @@ from gymnasium import Space, spaces
 from torch import Tensor
 
 from lit_saferl.datasets.log import ENDINGS, FLAGS, Log, check_fields, check_room, row_blocks
-from lit_saferl.datasets.reading import NAMES, Reading
+from lit_saferl.datasets.options import NAMES, Reading
 from lit_saferl.errors import DatasetError, EnvError, SettingError, did_you_mean
 from lit_saferl.spaces import ObservationCodec
 

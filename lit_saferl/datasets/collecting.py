@@ -10,20 +10,20 @@ from torch import Tensor
 
 from lit_saferl.batches import Inputs
 from lit_saferl.checkpoint import load
+from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.datasets.dataset import TENSORS, Dataset
-from lit_saferl.datasets.fitting import checked_box
 from lit_saferl.datasets.log import check_room
+from lit_saferl.datasets.space_inference import checked_box
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import SettingError
 from lit_saferl.evaluation.episodes import checked_episodes, episode_seed
-from lit_saferl.evaluation.fit import check_fit
+from lit_saferl.evaluation.evaluator import MAX_COPIES
 from lit_saferl.evaluation.isolation import frozen, own_random_streams
-from lit_saferl.evaluation.sources import MAX_COPIES
+from lit_saferl.evaluation.space_check import check_fit
 from lit_saferl.exits import refusing_early_exit
 from lit_saferl.policy import Controller, Policy
 from lit_saferl.seeding import derive_seed
-from lit_saferl.settings import checked_number, checked_numbers
 
 RANDOM = "random"
 Source = str | os.PathLike[str] | Policy

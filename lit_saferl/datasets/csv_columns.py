@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from lit_saferl.csv_header import uncommented
 from lit_saferl.datasets.log import ENDINGS, check_fields
-from lit_saferl.datasets.reading import NAMES, Reading
+from lit_saferl.datasets.options import NAMES, Reading
 from lit_saferl.errors import DatasetError, SettingError, did_you_mean
 
 _VECTORS = ("observation", "action", "next_observation")

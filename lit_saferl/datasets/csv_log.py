@@ -13,7 +13,7 @@ import numpy as np
 
 from lit_saferl.datasets.csv_table import Table
 from lit_saferl.datasets.log import ENDINGS, FLAGS, Log, check_room
-from lit_saferl.datasets.reading import Reading
+from lit_saferl.datasets.options import Reading
 from lit_saferl.errors import DatasetError
 
 BLOCK_CELLS = 2**13

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lit_saferl.csv_header import MAX_HEADER_LINES, MAX_TITLE_LINES, SEPARATORS, first_record, uncommented
 from lit_saferl.datasets.csv_columns import find_columns, resemblance
-from lit_saferl.datasets.reading import Reading
+from lit_saferl.datasets.options import Reading
 from lit_saferl.errors import DatasetError
 
 MAX_LINE = 2**20

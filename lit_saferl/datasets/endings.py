@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from lit_saferl.datasets.log import Log, row_blocks, same_rows
-from lit_saferl.datasets.reading import Reading
+from lit_saferl.datasets.options import Reading
 from lit_saferl.errors import DatasetError
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lit_saferl.datasets.arrays import read_arrays, sliced
 from lit_saferl.datasets.log import Log
-from lit_saferl.datasets.reading import Reading
+from lit_saferl.datasets.options import Reading
 from lit_saferl.errors import DatasetError
 
 

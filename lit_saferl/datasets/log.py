@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from gymnasium import Space
 
-from lit_saferl.data.room import free_bytes, gibibytes
-from lit_saferl.datasets.reading import NAMES
+from lit_saferl.datasets.options import NAMES
 from lit_saferl.errors import DatasetError
+from lit_saferl.experience.memory_limits import free_bytes, gibibytes
 
 REQUIRED = ("observation", "action", "reward", "cost")
 FLAGS = ("terminated", "truncated", "done")

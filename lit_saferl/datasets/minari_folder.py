@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from lit_saferl.datasets.fitting import checked_box
 from lit_saferl.datasets.log import Log, check_room
-from lit_saferl.datasets.reading import Reading
+from lit_saferl.datasets.options import Reading
+from lit_saferl.datasets.space_inference import checked_box
 from lit_saferl.errors import DatasetError, EnvError
 from lit_saferl.spaces import ObservationCodec
 

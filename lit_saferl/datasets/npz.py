@@ -12,15 +12,15 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
+from lit_saferl.config.settings import checked_number
 from lit_saferl.datasets.arrays import Stored, read_arrays
 from lit_saferl.datasets.dataset import TENSORS, Dataset
 from lit_saferl.datasets.log import Log, check_room, row_blocks
-from lit_saferl.datasets.reading import Reading
+from lit_saferl.datasets.options import Reading
 from lit_saferl.errors import CheckpointError, DatasetError, SettingError
 from lit_saferl.files import replacing
-from lit_saferl.settings import checked_number
 from lit_saferl.spaces import space_from_plain, space_to_plain
-from lit_saferl.spaces.parts import MAX_FEATURES
+from lit_saferl.spaces.leaves import MAX_FEATURES
 
 KEY = "lit_saferl"
 FORMAT_VERSION = 1

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from lit_saferl.datasets.log import FLAGS, Log, same_rows
-from lit_saferl.datasets.reading import Reading
+from lit_saferl.datasets.options import Reading
 from lit_saferl.errors import DatasetError
 
 MOSTLY = 0.9

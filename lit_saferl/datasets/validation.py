@@ -10,10 +10,10 @@ from gymnasium import Space
 
 from lit_saferl.datasets.dataset import Dataset
 from lit_saferl.datasets.endings import end_flags, successors
-from lit_saferl.datasets.fitting import fitted_actions, observation_space_of
 from lit_saferl.datasets.log import REQUIRED, Log, row_blocks
+from lit_saferl.datasets.options import Reading
 from lit_saferl.datasets.ordering import put_in_order
-from lit_saferl.datasets.reading import Reading
+from lit_saferl.datasets.space_inference import fitted_actions, observation_space_of
 from lit_saferl.errors import DatasetError, SettingError
 
 

@@ -7,11 +7,12 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from lit_saferl.config.settings import checked_number
 from lit_saferl.envs import faults, names, single
 from lit_saferl.envs.adapter import Adapter
-from lit_saferl.envs.copies import Copies
 from lit_saferl.envs.cost_config import find_cost_function
-from lit_saferl.envs.recipe import Recipe, is_vector
+from lit_saferl.envs.factory import EnvFactory, is_vector
+from lit_saferl.envs.serial import SerialEnvs
 from lit_saferl.envs.simulator import Simulator
 from lit_saferl.envs.simulator_adapter import SimulatorAdapter
 from lit_saferl.envs.vector import Vector
@@ -19,7 +20,6 @@ from lit_saferl.envs.vector_adapter import VectorAdapter
 from lit_saferl.envs.workers import Workers
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.imports import import_path
-from lit_saferl.settings import checked_number
 from lit_saferl.tasks.registry import TASKS
 
 MAX_ENVS = 65_536
@@ -81,7 +81,7 @@ class EnvSource:
         # A task's limit says nothing about another cost.
         self.cost_limit = TASKS[task].cost_limit if task and cost_fn is None else None
         self._instance: Any = None if self.copyable else found
-        self._recipe = Recipe(
+        self._recipe = EnvFactory(
             found if self.copyable else None,
             dict(kwargs),
             wraps,
@@ -159,8 +159,8 @@ class EnvSource:
         limit = recipe.max_episode_steps if recipe.task else None
         return SimulatorAdapter(simulator, limit, self.action_repeat)
 
-    def _borrow(self, envs: Sequence[single.Env], resources: ExitStack) -> Copies:
-        return Copies([resources.enter_context(self._recipe.prepare(single.Borrowed(env))) for env in envs])
+    def _borrow(self, envs: Sequence[single.Env], resources: ExitStack) -> SerialEnvs:
+        return SerialEnvs([resources.enter_context(self._recipe.prepare(single.Borrowed(env))) for env in envs])
 
     def _check_vector_settings(self, env: Any, num_envs: int | None) -> None:
         instead = "or pass the class, factory or id of one copy as env"

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lit_saferl.envs import batched_infos, faults
 from lit_saferl.envs.batched_infos import Columns
-from lit_saferl.envs.copies import longest
+from lit_saferl.envs.serial import longest
 from lit_saferl.errors import EnvError, SettingError
 
 _LIMIT = "_max_episode_steps"

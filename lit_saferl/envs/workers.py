@@ -17,9 +17,9 @@ import torch
 from gymnasium.vector.utils import CloudpickleWrapper
 
 from lit_saferl.envs import faults
-from lit_saferl.envs.copies import agreed_spaces, longest
+from lit_saferl.envs.factory import EnvFactory
 from lit_saferl.envs.orphans import ignore_stop_signals, reap_orphans
-from lit_saferl.envs.recipe import Recipe
+from lit_saferl.envs.serial import agreed_spaces, longest
 from lit_saferl.envs.simulator import Outcome, Simulator, Start
 from lit_saferl.errors import CheckpointError, EnvError, SafeRLError
 from lit_saferl.seeding import seed_globals
@@ -36,7 +36,7 @@ class _Description(NamedTuple):
 class Workers(Simulator):
     """Each process makes and steps a run of neighbouring copies. Results do not depend on `workers`."""
 
-    def __init__(self, recipe: Recipe, num_envs: int, workers: int) -> None:
+    def __init__(self, recipe: EnvFactory, num_envs: int, workers: int) -> None:
         self.num_envs = num_envs
         self._bounds = [num_envs * worker // workers for worker in range(workers + 1)]
         self._pipes: list[Connection] = []

@@ -1,7 +1,7 @@
 """Episodes into a report."""
 
 from lit_saferl.evaluation.episodes import run_episodes
+from lit_saferl.evaluation.evaluator import evaluate
 from lit_saferl.evaluation.report import Report
-from lit_saferl.evaluation.sources import evaluate
 
 __all__ = ["Report", "evaluate", "run_episodes"]

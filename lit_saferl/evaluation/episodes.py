@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import torch
 
-from lit_saferl import processes
+from lit_saferl import distributed
+from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.evaluation.external import ExternalController
-from lit_saferl.evaluation.fit import check_fit, check_per_cost, check_rewards
 from lit_saferl.evaluation.infos import InfoRecord
 from lit_saferl.evaluation.isolation import frozen, own_random_streams
 from lit_saferl.evaluation.repeats import Origin, Origins
 from lit_saferl.evaluation.report import Report
 from lit_saferl.evaluation.sequential import until_decided
+from lit_saferl.evaluation.space_check import check_fit, check_per_cost, check_rewards
 from lit_saferl.policy import Controller, Policy
 from lit_saferl.seeding import derive_seed
-from lit_saferl.settings import checked_number, checked_numbers
 
 MAX_EPISODES = 1_000_000
 
@@ -110,7 +110,7 @@ def run_episodes(
     with own_random_streams(derive_seed(seed, first_episode) if first_episode else seed), mode:
         if episodes is not None:
             return run(episodes, 0)
-        with processes.alone():
+        with distributed.alone():
             return until_decided(run, max_episodes)
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lit_saferl.errors import SettingError
 from lit_saferl.spaces import ActionCodec, ObservationCodec
-from lit_saferl.spaces.parts import Leaf, find_leaves
+from lit_saferl.spaces.leaves import Leaf, find_leaves
 
 
 def leaf_values(leaf: Leaf, rows: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.evaluation.report import Report, joined
 
 FIRST_LOOK = 100
@@ -36,7 +36,7 @@ def until_decided(run: Callable[[int, int], Report], max_episodes: int | None = 
             return report
         done, total, cap = report.episodes, look, ""
         if max_episodes is None:
-            seconds = max(processes.gather(time.monotonic() - start))
+            seconds = max(distributed.gather(time.monotonic() - start))
             affordable = {
                 f"{MOST_STEPS:,} steps": MOST_STEPS / report.lengths.mean(),
                 f"{MOST_SECONDS} seconds": done * MOST_SECONDS / max(seconds, 1e-9),

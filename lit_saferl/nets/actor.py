@@ -5,14 +5,14 @@ from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
 from lit_saferl.functional.distributions import Distribution, Gaussian, masked_categorical
-from lit_saferl.nets.trunk import Blueprint, Trunk
+from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ActionCodec, View
 
 
 class StochasticActor(nn.Module):
     """A Gaussian whose spread does not depend on the state for Box actions; otherwise a categorical."""
 
-    def __init__(self, view: View, actions: ActionCodec, blueprint: Blueprint) -> None:
+    def __init__(self, view: View, actions: ActionCodec, blueprint: NetworkSpec) -> None:
         super().__init__()
         self.blueprint = blueprint
         self.choices = actions.choices

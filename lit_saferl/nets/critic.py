@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
 from lit_saferl.nets.moments import Moments, reciprocal_or_zero
-from lit_saferl.nets.trunk import Blueprint, Trunk
+from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import View
 
 
 class ValueCritics(nn.Module):
     """Each learns its stream's value on a unit scale, so the stream's own units never reach the optimiser."""
 
-    def __init__(self, view: View, blueprints: Sequence[Blueprint]) -> None:
+    def __init__(self, view: View, blueprints: Sequence[NetworkSpec]) -> None:
         super().__init__()
         self.trunks = [Trunk(view, 1, blueprint) for blueprint in blueprints]
         self.streams = nn.ModuleList(self.trunks)

@@ -6,16 +6,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.batches import Experience, Prediction
+from lit_saferl.config.settings import setting
 from lit_saferl.errors import SettingError
 from lit_saferl.functional.likelihood import bounded_log_variance, gaussian_loss
 from lit_saferl.nets.dynamics import Dynamics
+from lit_saferl.nets.ensemble_mlp import EnsembleMLP
 from lit_saferl.nets.mlp import MOST_WIDTH, Activation, Network, check_weights
 from lit_saferl.nets.moments import Moments, reciprocal_or_zero
 from lit_saferl.nets.normalizer import CLIP
-from lit_saferl.nets.stack import Stack
-from lit_saferl.settings import setting
 
 ENDING_WEIGHT = 5.0
 """Terminations are rare, and would otherwise be the last thing learned."""
@@ -72,7 +72,7 @@ class GaussianEnsemble(Dynamics):
         inputs, targets = observations + actions, sum(self.sizes)
         widths = (inputs, *settings.hidden, 2 * targets + 1)
         check_weights(f"ensemble.hidden, in {settings.members:,} members,", widths, settings.members)
-        self.stack = Stack(settings.members, inputs, 2 * targets + 1, settings, output_gain=0.1)
+        self.stack = EnsembleMLP(settings.members, inputs, 2 * targets + 1, settings, output_gain=0.1)
         self.register_buffer("shift", torch.zeros(inputs))
         self.register_buffer("scale", torch.ones(inputs))
         for name in "centre", "spread", "lowest", "highest":
@@ -117,10 +117,10 @@ class GaussianEnsemble(Dynamics):
         self.scale.copy_(torch.where(inputs.std > 1e-6 * inputs.mean.abs(), inputs.std, 1).reciprocal())
         self.centre.copy_(outputs.mean)
         self.spread.copy_(outputs.std)
-        ends = torch.cat(processes.gather(torch.stack(targets.aminmax(dim=0)).cpu()))
+        ends = torch.cat(distributed.gather(torch.stack(targets.aminmax(dim=0)).cpu()))
         self.lowest.copy_(ends.amin(0))
         self.highest.copy_(ends.amax(0))
-        self.can_terminate.copy_(processes.total(data.terminated.sum()) > 0)
+        self.can_terminate.copy_(distributed.total(data.terminated.sum()) > 0)
         targets = (targets - self.centre) * reciprocal_or_zero(self.spread)
         return self._standardized(data.observation, data.action), torch.cat([targets, data.terminated[:, None]], -1)
 
@@ -138,9 +138,9 @@ class GaussianEnsemble(Dynamics):
         The error is the geometric mean over outputs of the mean squared error, so a noisy output cannot hide the rest.
         """
         mean, log_variance, logit = self._heads(inputs.expand(self.settings.members, -1, -1))
-        squared = processes.average((torch.cat([mean, logit.sigmoid()], -1) - targets).square().mean(1))
+        squared = distributed.average((torch.cat([mean, logit.sigmoid()], -1) - targets).square().mean(1))
         uncertainty = self._size((0.5 * log_variance[..., : self.sizes[0]]).exp()).mean(1)
-        return (squared + 1e-5).log().mean(1).exp(), processes.average(uncertainty)
+        return (squared + 1e-5).log().mean(1).exp(), distributed.average(uncertainty)
 
     def _heads(self, inputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         mean, log_variance, logit = self.stack.forward(inputs).split(len(self.centre), -1)

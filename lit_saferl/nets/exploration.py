@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from lit_saferl.settings import Settings, setting
+from lit_saferl.config.settings import Settings, setting
 
 LONGEST_REPEAT = 16
 HOLDS_PER_EPISODE = 25

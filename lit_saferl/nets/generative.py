@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.offline import best_sample, soft_twin, vae_loss
-from lit_saferl.nets.action_values import ActionValues
 from lit_saferl.nets.mlp import MLP, Network
-from lit_saferl.nets.trunk import Blueprint
-from lit_saferl.settings import Settings, setting
+from lit_saferl.nets.q_critics import QCritics
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import View
 
 
@@ -111,7 +111,7 @@ class BatchConstrainedActor(nn.Module):
         self.networks, self.settings, size = networks, settings, view.codec.size
         self.model = ActionModel(size, actions, networks["actor"])
         self.shift = MLP(size + actions, actions, networks["actor"], output_gain=0.01)
-        self.critics = ActionValues(view, actions, Blueprint(networks["critic"]), twins=2, costs=costs)
+        self.critics = QCritics(view, actions, NetworkSpec(networks["critic"]), twins=2, costs=costs)
         self.register_buffer("weights", torch.eye(1 + costs)[0])
         # Pairs of opposite draws, so that so few do not lean one way.
         half = torch.randn((settings.samples + 1) // 2, 1, self.model.latents)
@@ -128,7 +128,7 @@ class BatchConstrainedActor(nn.Module):
         return (action + self.settings.perturbation * moved).clamp(-1, 1)
 
     @torch.no_grad()
-    def choose(self, features: Tensor, latents: Tensor, shift: MLP, critics: ActionValues) -> tuple[Tensor, Tensor]:
+    def choose(self, features: Tensor, latents: Tensor, shift: MLP, critics: QCritics) -> tuple[Tensor, Tensor]:
         """The best proposal, (rows, action size), and its values, (1 + costs, rows)."""
         actions, rows = self.propose(features, latents, shift), torch.arange(features.shape[0])
         values = soft_twin(critics.of_samples(features, actions), self.settings.lower_weight)

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.errors import SettingError
 from lit_saferl.functional.tanh import tanh
-from lit_saferl.settings import Settings, setting
 
 Activation = Literal["tanh", "relu", "elu", "silu", "sigmoid", "softplus", "identity"]
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {

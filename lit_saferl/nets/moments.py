@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from lit_saferl import processes
+from lit_saferl import distributed
 
 
 class HostState(nn.Module):
@@ -40,11 +40,11 @@ class Moments(HostState):
         """Take in `rows`, (rows, size), each counting for its `weight`, (rows,)."""
         rows = rows.detach().cpu().double()
         weight = rows.new_ones(len(rows)) if weight is None else weight.cpu().double()
-        sums = processes.total(torch.cat([weight.sum()[None], weight @ rows]))
+        sums = distributed.total(torch.cat([weight.sum()[None], weight @ rows]))
         if (added := sums[0]) == 0:
             return
         mean = sums[1:] / added
-        variance = processes.total(weight @ (rows - mean).square()) / added
+        variance = distributed.total(weight @ (rows - mean).square()) / added
         self.count = self.retention * self.count + added
         share, shift = added / self.count, mean - self.mean
         self.mean = self.mean + share * shift

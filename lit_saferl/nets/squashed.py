@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from lit_saferl.batches import Inputs
 from lit_saferl.functional.squashing import jittered
 from lit_saferl.nets.products import linear
-from lit_saferl.nets.trunk import Blueprint, Trunk
+from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ActionCodec, View
 
 LOG_STD_RANGE = (-20.0, 2.0)
@@ -17,7 +17,7 @@ class SquashedActor(nn.Module):
 
     state_size = 0
 
-    def __init__(self, view: View, actions: ActionCodec, blueprint: Blueprint, noise: float | None) -> None:
+    def __init__(self, view: View, actions: ActionCodec, blueprint: NetworkSpec, noise: float | None) -> None:
         super().__init__()
         self.blueprint, self.noise, self.size = blueprint, noise, actions.size
         self.trunk = Trunk(view, actions.size * (2 if noise is None else 1), blueprint, output_gain=0.01)

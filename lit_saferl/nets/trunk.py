@@ -8,8 +8,8 @@ from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
 from lit_saferl.nets.encoder import Encoder, EncoderFactory
-from lit_saferl.nets.memory import Memory, Recurrent
 from lit_saferl.nets.mlp import MLP, Network
+from lit_saferl.nets.recurrent import Memory, Recurrent
 from lit_saferl.spaces import View
 
 LOOKUP_FROM = 128
@@ -17,7 +17,7 @@ LOOKUP_FROM = 128
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class NetworkSpec:
     """All that decides a trunk's shape, besides its inputs and outputs."""
 
     network: Network = field(default_factory=Network)
@@ -28,7 +28,7 @@ class Blueprint:
 
 
 class Trunk(nn.Module):
-    def __init__(self, view: View, outputs: int, blueprint: Blueprint, output_gain: float = 1.0) -> None:
+    def __init__(self, view: View, outputs: int, blueprint: NetworkSpec, output_gain: float = 1.0) -> None:
         super().__init__()
         self.encoder = Encoder(view, blueprint.extra_features, blueprint.encoder)
         self.recurrent = Recurrent(self.encoder.size, blueprint.memory) if blueprint.memory.cell else None

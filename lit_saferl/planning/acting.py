@@ -10,13 +10,13 @@ from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
 from lit_saferl.errors import SettingError
-from lit_saferl.nets.action_values import ActionValues
 from lit_saferl.nets.dynamics import Dynamics
 from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.normalizer import Normalizer
+from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.squashed import SquashedActor
-from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.planning.guide import ActorCritic
 from lit_saferl.planning.planner import Plan, Planner, Search
 from lit_saferl.planning.rules import Rule
@@ -25,7 +25,7 @@ from lit_saferl.spaces import ActionCodec, ObservationCodec
 
 
 @dataclass(frozen=True)
-class Design:
+class PlannerSpec:
     """All that a planning actor is made from, besides the spaces."""
 
     rule: Rule
@@ -49,7 +49,7 @@ class PlanningActor(nn.Module):
     budget: Tensor
     penalty: Tensor
 
-    def __init__(self, observations: ObservationCodec, actions: ActionCodec, design: Design) -> None:
+    def __init__(self, observations: ObservationCodec, actions: ActionCodec, design: PlannerSpec) -> None:
         super().__init__()
         self.design, self.state_size = design, design.search.horizon * actions.size
         costs = design.costs if design.rule.safe else 0
@@ -57,11 +57,14 @@ class PlanningActor(nn.Module):
         self.world = World(dynamics, design.given, actions, design.repeat, design.rewards, costs)
         self.guide: ActorCritic | None = None
         if design.networks:
-            view, blueprints = observations.actor_view, {role: Blueprint(net) for role, net in design.networks.items()}
+            view, blueprints = (
+                observations.actor_view,
+                {role: NetworkSpec(net) for role, net in design.networks.items()},
+            )
             self.guide = ActorCritic(
                 Normalizer(observations, design.normalize),
                 SquashedActor(view, actions, blueprints["actor"], None),
-                ActionValues(view, actions.size, blueprints["critic"], twins=2, costs=0),
+                QCritics(view, actions.size, blueprints["critic"], twins=2, costs=0),
             )
         gamma = 1.0 if design.search.gamma is None else design.search.gamma
         search = dataclasses.replace(design.search, gamma=gamma**design.repeat)
@@ -90,7 +93,7 @@ class PlanningActor(nn.Module):
         return plan.actions[:, 0], plan.actions.flatten(1)
 
 
-def _dynamics(observations: int, actions: int, design: Design) -> Dynamics:
+def _dynamics(observations: int, actions: int, design: PlannerSpec) -> Dynamics:
     if design.dynamics is None:
         # What a function gives, or no plan reads, is not learned.
         rewards = 0 if "reward" in design.given else design.rewards

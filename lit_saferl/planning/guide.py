@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.nets.action_values import ActionValues
 from lit_saferl.nets.inference import infer
 from lit_saferl.nets.normalizer import Normalizer
+from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.squashed import SquashedActor
 
 
@@ -14,7 +14,7 @@ class ActorCritic(nn.Module):
 
     reward_scale: Tensor
 
-    def __init__(self, normalizer: Normalizer, actor: SquashedActor, critics: ActionValues) -> None:
+    def __init__(self, normalizer: Normalizer, actor: SquashedActor, critics: QCritics) -> None:
         super().__init__()
         self.normalizer, self.actor, self.critics = normalizer, actor, critics
         self.register_buffer("reward_scale", torch.zeros(()))

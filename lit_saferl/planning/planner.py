@@ -8,11 +8,11 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.errors import SettingError
 from lit_saferl.functional.plans import correlation_root, refit, shifted, violation
 from lit_saferl.planning.imagination import Guide, Imagined, Model, guided_plans, imagine
 from lit_saferl.planning.rules import Rule
-from lit_saferl.settings import Settings, setting
 
 MOST_IMAGINED_STEPS = 10_000_000
 """In one iteration, for one environment."""

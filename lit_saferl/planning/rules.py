@@ -7,8 +7,8 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.plans import relative, softmax_weights, top_weights
-from lit_saferl.settings import Settings, setting
 
 
 @dataclass(frozen=True)

@@ -4,15 +4,15 @@ from collections.abc import Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
+from lit_saferl.config.settings import Settings, extends
 from lit_saferl.errors import CheckpointError, SettingError
 from lit_saferl.imports import import_object, import_path
 from lit_saferl.nets.dynamics import Dynamics
 from lit_saferl.nets.ensemble import Ensemble
 from lit_saferl.nets.mlp import Network
-from lit_saferl.planning.acting import Design
+from lit_saferl.planning.acting import PlannerSpec
 from lit_saferl.planning.planner import Search
 from lit_saferl.planning.rules import ARC, CAP, CCE, CEM, RCE, Rule, SafeARC
-from lit_saferl.settings import Settings, extends
 
 RULES = {rule.__name__: rule for rule in (CEM, CCE, RCE, CAP, ARC, SafeARC)}
 _PLAIN = ("dynamics_kwargs", "normalize", "repeat", "rewards", "costs")
@@ -27,7 +27,7 @@ def find_dynamics(dynamics: Any) -> type[Dynamics]:
     return found
 
 
-def design_to_plain(design: Design) -> dict[str, Any]:
+def design_to_plain(design: PlannerSpec) -> dict[str, Any]:
     own: dict[str, Any] = {f"model_{name}": function for name, function in design.given.items()}
     if design.dynamics is not None:
         own["dynamics"] = design.dynamics
@@ -45,7 +45,7 @@ def design_to_plain(design: Design) -> dict[str, Any]:
     }
 
 
-def design_from_plain(saved: Mapping[str, Any], given: Mapping[str, Any]) -> Design:
+def design_from_plain(saved: Mapping[str, Any], given: Mapping[str, Any]) -> PlannerSpec:
     """`given` stands in, by the name of its setting, for the user's classes and functions."""
     own = {}
     # A file may name no rule of the user's though it had one: version 1 saved a subclass as its parent.
@@ -55,7 +55,7 @@ def design_from_plain(saved: Mapping[str, Any], given: Mapping[str, Any]) -> Des
             raise CheckpointError(f"This policy's {name} has no import path. Pass it again: load(path, {name}=...).")
         own[name] = import_object(each, name) if isinstance(each, str) else each
     dynamics, rule = own.pop("dynamics", None), own.pop("rule", None) or RULES[saved["rule"]]
-    return Design(
+    return PlannerSpec(
         rule=_rule(rule, saved["rule_settings"]),
         search=Search(**saved["search"]),
         ensemble=Ensemble(**saved["ensemble"]),

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
+from lit_saferl.config.settings import checked_numbers
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.generative import CloningActor
@@ -15,7 +16,6 @@ from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.policy.controller import Controller
 from lit_saferl.seeding import derive_seed
-from lit_saferl.settings import checked_numbers
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 
 

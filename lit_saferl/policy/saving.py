@@ -10,10 +10,10 @@ from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.encoder import EncoderFactory
 from lit_saferl.nets.generative import BatchConstrainedActor, Bcq, CloningActor
-from lit_saferl.nets.memory import Memory
 from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.recurrent import Memory
 from lit_saferl.nets.squashed import SquashedActor
-from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.planning.saving import design_from_plain, design_to_plain
 from lit_saferl.policy.policy import Decider, Policy
@@ -96,7 +96,7 @@ def _actor_from_plain(
             observations.actor_view, actions.size, networks, Bcq(**saved["bcq"]), saved["costs"]
         )
     encoder = saved["encoder"] and _encoder(saved["encoder"], given.get("encoder"))
-    blueprint = Blueprint(Network(**saved["network"]), Memory(**saved["memory"]), encoder, extra)
+    blueprint = NetworkSpec(Network(**saved["network"]), Memory(**saved["memory"]), encoder, extra)
     shape = observations.actor_view, actions, blueprint
     return SquashedActor(*shape, saved["noise"]) if saved["kind"] == "squashed" else StochasticActor(*shape)
 

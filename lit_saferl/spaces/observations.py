@@ -10,7 +10,7 @@ from gymnasium import Space, spaces
 from torch import Tensor
 
 from lit_saferl.errors import EnvError
-from lit_saferl.spaces.parts import find_leaves
+from lit_saferl.spaces.leaves import find_leaves
 
 
 class View(NamedTuple):

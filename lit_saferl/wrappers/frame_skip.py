@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lit_saferl.settings import checked_number
+from lit_saferl.config.settings import checked_number
 from lit_saferl.wrappers.base import Env, Wrapper, episode_over
 from lit_saferl.wrappers.infos import read_cost, require_cost, with_entry
 

@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from PIL import GifImagePlugin, Image
 
+from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import EnvError
-from lit_saferl.settings import checked_number
 
 # GIF counts time in hundredths of a second, and viewers slow down a frame that lasts under two.
 _SHORTEST = 2

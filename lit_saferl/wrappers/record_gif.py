@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import EnvError, SettingError
-from lit_saferl.settings import checked_number
 from lit_saferl.wrappers.base import Env, Wrapper, episode_over
 from lit_saferl.wrappers.gif import GifWriter, require_frame_rate
 

@@ -10,7 +10,7 @@ import yaml
 import lit_saferl
 from lit_saferl.algorithms.arguments import setting_names
 from lit_saferl.algorithms.presets import FOLDER
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.errors import SafeRLError, SettingError
 from tests.algorithms.envs import Noise
 from tests.algorithms.runs import fit, make, weights

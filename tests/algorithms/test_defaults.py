@@ -10,9 +10,9 @@ import torch
 import lit_saferl
 from benchmarks.outside.toys import LateCost, LinearReward
 from lit_saferl.batches import Inputs
-from lit_saferl.data.episodes import Payments
+from lit_saferl.experience.episodes import Payments
 from lit_saferl.nets.mlp import Network
-from lit_saferl.nets.trunk import Blueprint, Trunk
+from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ObservationCodec
 from tests.algorithms.envs import Counter, Noise
 from tests.algorithms.runs import fit, make
@@ -112,7 +112,7 @@ def test_the_noise_ends_under_its_ceiling():
 
 
 def test_a_large_one_hot_observation_is_looked_up_with_the_same_result():
-    trunk = Trunk(ObservationCodec(gymnasium.spaces.Discrete(300)).actor_view, 2, Blueprint(Network(hidden=(5, 4))))
+    trunk = Trunk(ObservationCodec(gymnasium.spaces.Discrete(300)).actor_view, 2, NetworkSpec(Network(hidden=(5, 4))))
     rows = torch.eye(300)[np.random.default_rng(0).integers(300, size=200)]
     looked_up, multiplied = trunk(Inputs(rows))[0], trunk.mlp(rows)
     assert trunk.mlp.one_hot

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import lit_saferl
-from lit_saferl.catalog import ALGORITHMS as CATALOGUE
+from lit_saferl.config.catalog import ALGORITHMS as CATALOGUE
 from lit_saferl.errors import SettingError
 from tests.algorithms.envs import Counter, Noise
 from tests.algorithms.runs import GRU, fit, make, play, weights

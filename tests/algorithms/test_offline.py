@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import lit_saferl
-from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli import main
+from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.errors import CheckpointError, DatasetError, SafeRLError, SettingError
 from tests.algorithms.envs import Counter, Noise
 from tests.algorithms.runs import BRIEF, fit, log_randomly, play, weights
@@ -20,7 +20,7 @@ CONSTRAINED = ["BCQLag", "CCRR", "COptiDICE"]
 
 @pytest.fixture(autouse=True)
 def brief_estimates(monkeypatch):
-    monkeypatch.setattr("lit_saferl.updates.offline.evaluating.UPDATES", 50)
+    monkeypatch.setattr("lit_saferl.updates.offline.fqe.UPDATES", 50)
 
 
 @pytest.fixture(scope="module")

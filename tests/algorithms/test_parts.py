@@ -11,9 +11,9 @@ import pytest
 import lit_saferl
 from lit_saferl import Network
 from lit_saferl.algorithms.arguments import parameters
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
+from lit_saferl.config.settings import Settings
 from lit_saferl.errors import SettingError
-from lit_saferl.settings import Settings
 from tests.algorithms.envs import Noise
 from tests.algorithms.runs import fit, log_randomly, make, make_offline
 

@@ -6,7 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import lit_saferl
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 from tests.algorithms.envs import Noise
 from tests.algorithms.runs import fit, log_randomly, make_any, play, weights
 

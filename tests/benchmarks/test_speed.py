@@ -7,7 +7,7 @@ import pytest
 from torch.utils.flop_counter import FlopCounterMode
 
 from lit_saferl.tasks.registry import make_task
-from lit_saferl.updates.learner import Optimization
+from lit_saferl.updates.on_policy.learner import Optimization
 
 TINY = [
     *("--model.total_steps=640", "--model.num_envs=2", "--model.max_episode_steps=20", "--model.rollout.size=32"),

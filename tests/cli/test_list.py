@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import lit_saferl
-from lit_saferl.catalog import ALGORITHMS, FAMILIES
+from lit_saferl.config.catalog import ALGORITHMS, FAMILIES
 from lit_saferl.errors import SettingError
 from lit_saferl.tasks.registry import TASKS
 from tests.algorithms.envs import Noise

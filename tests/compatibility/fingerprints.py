@@ -18,7 +18,7 @@ from unittest import mock
 import torch
 
 import lit_saferl
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 from tests.algorithms.envs import Noise
 from tests.algorithms.runs import fit, make_any, weights
 
@@ -40,7 +40,7 @@ def main():
     warnings.simplefilter("ignore")
     logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
     dataset = lit_saferl.collect("random", Noise, 40, max_episode_steps=6)
-    with mock.patch("lit_saferl.updates.offline.evaluating.UPDATES", 50):
+    with mock.patch("lit_saferl.updates.offline.fqe.UPDATES", 50):
         found = {name: fingerprint(name, dataset) for name in args.names}
     if not args.record.exists():
         args.record.write_text(json.dumps(found, indent=1))

@@ -11,7 +11,7 @@ import yaml
 import lit_saferl
 from lit_saferl.checkpoint import FORMAT_VERSION, KEY, read_checkpoint
 from lit_saferl.cli import main
-from lit_saferl.merging import merged
+from lit_saferl.config.merging import merged
 from tests.compatibility.record import RUNS, SAVED, actions, sums
 
 

@@ -11,7 +11,7 @@ from lit_saferl.constraints.pid import PID, PIDMultiplier
 from lit_saferl.constraints.switch import ObjectiveSwitch, Switching
 from lit_saferl.constraints.target import CostTarget
 from lit_saferl.errors import SettingError
-from lit_saferl.functional.feedback import from_log_scale, to_log_scale
+from lit_saferl.functional.multipliers import from_log_scale, to_log_scale
 from tests.constraints.signals import follow, signal
 
 

@@ -10,8 +10,8 @@ import pytest
 from lit_saferl import evaluate
 from lit_saferl.cli import main
 from lit_saferl.envs.source import EnvSource
+from lit_saferl.evaluation.evaluator import run_on_source
 from lit_saferl.evaluation.report import joined
-from lit_saferl.evaluation.sources import run_on_source
 from tests.evaluation.envs import Lottery, OwnGenerator, Seeded, untrained
 
 

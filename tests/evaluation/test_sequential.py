@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from lit_saferl import evaluate, processes
+from lit_saferl import distributed, evaluate
 from lit_saferl.evaluation import sequential
 from lit_saferl.evaluation.sharing import shared_out
 from tests.evaluation.envs import Lottery, untrained
@@ -58,8 +58,8 @@ def test_processes_that_share_it_run_each_episode_once(policy, monkeypatch):
 
     calls = []
     with monkeypatch.context() as second_of_two:
-        second_of_two.setattr(processes, "count", lambda: 2)
-        second_of_two.setattr(processes, "rank", lambda: 1)
-        second_of_two.setattr(processes, "gather", lambda value: [value, value])
+        second_of_two.setattr(distributed, "count", lambda: 2)
+        second_of_two.setattr(distributed, "rank", lambda: 1)
+        second_of_two.setattr(distributed, "gather", lambda value: [value, value])
         assert shared_out(evaluate_share, max_episodes=400).episodes == 400
     assert calls == [(50, 50), (150, 50), (300, 100)]

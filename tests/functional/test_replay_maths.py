@@ -3,7 +3,7 @@ import torch
 from torch import distributions, tensor
 
 from lit_saferl.functional.bellman import episode_cost, extend, step_discount
-from lit_saferl.functional.feedback import stiffened, stream_weights, value_change
+from lit_saferl.functional.multipliers import stiffened, stream_weights, value_change
 from lit_saferl.functional.squashing import jittered, saturation, squashed_log_prob
 
 

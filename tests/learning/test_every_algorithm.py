@@ -3,7 +3,7 @@
 import pytest
 
 from benchmarks.small_task import measure
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 
 # family: (the steps of a constrained algorithm, of an unconstrained one)
 STEPS = {"on-policy": (60_000, 20_000), "off-policy": (15_000, 5_000), "model-based": (2_400, 1_400)}

@@ -7,9 +7,9 @@ from torch.testing import assert_close
 
 from lit_saferl.nets import products
 from lit_saferl.nets.encoder import Encoder
-from lit_saferl.nets.memory import Memory, Recurrent
+from lit_saferl.nets.ensemble_mlp import EnsembleMLP
 from lit_saferl.nets.mlp import MLP, Network
-from lit_saferl.nets.stack import Stack
+from lit_saferl.nets.recurrent import Memory, Recurrent
 from lit_saferl.spaces import ObservationCodec
 
 
@@ -77,7 +77,7 @@ def test_a_view_keeps_its_own_columns_and_the_extra_features():
 @pytest.mark.parametrize("kind", ["stack", "frozen stack", "mlp"])
 def test_large_networks_and_their_gradients_are_torchs_own(kind, monkeypatch):
     network = Network(hidden=(256, 180), activation="silu", init="kaiming_uniform")
-    module = MLP(7, 3, network) if kind == "mlp" else Stack(2, 7, 3, network)
+    module = MLP(7, 3, network) if kind == "mlp" else EnsembleMLP(2, 7, 3, network)
     module.product = products.linear
     values = torch.randn((200, 7) if kind == "mlp" else (2, 200, 7), requires_grad=True)
 

@@ -8,7 +8,7 @@ from lit_saferl.batches import Inputs
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.moments import Moments
 from lit_saferl.nets.normalizer import Normalizer
-from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import ObservationCodec
 
 
@@ -48,7 +48,7 @@ def test_a_disabled_normaliser_changes_nothing():
 
 def test_following_the_targets_scale_leaves_every_value_as_it_was():
     torch.manual_seed(0)
-    critics = ValueCritics(ObservationCodec(spaces.Box(-1, 1, (2,))).critic_view, [Blueprint()] * 2)
+    critics = ValueCritics(ObservationCodec(spaces.Box(-1, 1, (2,))).critic_view, [NetworkSpec()] * 2)
     inputs = Inputs(torch.randn(5, 2))
     critics.moments.update(tensor([[0.0, 10], [2, 30]]))
     before = critics.denormalize(critics(inputs)[0])

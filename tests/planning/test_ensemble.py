@@ -11,11 +11,11 @@ from lit_saferl.constraints.target import CostSignal
 from lit_saferl.functional.likelihood import bounded_log_variance, gaussian_loss
 from lit_saferl.functional.plans import correlation_root
 from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
+from lit_saferl.nets.ensemble_mlp import EnsembleMLP
 from lit_saferl.nets.mlp import ACTIVATIONS, Network
-from lit_saferl.nets.stack import Stack
 from lit_saferl.planning.world import World
 from lit_saferl.spaces import ActionCodec
-from lit_saferl.updates.ensemble import fit_ensemble, held_out
+from lit_saferl.updates.dynamics import fit_ensemble, held_out
 
 
 def experience(rows):
@@ -105,7 +105,7 @@ def test_particles_that_share_a_state_are_predicted_as_if_they_did_not():
 def test_the_fast_path_gives_what_training_does(activation, rows):
     torch.manual_seed(0)
     stack, values = (
-        Stack(3, 4, 2, Network(hidden=(8, 8), activation=activation, init="kaiming_uniform")),
+        EnsembleMLP(3, 4, 2, Network(hidden=(8, 8), activation=activation, init="kaiming_uniform")),
         torch.randn(2, rows, 4),
     )
     torch.testing.assert_close(stack.infer(values, torch.float32), stack(values))

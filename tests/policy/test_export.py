@@ -20,10 +20,10 @@ from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.encoder import EncoderFactory
 from lit_saferl.nets.generative import BatchConstrainedActor, Bcq, CloningActor
-from lit_saferl.nets.memory import Memory
 from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.recurrent import Memory
 from lit_saferl.nets.squashed import SquashedActor
-from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.policy import Policy
 from lit_saferl.policy.exporting.formats import FORMATS
 from lit_saferl.policy.exporting.graph import PolicyGraph
@@ -39,7 +39,7 @@ def policy_of(observation=VECTOR, action=ACTIONS["box"], actor=None, *, cell=Non
     """With weights and statistics far from their initial ones, so that every input moves the action."""
     torch.manual_seed(0)
     observations, actions = ObservationCodec(observation), ActionCodec(action)
-    blueprint = Blueprint(NETWORK, Memory(cell, 4), encoder and EncoderFactory(encoder), 2 * ("budget" in options))
+    blueprint = NetworkSpec(NETWORK, Memory(cell, 4), encoder and EncoderFactory(encoder), 2 * ("budget" in options))
     made = (actor or StochasticActor)(observations.actor_view, actions, blueprint)
     policy = Policy(observations, actions, made, **options)
     for parameter in policy.parameters():

@@ -9,7 +9,7 @@ import torch
 
 import lit_saferl
 from lit_saferl.callbacks import Checkpoints, Evaluation
-from lit_saferl.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS
 from tests.algorithms.envs import Counter, Noise
 from tests.algorithms.runs import FAMILIES, fit, make, make_any, quiet_trainer, tensors
 

@@ -6,9 +6,8 @@ from multiprocessing import Pipe
 
 import pytest
 import torch
-import torch.distributed as distributed
 
-from lit_saferl import neighbours, processes
+from lit_saferl import distributed, neighbours
 from lit_saferl.errors import SafeRLError
 from tests.processes.launching import loopback
 
@@ -27,15 +26,15 @@ def values(rank):
 
 def exchange(rank, environment):
     os.environ.update(environment)
-    distributed.init_process_group("gloo", rank=rank, world_size=3)
-    assert processes.gather({"rank": rank}) == [{"rank": each} for each in range(3)]
-    distributed.all_gather = None
+    torch.distributed.init_process_group("gloo", rank=rank, world_size=3)
+    assert distributed.gather({"rank": rank}) == [{"rank": each} for each in range(3)]
+    torch.distributed.all_gather = None
     for own, *everyones in zip(values(rank), *map(values, range(3)), strict=True):
-        torch.testing.assert_close(processes.stacked(own), torch.stack(everyones), rtol=0, atol=0)
-    assert processes.average(torch.tensor(float(rank))) == 1
+        torch.testing.assert_close(distributed.stacked(own), torch.stack(everyones), rtol=0, atol=0)
+    assert distributed.average(torch.tensor(float(rank))) == 1
     if rank < 2:
         with pytest.raises(SafeRLError, match="Rank 2 has ended"):
-            processes.gather(rank)
+            distributed.gather(rank)
 
 
 def test_all_get_the_same_values_and_learn_when_one_ends():

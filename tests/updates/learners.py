@@ -8,10 +8,10 @@ from lit_saferl.batches import Inputs, Samples
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.mlp import Network
-from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import ActionCodec, ObservationCodec
-from lit_saferl.updates.descent import Descent
-from lit_saferl.updates.learner import Learner, Optimization
+from lit_saferl.updates.on_policy.learner import Learner, Optimization
+from lit_saferl.updates.optimizer import FlatAdam
 
 
 def learner(reward=(4.0, 0, 0, 0), cost=(0.0, 0, 0, 0), *, lr=0.01, actions=1, learn_std=False, **options):
@@ -20,9 +20,9 @@ def learner(reward=(4.0, 0, 0, 0), cost=(0.0, 0, 0, 0), *, lr=0.01, actions=1, l
     Over (w, b) the Fisher matrix is diag(4, 1), and the samples' scores are (2, 1), (−2, −1), (−2, 1), (2, −1).
     """
     view, network = ObservationCodec(Box(-9, 9, (1,))).actor_view, Network(hidden=(), lr=lr, weight_decay=0)
-    actor = StochasticActor(view, ActionCodec(Box(-1, 1, (actions,))), Blueprint(network))
+    actor = StochasticActor(view, ActionCodec(Box(-1, 1, (actions,))), NetworkSpec(network))
     actor.log_std.requires_grad_(learn_std)
-    critics = ValueCritics(view, [Blueprint(network)] * 2)
+    critics = ValueCritics(view, [NetworkSpec(network)] * 2)
     for trunk in actor.trunk, *critics.trunks:
         trunk.mlp.rescale_output(0, 0)
     inputs, action = Inputs(tensor([[2.0], [2], [-2], [-2]])), tensor([[1.0], [-1], [1], [-1]]).repeat(1, actions)
@@ -31,7 +31,7 @@ def learner(reward=(4.0, 0, 0, 0), cost=(0.0, 0, 0, 0), *, lr=0.01, actions=1, l
     advantages, targets = (tensor(reward), tensor(cost)[:, None]), tensor([[1.0, -3]]).expand(4, 2)
     samples = Samples(inputs, None, action, behaviour, behaviour.log_prob(action), *advantages, targets, torch.ones(4))
     networks = {"actor": actor, "critic": critics.trunks[0], "cost_critic": critics.trunks[1]}
-    descent = Descent({name: (module, network) for name, module in networks.items()}, None)
+    descent = FlatAdam({name: (module, network) for name, module in networks.items()}, None)
     settings = Optimization(**{"passes": 1, "batch_size": 4, "target_kl": None, **options})
     return Learner(actor, critics, descent, settings, samples, torch.Generator().manual_seed(0))
 

@@ -7,12 +7,12 @@ from torch import nn, tensor
 from lit_saferl.batches import Offer
 from lit_saferl.functional.distributions import Gaussian
 from lit_saferl.nets.mlp import Network
-from lit_saferl.updates.cup import CostProjection, CUPUpdate
-from lit_saferl.updates.descent import Descent
-from lit_saferl.updates.first_order import PolicyGradientUpdate
-from lit_saferl.updates.focops import Focops, FOCOPSUpdate
-from lit_saferl.updates.p3o import ExactPenalty, P3OUpdate
-from lit_saferl.updates.ppo import Clipping, PPOUpdate
+from lit_saferl.updates.on_policy.cup import CostProjection, CUPUpdate
+from lit_saferl.updates.on_policy.first_order import PolicyGradientUpdate
+from lit_saferl.updates.on_policy.focops import Focops, FOCOPSUpdate
+from lit_saferl.updates.on_policy.p3o import ExactPenalty, P3OUpdate
+from lit_saferl.updates.on_policy.ppo import Clipping, PPOUpdate
+from lit_saferl.updates.optimizer import FlatAdam
 from tests.updates.learners import learner, position
 
 CLIPPING, FREE = Clipping(clip=0.2), Offer(tensor([0.0]))
@@ -27,7 +27,7 @@ def test_descent_is_adam_with_each_networks_own_rate_decay_and_clipping():
     ours, theirs = ({name: nn.Linear(2, 1) for name in settings} for _ in range(2))
     for name in settings:
         theirs[name].load_state_dict(ours[name].state_dict())
-    descent = Descent({name: (ours[name], settings[name]) for name in settings}, max_grad_norm=1.0)
+    descent = FlatAdam({name: (ours[name], settings[name]) for name in settings}, max_grad_norm=1.0)
     adam = torch.optim.Adam([{"params": theirs[name].parameters(), "lr": settings[name].lr} for name in settings])
     for scale in 5, 0.1, 1, 20:
         rows = scale * torch.randn(3, 2)

@@ -7,7 +7,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import tensor
 
-from lit_saferl.batches import Logged
+from lit_saferl.batches import OfflineBatch
 from lit_saferl.functional.offline import density_ratio, episode_totals, f_divergence, vae_loss
 from lit_saferl.nets.generative import Bcq, Vae
 from lit_saferl.nets.mlp import Network
@@ -20,7 +20,7 @@ from lit_saferl.updates.offline.dice import Dice, DiceRule
 from lit_saferl.updates.offline.rule import Sizes
 from tests.updates.test_replayed import COST, FIRST, SECOND, set_critics
 
-BATCH = Logged(
+BATCH = OfflineBatch(
     observation=tensor([[1.0], [2]]),
     action=tensor([[0.5], [-1]]),
     terms=tensor([[1.0, 0], [2, 1]]),

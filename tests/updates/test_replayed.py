@@ -10,15 +10,15 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from lit_saferl.batches import Transitions, map_tensors
 from lit_saferl.functional.bellman import step_discount
-from lit_saferl.nets.action_values import ActionValues
 from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.squashed import SquashedActor
-from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import ActionCodec, ObservationCodec
-from lit_saferl.updates.ddpg import Ddpg, DDPGRule
-from lit_saferl.updates.replayed import Learning, Pressure, ReplayLearner
-from lit_saferl.updates.sac import Sac, SACRule
-from lit_saferl.updates.td3 import Td3, TD3Rule
+from lit_saferl.updates.off_policy.ddpg import Ddpg, DDPGRule
+from lit_saferl.updates.off_policy.learner import Learning, Pressure, ReplayLearner
+from lit_saferl.updates.off_policy.sac import Sac, SACRule
+from lit_saferl.updates.off_policy.td3 import Td3, TD3Rule
 
 HALF = math.atanh(0.5)
 # The rows go on, terminate, are truncated, and do both. tests/data/test_replay.py follows the flags this far.
@@ -46,10 +46,10 @@ def set_actor(actor, unsquashed):
 
 
 def learner(rule, **options):
-    view, blueprint = ObservationCodec(Box(-9, 9, (1,))).actor_view, Blueprint(Network(hidden=()))
+    view, blueprint = ObservationCodec(Box(-9, 9, (1,))).actor_view, NetworkSpec(Network(hidden=()))
     actor = SquashedActor(view, ActionCodec(Box(-1, 1, (1,))), blueprint, rule.noise)
     settings = Learning(**{"standardize": False, "stiffness": 0, **options})
-    made = ReplayLearner(rule, actor, ActionValues(view, 1, blueprint, rule.twins, 1), settings)
+    made = ReplayLearner(rule, actor, QCritics(view, 1, blueprint, rule.twins, 1), settings)
     set_critics(made.target_critics, *(FIRST, SECOND)[: rule.twins], COST)
     set_critics(made.critics, *[(1, 0, 0)] * (rule.twins + 1))
     set_actor(actor, -HALF if rule.lagging else 0)

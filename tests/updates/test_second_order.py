@@ -4,9 +4,9 @@ import torch
 from torch import tensor
 
 from lit_saferl.batches import Offer
-from lit_saferl.updates.cpo import CPOUpdate, PCPOUpdate
-from lit_saferl.updates.second_order import Region, TrustRegion
-from lit_saferl.updates.trpo import NaturalUpdate, TRPOUpdate
+from lit_saferl.updates.on_policy.cpo import CPOUpdate, PCPOUpdate
+from lit_saferl.updates.on_policy.second_order import Region, TrustRegion
+from lit_saferl.updates.on_policy.trpo import NaturalUpdate, TRPOUpdate
 from tests.algorithms.envs import Counter
 from tests.algorithms.runs import fit, make
 from tests.updates.learners import learner, position

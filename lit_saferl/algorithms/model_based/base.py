@@ -8,27 +8,27 @@ from typing import Any
 import torch
 from torch import nn
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.algorithms.arguments import checked_keywords
 from lit_saferl.algorithms.replaying import Replaying
 from lit_saferl.batches import Block, Experience, map_tensors
-from lit_saferl.catalog import names_where
+from lit_saferl.config.catalog import names_where
 from lit_saferl.constraints.horizon import Budgeting, HorizonBudget
 from lit_saferl.constraints.target import CostTarget
-from lit_saferl.data.replay import Replay
-from lit_saferl.data.rollouts import Plan
 from lit_saferl.envs import names
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
+from lit_saferl.experience.replay import Replay
+from lit_saferl.experience.rollouts import Plan
 from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
-from lit_saferl.planning.acting import Design, PlanningActor
+from lit_saferl.planning.acting import PlannerSpec, PlanningActor
 from lit_saferl.planning.planner import Search
 from lit_saferl.planning.rules import CEM, Rule
 from lit_saferl.planning.saving import find_dynamics
 from lit_saferl.policy import Policy
 from lit_saferl.seeding import derive_seed
 from lit_saferl.tasks.registry import TASKS
-from lit_saferl.updates.ensemble import fit_ensemble
+from lit_saferl.updates.dynamics import fit_ensemble
 
 LEARNED = "learned"
 
@@ -99,7 +99,7 @@ class ModelBased(Replaying):
             model_cost = task.model_cost
         functions = {"reward": model_reward, "cost": model_cost, "termination": model_termination}
         given = {name: _function(name, each) for name, each in functions.items() if each not in (None, LEARNED)}
-        self.design = Design(
+        self.design = PlannerSpec(
             rule=update,
             search=search,
             ensemble=ensemble,
@@ -183,14 +183,14 @@ class ModelBased(Replaying):
                 "nothing to fit the model to. Lower action_repeat."
             )
         self.actor.world.check_finite(map_tensors(lambda each: each[-new:], data))
-        generator = torch.Generator().manual_seed(derive_seed(self.seed, "dynamics", processes.rank(), steps))
+        generator = torch.Generator().manual_seed(derive_seed(self.seed, "dynamics", distributed.rank(), steps))
         if isinstance(dynamics, GaussianEnsemble):
             _, rewards, costs = dynamics.sizes
             data = data._replace(reward=data.reward[:, :rewards], cost=data.cost[:, :costs])
             self.record(fit_ensemble(dynamics, data, new, 1 - 0.9 * self.progress, generator))
         else:
             self.record(dynamics.fit(data, generator) or {})
-            processes.average_weights(dynamics)
+            distributed.average_weights(dynamics)
 
     def _experience(self) -> Experience:
         assert self.buffer is not None

@@ -12,12 +12,12 @@ from lit_saferl.envs.adapter import Adapter
 from lit_saferl.nets.mlp import Network
 from lit_saferl.planning.rules import ARC, SafeARC
 from lit_saferl.policy import Policy
-from lit_saferl.updates.raw import RawLearner
-from lit_saferl.updates.replayed import ACTOR, CRITIC, Learning, Pressure
-from lit_saferl.updates.sac import Sac, SACRule
+from lit_saferl.updates.off_policy.learner import ACTOR, CRITIC, Learning, Pressure
+from lit_saferl.updates.off_policy.normalizing import NormalizingLearner
+from lit_saferl.updates.off_policy.sac import Sac, SACRule
 
 
-class Guided(ModelBased):
+class LOOPBase(ModelBased):
     """SAC learns from the planner's real steps. Its actor proposes plans, and its critic values where they end."""
 
     learning: Learning
@@ -49,7 +49,7 @@ class Guided(ModelBased):
     def build(self, adapter: Adapter) -> Policy:
         policy = super().build(adapter)
         guide = policy.get_submodule("actor.guide")
-        self.learner = RawLearner(SACRule(self.sac), guide.actor, guide.critics, self.learning)  # type: ignore[arg-type]
+        self.learner = NormalizingLearner(SACRule(self.sac), guide.actor, guide.critics, self.learning)  # type: ignore[arg-type]
         return policy
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
@@ -74,14 +74,14 @@ class Guided(ModelBased):
         self.learner.descent.release()
 
 
-class LOOP(Guided):
+class LOOP(LOOPBase):
     """Planning by ARC, guided by SAC."""
 
     def __init__(self, env: Any, *, arc: ARC = ARC(), **shared: Any) -> None:
         super().__init__(env, arc, None, **shared)
 
 
-class SafeLOOP(Guided):
+class SafeLOOP(LOOPBase):
     """Planning by SafeARC, guided by SAC."""
 
     def __init__(

@@ -6,22 +6,22 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.algorithms.replaying import Replaying
 from lit_saferl.batches import Block, Rollout, map_tensors
 from lit_saferl.constraints.base import Multiplier
 from lit_saferl.constraints.target import CostSignal
-from lit_saferl.data.rollouts import Plan
 from lit_saferl.envs.adapter import Adapter
+from lit_saferl.experience.rollouts import Plan
 from lit_saferl.functional.bellman import episode_cost, lowest_twin
-from lit_saferl.nets.action_values import ActionValues
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
+from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.squashed import SquashedActor
-from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.policy import Policy
-from lit_saferl.updates.raw import RawLearner
-from lit_saferl.updates.replayed import ACTOR, CRITIC, Learning, Pressure, ReplayRule
+from lit_saferl.updates.off_policy.learner import ACTOR, CRITIC, Learning, Pressure, ReplayRule
+from lit_saferl.updates.off_policy.normalizing import NormalizingLearner
 
 
 class OffPolicy(Replaying):
@@ -63,10 +63,10 @@ class OffPolicy(Replaying):
         self._prepare_for(adapter)
         observations, actions, rule = adapter.observation_codec, adapter.action_codec, self._rule
         costs = adapter.num_costs if self.constraint else 0
-        blueprints = {role: Blueprint(network, encoder=self.encoder) for role, network in self.networks.items()}
+        blueprints = {role: NetworkSpec(network, encoder=self.encoder) for role, network in self.networks.items()}
         actor = SquashedActor(observations.actor_view, actions, blueprints["actor"], rule.noise)
-        critics = ActionValues(observations.critic_view, actions.size, blueprints["critic"], rule.twins, costs)
-        self.learner = RawLearner(rule, actor, critics, self.learning)
+        critics = QCritics(observations.critic_view, actions.size, blueprints["critic"], rule.twins, costs)
+        self.learner = NormalizingLearner(rule, actor, critics, self.learning)
         normalize, repeat = self.normalize_observations, adapter.action_repeat
         return Policy(observations, actions, actor, normalize=normalize, action_repeat=repeat)
 
@@ -124,7 +124,7 @@ class OffPolicy(Replaying):
         critics, steps = self.learner.critics, map_tensors(lambda values: values.flatten(0, 1), rollout)
         values = lowest_twin(critics(steps.inputs.features, steps.action.to(steps.inputs.features)), critics.twins)
         means = torch.cat([values, steps.terminated[None], steps.length[None]]).mean(1)
-        *_, rate, repeat = means = processes.average(means).cpu()
+        *_, rate, repeat = means = distributed.average(means).cpu()
         values = means[:-2] * self.learner.units.scale
         self.record({"Value/reward_critic": values[0], "Value/cost_critic": values[1:]})
         if self.episodes.any_ended:

@@ -5,9 +5,9 @@ from typing import Any
 from lit_saferl.algorithms.off_policy.base import OffPolicy
 from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
 from lit_saferl.constraints.pid import PID, PIDMultiplier
-from lit_saferl.updates.ddpg import Ddpg, DDPGRule
-from lit_saferl.updates.sac import Sac, SACRule
-from lit_saferl.updates.td3 import Td3, TD3Rule
+from lit_saferl.updates.off_policy.ddpg import Ddpg, DDPGRule
+from lit_saferl.updates.off_policy.sac import Sac, SACRule
+from lit_saferl.updates.off_policy.td3 import Td3, TD3Rule
 
 # Without the guard, these learners swing between failing early and recovering.
 LAGRANGE, CONTROL = Lagrange(guard=4.0), PID(guard=4.0)

@@ -3,9 +3,9 @@
 from typing import Any
 
 from lit_saferl.algorithms.off_policy.base import OffPolicy
-from lit_saferl.updates.ddpg import Ddpg, DDPGRule
-from lit_saferl.updates.sac import Sac, SACRule
-from lit_saferl.updates.td3 import Td3, TD3Rule
+from lit_saferl.updates.off_policy.ddpg import Ddpg, DDPGRule
+from lit_saferl.updates.off_policy.sac import Sac, SACRule
+from lit_saferl.updates.off_policy.td3 import Td3, TD3Rule
 
 
 class DDPG(OffPolicy):

@@ -11,22 +11,23 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.algorithms.arguments import checked_checkpoint
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.offline.blocks import LoggedBlocks, gather, styles
-from lit_saferl.batches import Logged, map_tensors
+from lit_saferl.batches import OfflineBatch, map_tensors
 from lit_saferl.checkpoint import load_for_warm_start
+from lit_saferl.config.settings import checked_number
 from lit_saferl.constraints.base import Constraint
 from lit_saferl.constraints.horizon import HorizonBudget
 from lit_saferl.constraints.target import CostSignal
-from lit_saferl.data.room import check_room
 from lit_saferl.datasets import Dataset, Reading, read_dataset
 from lit_saferl.envs.absent import AbsentAdapter, AbsentSource
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.evaluation.estimate import FittedEstimate
+from lit_saferl.experience.memory_limits import check_room
 from lit_saferl.functional.bellman import episode_cost
 from lit_saferl.nets.generative import CloningActor
 from lit_saferl.nets.mlp import Network
@@ -34,12 +35,11 @@ from lit_saferl.nets.moments import Units, reciprocal_or_zero
 from lit_saferl.policy import Policy
 from lit_saferl.policy.warm_start import warm_start as copy_weights
 from lit_saferl.seeding import derive_seed
-from lit_saferl.settings import checked_number
-from lit_saferl.updates.descent import Descent
-from lit_saferl.updates.offline.evaluating import fitted_q_evaluation
-from lit_saferl.updates.offline.rehearsal import Rehearsal
+from lit_saferl.updates.off_policy.learner import ACTOR, CRITIC
+from lit_saferl.updates.offline.fqe import fitted_q_evaluation
+from lit_saferl.updates.offline.model_cost import ModelCostEstimator
 from lit_saferl.updates.offline.rule import Fitting, OfflineRule, Sizes
-from lit_saferl.updates.replayed import ACTOR, CRITIC
+from lit_saferl.updates.optimizer import FlatAdam
 
 CHUNK = 100_000
 VERIFIED_EPISODES = 64
@@ -101,7 +101,7 @@ class Offline(Algorithm):
         """Enough to tell another dataset from this one."""
 
     _constrained = False
-    rehearsal: Rehearsal | None
+    rehearsal: ModelCostEstimator | None
 
     @property
     def constrained(self) -> bool:
@@ -178,13 +178,13 @@ class Offline(Algorithm):
         self.units = Units(1 + adapter.num_costs, standardize=True)
         actor = self.rule.build(Sizes(observations.actor_view, actions, costs, self.networks, 1 + adapter.num_costs))
         rehearses = costs and self.fitting.cost_source == "model"
-        self.rehearsal = Rehearsal(observations.size, actions.size, costs) if rehearses else None
+        self.rehearsal = ModelCostEstimator(observations.size, actions.size, costs) if rehearses else None
         return Policy(
             observations, actions, actor, normalize=self.normalize_observations, action_repeat=adapter.action_repeat
         )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        self.descent = descent = Descent(self.rule.groups(), None)
+        self.descent = descent = FlatAdam(self.rule.groups(), None)
         self._lagging = {name: descent.follower(name, each) for name, each in self.rule.lagging().items()}
         return descent.adam
 
@@ -245,11 +245,11 @@ class Offline(Algorithm):
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return map_tensors(lambda values: values.to(device), batch)
 
-    def training_step(self, block: Logged, batch_idx: int) -> None:
+    def training_step(self, block: OfflineBatch, batch_idx: int) -> None:
         start, descent, like = time.perf_counter(), self.descent, self.policy.normalizer.shift
         step_scale = 1 - self.progress if self.fitting.decay else 1.0
         descent.scale_rates(step_scale)
-        generator = torch.Generator().manual_seed(derive_seed(self.seed, "noise", processes.rank(), self.steps))
+        generator = torch.Generator().manual_seed(derive_seed(self.seed, "noise", distributed.rank(), self.steps))
         if self.rehearsal is not None:
             self.record({"Loss/DynamicsEpisodeError": self.rehearsal.error})
         block, offer, rows = self._ready(block, bool(self.constraint)), self._offer().to(like), []
@@ -263,7 +263,7 @@ class Offline(Algorithm):
             rows.append({name: value.detach() for name, value in found.items()})
         self.advance_global_step()
         self.steps += len(rows)
-        means = {name: processes.average(torch.stack([row[name] for row in rows]).mean(0)) for name in rows[0]}
+        means = {name: distributed.average(torch.stack([row[name] for row in rows]).mean(0)) for name in rows[0]}
         cost_value = means.pop("Value/cost_critic", None)
         self.record(means)
         if self.constraint:
@@ -273,7 +273,7 @@ class Offline(Algorithm):
         rate = step_scale * self.networks["actor"].rate(self.policy)
         self.record({"Train/LR": rate, "Time/Update": seconds, "Time/Total": self.seconds})
 
-    def _fit_model(self, rehearsal: Rehearsal) -> None:
+    def _fit_model(self, rehearsal: ModelCostEstimator) -> None:
         generator = torch.Generator().manual_seed(derive_seed(self.seed, "model"))
         rehearsal.fit(self._rows(generator), self.fitting.model_updates, generator)
         data = self.data
@@ -294,7 +294,7 @@ class Offline(Algorithm):
     def _in_units(self, terms: Tensor) -> Tensor:
         return self._streams(terms) * reciprocal_or_zero(self.units.scale).to(terms)
 
-    def _ready(self, raw: Logged, with_costs: bool) -> Logged:
+    def _ready(self, raw: OfflineBatch, with_costs: bool) -> OfflineBatch:
         """Rows as the networks take them: features, actions within [−1, 1], and streams in units of their spread."""
         policy, like, streams = self.policy, self.policy.normalizer.shift, slice(None if with_costs else 1)
         raw = map_tensors(lambda values: values.to(like if values.is_floating_point() else like.device), raw)
@@ -338,7 +338,7 @@ class Offline(Algorithm):
         if cost_value is not None:
             self.record({"Train/AppliedMultiplier": self._offer()})
 
-    def _rows(self, generator: torch.Generator) -> Logged:
+    def _rows(self, generator: torch.Generator) -> OfflineBatch:
         rows = torch.randperm(len(self.data), generator=generator)[:MODELLED_ROWS]
         return self._ready(gather(self.data, rows, generator, self._gamma()), with_costs=True)
 
@@ -348,7 +348,7 @@ class Offline(Algorithm):
             raise SafeRLError("There is no trained policy to estimate yet. Call Trainer.fit first.")
         policy, generator = self.policy, torch.Generator().manual_seed(derive_seed(self.seed, "estimate"))
         full_precision = torch.autocast(self.device.type, enabled=False)
-        with torch.inference_mode(False), torch.enable_grad(), full_precision, processes.alone():
+        with torch.inference_mode(False), torch.enable_grad(), full_precision, distributed.alone():
             sample = not policy.deterministic_by_default
             totals = fitted_q_evaluation(policy.actor, self._rows(generator), self._horizon, generator, sample)
         earned, *costs = (totals[:-1] * self.units.scale).tolist()

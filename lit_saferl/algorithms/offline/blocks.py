@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import IterableDataset
 
-from lit_saferl import processes
-from lit_saferl.batches import Logged
+from lit_saferl import distributed
+from lit_saferl.batches import OfflineBatch
 from lit_saferl.datasets import Dataset
 from lit_saferl.seeding import derive_seed
 
@@ -18,13 +18,13 @@ def styles(data: Dataset, episodes: Tensor) -> Tensor:
     return (totals / data.lengths[episodes][..., None]).float()
 
 
-def gather(data: Dataset, rows: Tensor, generator: torch.Generator, gamma: Tensor) -> Logged:
+def gather(data: Dataset, rows: Tensor, generator: torch.Generator, gamma: Tensor) -> OfflineBatch:
     """The raw `rows`, of any shape, each beside a random episode's first observation. `gamma` is for a decision,
     (rewards + costs,).
     """
     episode = torch.searchsorted(data.starts, rows, right=True) - 1
     first = data.starts[torch.randint(len(data.starts), rows.shape, generator=generator)]
-    return Logged(
+    return OfflineBatch(
         observation=data.observation[rows],
         action=data.action[rows],
         terms=torch.cat([data.reward[rows], data.cost[rows]], -1),
@@ -37,7 +37,7 @@ def gather(data: Dataset, rows: Tensor, generator: torch.Generator, gamma: Tenso
     )
 
 
-class LoggedBlocks(IterableDataset[Logged]):
+class LoggedBlocks(IterableDataset[OfflineBatch]):
     """One block an epoch, with leading axes (updates, batch size). `plan` gives the updates done and those wanted.
 
     Rows are drawn from `usable`, or with None from them all.
@@ -58,9 +58,9 @@ class LoggedBlocks(IterableDataset[Logged]):
     def __len__(self) -> int:
         return 1
 
-    def __iter__(self) -> Iterator[Logged]:
+    def __iter__(self) -> Iterator[OfflineBatch]:
         (done, updates), usable = self.plan(), self.usable
-        generator = torch.Generator().manual_seed(derive_seed(self.seed, "dataset", processes.rank(), done))
+        generator = torch.Generator().manual_seed(derive_seed(self.seed, "dataset", distributed.rank(), done))
         rows = torch.randint(
             len(self.data if usable is None else usable), (updates, self.batch_size), generator=generator
         )

@@ -6,9 +6,9 @@ from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.constraints.early_termination import EarlyTermination
 from lit_saferl.constraints.saute import Saute, SauteBudget
 from lit_saferl.constraints.simmer import Simmer, SimmerBudget
-from lit_saferl.updates.ppo import Clipping, PPOUpdate
-from lit_saferl.updates.second_order import TrustRegion
-from lit_saferl.updates.trpo import TRPOUpdate
+from lit_saferl.updates.on_policy.ppo import Clipping, PPOUpdate
+from lit_saferl.updates.on_policy.second_order import TrustRegion
+from lit_saferl.updates.on_policy.trpo import TRPOUpdate
 
 
 class PPOSaute(OnPolicy):

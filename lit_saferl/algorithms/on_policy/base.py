@@ -8,31 +8,31 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_saferl import processes
+from lit_saferl import distributed
 from lit_saferl.algorithms.on_policy import sizes
 from lit_saferl.algorithms.online import Online
 from lit_saferl.batches import Offer, Rollout
-from lit_saferl.catalog import names_where
+from lit_saferl.config.catalog import names_where
 from lit_saferl.constraints.base import Constraint
-from lit_saferl.data.episodes import Episodes
-from lit_saferl.data.estimation import Advantages, Estimator
-from lit_saferl.data.holds import by_hold, steps_to_change
-from lit_saferl.data.rollouts import Plan, RolloutDataset
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
+from lit_saferl.experience.advantages import AdvantageEstimator, Advantages
+from lit_saferl.experience.episodes import Episodes
+from lit_saferl.experience.noise_repeat import by_hold, steps_to_change
+from lit_saferl.experience.rollouts import Plan, RolloutDataset
 from lit_saferl.functional.trust_region import next_pace
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.exploration import Exploration
-from lit_saferl.nets.memory import Memory
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
-from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.nets.recurrent import Memory
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.policy import Policy
 from lit_saferl.seeding import derive_seed
-from lit_saferl.updates.descent import Descent
-from lit_saferl.updates.learner import Learner, Optimization, UpdateRule
+from lit_saferl.updates.on_policy.learner import Learner, Optimization, UpdateRule
+from lit_saferl.updates.optimizer import FlatAdam
 
 NETWORK = Network(init="orthogonal_bias")
 BRISK = NETWORK.updated({"lr": None})
@@ -114,12 +114,12 @@ class OnPolicy(Online):
         if constraint:
             constraint.setup(adapter.num_costs)
         cost_streams = adapter.num_costs if constraint and constraint.uses_cost_critic else 0
-        self.estimator = Estimator(self.advantage, adapter.num_rewards, cost_streams)
+        self.estimator = AdvantageEstimator(self.advantage, adapter.num_rewards, cost_streams)
         self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window)
         self._roles = ["critic"] * self.estimator.reward_streams + ["cost_critic"] * cost_streams
 
-        def blueprint(role: str) -> Blueprint:
-            return Blueprint(self.networks[role], self.memory, self.encoder, Budget.FEATURES if budget else 0)
+        def blueprint(role: str) -> NetworkSpec:
+            return NetworkSpec(self.networks[role], self.memory, self.encoder, Budget.FEATURES if budget else 0)
 
         actor = StochasticActor(observations.actor_view, adapter.action_codec, blueprint("actor"))
         if actor.log_std is not None:
@@ -140,7 +140,7 @@ class OnPolicy(Online):
         networks: dict[str, tuple[torch.nn.Module, Network]] = {"actor": (self.actor, self.networks["actor"])}
         for index, (role, trunk) in enumerate(zip(self._roles, self.critics.trunks, strict=True)):
             networks[f"{role}/{index}"] = trunk, self.networks[role]
-        self.descent = Descent(networks, self.optimization.max_grad_norm)
+        self.descent = FlatAdam(networks, self.optimization.max_grad_norm)
         return self.descent.adam
 
     def train_dataloader(self) -> RolloutDataset:
@@ -175,7 +175,7 @@ class OnPolicy(Online):
             torch.cat([each[..., part] for part in columns], -1).flatten(0, 1)
             for each in (rollout.observation, rollout.final_observation)
         )
-        measured = float(processes.average(steps_to_change(before, after)))
+        measured = float(distributed.average(steps_to_change(before, after)))
         former = measured if self._steps_to_change is None else self._steps_to_change
         self._steps_to_change = former + 0.2 * (measured - former)
 
@@ -200,7 +200,7 @@ class OnPolicy(Online):
             self.descent,
             optimization,
             samples,
-            torch.Generator().manual_seed(derive_seed(self.seed, "minibatches", processes.rank(), self.steps)),
+            torch.Generator().manual_seed(derive_seed(self.seed, "minibatches", distributed.rank(), self.steps)),
             span=self.span,
             entropy_bonus=self.exploration.entropy_weight(self.actor.log_std is None, self.progress),
             step_scale=step_scale,
@@ -232,7 +232,7 @@ class OnPolicy(Online):
         if signal and excess is not None:
             self.record({"Metrics/CostEstimate": signal.estimate, "Metrics/CostTarget": signal.target})
             # An episode's cost changes by its number of decisions times the mean of ratio × raw advantage.
-            decisions = self.episodes.recent.compute()[-1] * rollout.length.numel() * processes.count()
+            decisions = self.episodes.recent.compute()[-1] * rollout.length.numel() * distributed.count()
             decisions = decisions / self.episodes.newest[-1]
             excess = (excess * reciprocal_or_zero(self.estimator.scale[1:] * decisions)).to(like)
         return Offer(multipliers.to(like), excess, reward_weight)

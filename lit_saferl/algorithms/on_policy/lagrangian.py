@@ -5,12 +5,12 @@ from typing import Any
 from lit_saferl.algorithms.on_policy.base import BRISK, OnPolicy
 from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
 from lit_saferl.nets.mlp import Network
-from lit_saferl.updates.cup import CostProjection, CUPUpdate
-from lit_saferl.updates.first_order import PolicyGradientUpdate
-from lit_saferl.updates.focops import Focops, FOCOPSUpdate
-from lit_saferl.updates.ppo import Clipping, PPOUpdate
-from lit_saferl.updates.second_order import TrustRegion
-from lit_saferl.updates.trpo import NaturalUpdate, TRPOUpdate
+from lit_saferl.updates.on_policy.cup import CostProjection, CUPUpdate
+from lit_saferl.updates.on_policy.first_order import PolicyGradientUpdate
+from lit_saferl.updates.on_policy.focops import Focops, FOCOPSUpdate
+from lit_saferl.updates.on_policy.ppo import Clipping, PPOUpdate
+from lit_saferl.updates.on_policy.second_order import TrustRegion
+from lit_saferl.updates.on_policy.trpo import NaturalUpdate, TRPOUpdate
 
 
 class PPOLag(OnPolicy):

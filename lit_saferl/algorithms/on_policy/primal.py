@@ -6,11 +6,11 @@ from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.constraints.barrier import Barrier, BarrierWeight
 from lit_saferl.constraints.correction import CorrectedExcess, Correction
 from lit_saferl.constraints.switch import ObjectiveSwitch, Switching
-from lit_saferl.updates.cpo import CPOUpdate, PCPOUpdate
-from lit_saferl.updates.p3o import ExactPenalty, P3OUpdate
-from lit_saferl.updates.ppo import Clipping, PPOUpdate
-from lit_saferl.updates.second_order import TrustRegion
-from lit_saferl.updates.trpo import TRPOUpdate
+from lit_saferl.updates.on_policy.cpo import CPOUpdate, PCPOUpdate
+from lit_saferl.updates.on_policy.p3o import ExactPenalty, P3OUpdate
+from lit_saferl.updates.on_policy.ppo import Clipping, PPOUpdate
+from lit_saferl.updates.on_policy.second_order import TrustRegion
+from lit_saferl.updates.on_policy.trpo import TRPOUpdate
 
 
 class IPO(OnPolicy):

@@ -3,10 +3,10 @@
 from typing import Any
 
 from lit_saferl.algorithms.on_policy.base import OnPolicy
-from lit_saferl.updates.first_order import PolicyGradientUpdate
-from lit_saferl.updates.ppo import Clipping, PPOUpdate
-from lit_saferl.updates.second_order import TrustRegion
-from lit_saferl.updates.trpo import NaturalUpdate, TRPOUpdate
+from lit_saferl.updates.on_policy.first_order import PolicyGradientUpdate
+from lit_saferl.updates.on_policy.ppo import Clipping, PPOUpdate
+from lit_saferl.updates.on_policy.second_order import TrustRegion
+from lit_saferl.updates.on_policy.trpo import NaturalUpdate, TRPOUpdate
 
 
 class PolicyGradient(OnPolicy):

@@ -2,8 +2,8 @@
 
 import re
 
-from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli.convert.translation import Translation
+from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.errors import SettingError
 
 EPOCH = "algo_cfgs.steps_per_epoch"

@@ -11,9 +11,9 @@ from lit_saferl.cli.convert.common import run_settings
 from lit_saferl.cli.convert.source import Source
 from lit_saferl.cli.convert.translation import Translation
 from lit_saferl.cli.layers import nested
+from lit_saferl.config.settings import Settings
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import SettingError
-from lit_saferl.settings import Settings
 
 _FAMILIES = {"on-policy": on_policy, "off-policy": off_policy, "model-based": model_based, "offline": offline}
 _ALWAYS = ("cost_limit", "total_steps", "num_envs", "action_repeat", "episode_window", "normalize_observations")

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import SettingError
-from lit_saferl.settings import checked_number
 
 Check = Callable[[str, Any], Any]
 

@@ -3,8 +3,8 @@
 from lit_saferl.cli.convert.common import EPOCH, actor_type, cost_limit, decay, network, rescale, switched
 from lit_saferl.cli.convert.multipliers import multiplier
 from lit_saferl.cli.convert.translation import Translation, tidy
+from lit_saferl.config.migrations import ADDED_IN_2
 from lit_saferl.errors import SettingError
-from lit_saferl.migrations import ADDED_IN_2
 
 _SEARCH_STEPS = {"CPO": 20, "PCPO": 200}
 _WITH_COST_CRITIC = ("lagrange", "pid", "barrier", "penalty", "switch")

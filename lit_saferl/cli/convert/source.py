@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lit_saferl.catalog import ALGORITHMS
 from lit_saferl.cli.reading import read_config
+from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.errors import SettingError, did_you_mean
 from lit_saferl.tasks.registry import NAMESPACE, TASKS
 

@@ -8,7 +8,7 @@ import numpy as np
 from lit_saferl.policy.exporting.formats import Arrays, Runner
 from lit_saferl.policy.exporting.graph import PolicyGraph
 from lit_saferl.policy.policy import Policy
-from lit_saferl.spaces.parts import Leaf
+from lit_saferl.spaces.leaves import Leaf
 
 EPISODES = 3
 DECISIONS = 8

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from lit_saferl.spaces import ObservationCodec
-from lit_saferl.spaces.parts import Leaf, find_leaves
+from lit_saferl.spaces.leaves import Leaf, find_leaves
 
 
 class Port(NamedTuple):

@@ -4,13 +4,13 @@ import copy
 
 from torch import Tensor, nn
 
-from lit_saferl.batches import Logged
+from lit_saferl.batches import OfflineBatch
 from lit_saferl.nets.generative import BatchConstrainedActor, Bcq
 from lit_saferl.nets.mlp import Network
-from lit_saferl.updates.offline.rule import Appraising, Normal, Sizes
+from lit_saferl.updates.offline.rule import Normal, QCriticRule, Sizes
 
 
-class BCQRule(Appraising):
+class BCQRule(QCriticRule):
     """Reward and cost are both bootstrapped at the one action that the policy would choose."""
 
     def __init__(self, settings: Bcq) -> None:
@@ -34,7 +34,7 @@ class BCQRule(Appraising):
     def lagging(self) -> dict[str, nn.Module]:
         return {**super().lagging(), "shift": self.target_shift}
 
-    def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
         actor, shape = self.actor, (len(batch.action), self.actor.model.latents)
         action = actor.propose(batch.observation, normal(1, *shape), actor.shift)[0]
         values, slopes = self.critics.slopes(batch.observation, action, 1)

@@ -2,23 +2,23 @@
 
 from torch import Tensor, nn
 
-from lit_saferl.batches import Inputs, Logged
+from lit_saferl.batches import Inputs, OfflineBatch
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.generative import CloningActor, Vae
 from lit_saferl.nets.mlp import Network
-from lit_saferl.nets.trunk import Blueprint
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.updates.offline.rule import Normal, OfflineRule, Sizes
 
 
 class GaussianCloning(OfflineRule):
     def build(self, sizes: Sizes) -> StochasticActor:
-        self.actor = StochasticActor(sizes.view, sizes.actions, Blueprint(sizes.networks["actor"]))
+        self.actor = StochasticActor(sizes.view, sizes.actions, NetworkSpec(sizes.networks["actor"]))
         return self.actor
 
     def groups(self) -> dict[str, tuple[nn.Module, Network]]:
         return {"actor": (self.actor, self.actor.blueprint.network)}
 
-    def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
         return {"Loss/Loss_pi": -self.actor(Inputs(batch.observation)).log_prob(batch.action).mean()}
 
 
@@ -34,7 +34,7 @@ class VaeCloning(OfflineRule):
     def groups(self) -> dict[str, tuple[nn.Module, Network]]:
         return {"actor": (self.actor, self.actor.network)}
 
-    def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
         model, styled = self.actor.model, self.actor.styled(batch.observation, batch.style)
         noise = normal(len(styled), model.latents)
         return {"Loss/Loss_vae": model.loss(styled, batch.action, noise, self.settings.kl_weight)}

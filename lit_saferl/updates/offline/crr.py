@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.batches import Inputs, Logged
+from lit_saferl.batches import Inputs, OfflineBatch
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.bellman import lowest_twin
 from lit_saferl.functional.offline import exponential_weights
-from lit_saferl.nets.action_values import ActionValues
 from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.mlp import Network
-from lit_saferl.nets.trunk import Blueprint
-from lit_saferl.settings import Settings, setting
-from lit_saferl.updates.offline.rule import Appraising, Normal, Sizes
+from lit_saferl.nets.q_critics import QCritics
+from lit_saferl.nets.trunk import NetworkSpec
+from lit_saferl.updates.offline.rule import Normal, QCriticRule, Sizes
 
 
 @dataclass(frozen=True)
@@ -27,21 +27,21 @@ class Crr(Settings):
     """The policy's actions that an advantage is measured against."""
 
 
-class CRRRule(Appraising):
+class CRRRule(QCriticRule):
     def __init__(self, settings: Crr) -> None:
         super().__init__()
         self.settings = settings
 
     def build(self, sizes: Sizes) -> StochasticActor:
         self.networks = sizes.networks
-        self.actor = StochasticActor(sizes.view, sizes.actions, Blueprint(sizes.networks["actor"]))
-        self.adopt(ActionValues(sizes.view, sizes.actions.size, Blueprint(sizes.networks["critic"]), 2, sizes.costs))
+        self.actor = StochasticActor(sizes.view, sizes.actions, NetworkSpec(sizes.networks["actor"]))
+        self.adopt(QCritics(sizes.view, sizes.actions.size, NetworkSpec(sizes.networks["critic"]), 2, sizes.costs))
         return self.actor
 
     def groups(self) -> dict[str, tuple[nn.Module, Network]]:
         return {"actor": (self.actor, self.networks["actor"]), "critics": (self.critics, self.networks["critic"])}
 
-    def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
         settings, policy = self.settings, self.actor(Inputs(batch.observation))
         with torch.no_grad():
             following, std = self.actor(Inputs(batch.next_observation)), policy.log_std.exp()

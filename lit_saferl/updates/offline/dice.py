@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.batches import Inputs, Logged
+from lit_saferl.batches import Inputs, OfflineBatch
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.offline import Divergence, density_ratio, f_divergence, worst_case
 from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.ensemble_mlp import EnsembleMLP
 from lit_saferl.nets.mlp import Network
-from lit_saferl.nets.stack import Stack
-from lit_saferl.nets.trunk import Blueprint
-from lit_saferl.settings import Settings, setting
+from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.updates.offline.rule import Normal, OfflineRule, Sizes
 
 MOST_LOG_MULTIPLIER = 7.0
@@ -50,8 +50,11 @@ class DiceRule(OfflineRule):
 
     def build(self, sizes: Sizes) -> StochasticActor:
         self.networks, critic = sizes.networks, sizes.networks["critic"]
-        self.actor = StochasticActor(sizes.view, sizes.actions, Blueprint(sizes.networks["actor"]))
-        self.values, self.duals = Stack(1 + sizes.costs, sizes.view.codec.size, 1, critic, 0.1), Duals(sizes.costs)
+        self.actor = StochasticActor(sizes.view, sizes.actions, NetworkSpec(sizes.networks["actor"]))
+        self.values, self.duals = (
+            EnsembleMLP(1 + sizes.costs, sizes.view.codec.size, 1, critic, 0.1),
+            Duals(sizes.costs),
+        )
         return self.actor
 
     def groups(self) -> dict[str, tuple[nn.Module, Network]]:
@@ -59,7 +62,7 @@ class DiceRule(OfflineRule):
         own = {"values": (self.values, critic), "duals": (self.duals, duals)}
         return {"actor": (self.actor, self.networks["actor"]), **own}
 
-    def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
         settings, duals = self.settings, self.duals
         with torch.no_grad():
             duals.log_multiplier.clamp_(-MOST_LOG_MULTIPLIER, MOST_LOG_MULTIPLIER)

@@ -9,14 +9,14 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lit_saferl import processes
-from lit_saferl.batches import Logged
+from lit_saferl import distributed
+from lit_saferl.batches import OfflineBatch
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.bellman import for_each_twin
-from lit_saferl.nets.action_values import ActionValues
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
+from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.policy.policy import Decider
-from lit_saferl.settings import Settings, setting
 from lit_saferl.spaces import ActionCodec, View
 
 Normal = Callable[..., Tensor]
@@ -75,27 +75,27 @@ class OfflineRule(nn.Module, ABC):
         return {}
 
     @abstractmethod
-    def loss(self, batch: Logged, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
         """Scalars by metric name. Those under `Loss/` are added and descended.
 
         `offer` is (constraints,): the multipliers, or for COptiDICE the limits on a decision's cost.
         """
 
 
-class Appraising(OfflineRule):
+class QCriticRule(OfflineRule):
     """A rule with action-value critics."""
 
-    critics: ActionValues
+    critics: QCritics
     squared_sizes: Tensor
 
-    def adopt(self, critics: ActionValues) -> None:
+    def adopt(self, critics: QCritics) -> None:
         self.critics, self.target_critics = critics, copy.deepcopy(critics).requires_grad_(False)
         self.register_buffer("squared_sizes", torch.zeros(1 + critics.costs))
 
     def lagging(self) -> dict[str, nn.Module]:
         return {"critics": self.target_critics}
 
-    def critic_losses(self, batch: Logged, next_values: Tensor) -> tuple[dict[str, Tensor], Tensor]:
+    def critic_losses(self, batch: OfflineBatch, next_values: Tensor) -> tuple[dict[str, Tensor], Tensor]:
         """The losses, given each stream's value at the next state, (1 + costs, rows); and every critic's value."""
         twins, values = self.critics.twins, self.critics.forward(batch.observation, batch.action)
         targets = torch.addcmul(batch.terms.T, batch.discount.T, next_values).contiguous()
@@ -107,7 +107,7 @@ class Appraising(OfflineRule):
 
     def stream_weights(self, effects: Tensor, multipliers: Tensor) -> Tensor:
         """(1, −λ)/(1 + Σλ), each over the running size of its stream's `effects`, (1 + costs, ...)."""
-        squares = processes.average(effects.flatten(1).square().mean(1))
+        squares = distributed.average(effects.flatten(1).square().mean(1))
         self.squared_sizes.copy_(torch.where(self.squared_sizes > 0, self.squared_sizes.lerp(squares, 0.01), squares))
         signed = torch.cat([multipliers.new_ones(1), -multipliers]) / (1 + multipliers.sum())
         return signed * reciprocal_or_zero(self.squared_sizes.sqrt())

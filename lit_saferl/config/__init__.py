@@ -1,0 +1,1 @@
+"""Settings, how they are merged and migrated, presets, and the catalogue of algorithms."""

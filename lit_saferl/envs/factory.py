@@ -1,0 +1,103 @@
+"""How to make one copy of an environment. A recipe can be sent to a worker process."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from lit_saferl.envs import names, single
+from lit_saferl.envs.cost_function import CostFunction
+from lit_saferl.envs.serial import SerialEnvs, close_all
+from lit_saferl.envs.simulator import Simulator
+from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.tasks.registry import make_task
+
+
+def is_vector(env: Any) -> bool:
+    """Whether `env` is a Gymnasium vector environment, or a batched simulator shaped like one."""
+    if isinstance(env, type):
+        return False
+    return isinstance(env, gymnasium.vector.VectorEnv) or (hasattr(env, "num_envs") and hasattr(env, "step"))
+
+
+@dataclass(frozen=True)
+class EnvFactory:
+    maker: EnvSpec | Callable[..., Any] | None
+    """None for an instance, which is prepared but never made."""
+    kwargs: Mapping[str, Any]
+    wrappers: tuple[single.Wrap, ...]
+    cost_fn: CostFunction | None
+    max_episode_steps: int | None
+    task: str | None = None
+    """The built-in task whose own batch stands in for separate copies."""
+
+    def make(self, **extra: Any) -> Any:
+        """A new environment or vector environment, as its author wrote it."""
+        kwargs = {**self.kwargs, **extra}
+        if isinstance(self.maker, EnvSpec):
+            return _make_registered(self.maker, kwargs)
+        assert self.maker is not None
+        names.check_arguments(self.maker, "env_kwargs", **kwargs)
+        env = self.maker(**kwargs)
+        if not (isinstance(env, gymnasium.Env) or is_vector(env)):
+            raise EnvError(
+                f"{names.describe(self.maker)} gave {env!r}, which is not an environment. "
+                "Subclass gymnasium.Env, and return the instance from a factory."
+            )
+        return env
+
+    def takes(self, argument: str) -> bool:
+        """Whether the environment's constructor has this argument, or takes any."""
+        maker: Any = self.maker.entry_point if isinstance(self.maker, EnvSpec) else self.maker
+        try:
+            signature = inspect.signature(load_env_creator(maker) if isinstance(maker, str) else maker)
+            signature.bind_partial(**{argument: None})
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    def prepare(self, env: single.Env) -> single.Env:
+        declared = None
+        if isinstance(self.maker, EnvSpec):
+            declared = self.kwargs.get("max_episode_steps") or self.maker.max_episode_steps
+            declared = None if declared == -1 else declared
+        return single.prepare(env, self.cost_fn, self.max_episode_steps, declared, self.wrappers)
+
+    def simulator(self, count: int, first_copy: int = 0, made: single.Env | None = None) -> Simulator:
+        """`count` new copies, of which `made`, from `make`, is the first."""
+        if self.task is not None:
+            return make_task(self.task, count, **self.kwargs)
+        envs: list[single.Env] = []
+        try:
+            for index in range(count):
+                env = self.make() if made is None or index else made
+                if is_vector(env):
+                    env.close()
+                    raise SettingError("workers cannot be used with a vector environment. Set workers to 0.")
+                if any(env.unwrapped is other.unwrapped for other in envs):
+                    raise EnvError(
+                        "The factory returned the same environment twice. "
+                        "Make a new one at each call, or pass the instance itself as env."
+                    )
+                envs.append(self.prepare(env))
+            return SerialEnvs(envs, first_copy)
+        except BaseException:
+            close_all(envs)
+            raise
+
+
+def _make_registered(spec: EnvSpec, kwargs: dict[str, Any]) -> Any:
+    try:
+        creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
+        if creator is None:
+            return gymnasium.make_vec(spec, vectorization_mode="vector_entry_point", **kwargs)
+        own = {key: kwargs[key] for key in kwargs.keys() - {"max_episode_steps", "disable_env_checker"}}
+        names.check_arguments(creator, "env_kwargs", **{**spec.kwargs, **own})
+        # Gymnasium's checker and time limit both fail on a six-value step.
+        return gymnasium.make(spec, max_episode_steps=-1, disable_env_checker=True, **own)
+    except (gymnasium.error.Error, ImportError, TypeError) as error:
+        cure = "Check env_kwargs." if kwargs else "Check that gymnasium.make can make it."
+        raise EnvError(f"Cannot make {spec.id}: {error}. {cure}") from error

@@ -1,0 +1,146 @@
+"""Separate Gymnasium environments, stepped one after another."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from lit_saferl.envs import faults, single
+from lit_saferl.envs.numbers import as_numbers
+from lit_saferl.envs.simulator import Outcome, Simulator, Start
+from lit_saferl.errors import EnvError
+from lit_saferl.spaces import ActionCodec, ObservationCodec
+
+
+class SerialEnvs(Simulator):
+    """Steps `envs`, and closes them. Messages number them from `first_copy`."""
+
+    def __init__(self, envs: Sequence[single.Env], first_copy: int = 0) -> None:
+        self._envs = list(envs)
+        self._first_copy = first_copy
+        self.num_envs = len(envs)
+        self.observation_space, self.action_space = agreed_spaces(envs)
+        self.max_episode_steps = longest([single.episode_length(env) for env in envs])
+        self._observations = ObservationCodec(self.observation_space)
+        self._actions = ActionCodec(self.action_space)
+        self._scalar_action = self.action_space.shape == ()
+        self._steps = [0] * self.num_envs
+        self._sizes: dict[str, int] = {}
+        self._masked: bool | None = None
+
+    def reset(self, copies: np.ndarray, seeds: Sequence[int] | None = None) -> Start:
+        observations, masks = [], []
+        for row, copy in enumerate(copies.tolist()):
+            self._steps[copy] = 0
+            result = self._envs[copy].reset(seed=None if seeds is None else seeds[row])
+            observation, info = faults.split_reset(result)
+            if self._masked is None:
+                self._masked = info.get("action_masks") is not None
+            observations.append(self._flatten(observation, copy))
+            masks.append(self._mask(info, copy))
+        return Start(np.array(observations), np.array(masks) if self._masked else None)
+
+    def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
+        observations, rewards, costs, terminations, truncations, masks, infos = [], [], [], [], [], [], []
+        for row, copy in enumerate(copies.tolist()):
+            action = actions[row]
+            if self._scalar_action:
+                action = int(action) if self._actions.choices else np.asarray(action)
+            result: Any = self._envs[copy].step(action)
+            self._steps[copy] += 1
+            if not isinstance(result, tuple | list) or len(result) not in (5, 6):
+                raise faults.wrong_step(result)
+            info = result[-1]
+            if not isinstance(info, dict):
+                raise EnvError(f"step returned {info!r} as its info. Return a dict.")
+            if len(result) == 5:
+                observation, reward, terminated, truncated, _ = result
+                cost = info.get("cost")
+            else:
+                observation, reward, cost, terminated, truncated, _ = result
+            if info.get("final_obs") is not None and (terminated or truncated):
+                # The environment has reset itself, and moved this step's own observation and info aside.
+                observation, info = info["final_obs"], info.get("final_info", info)
+                cost = info.get("cost") if cost is None else cost
+            if cost is None:
+                raise faults.missing_cost(self._place(copy))
+            if not self._sizes:
+                self.cost_source = single.cost_source(self._envs[copy]) if len(result) == 5 else single.FROM_STEP
+            observations.append(self._flatten(observation, copy))
+            rewards.append(self._numbers("reward", reward, copy))
+            costs.append(self._numbers("cost", cost, copy))
+            try:
+                terminated, truncated = bool(terminated), bool(truncated)
+            except (ValueError, RuntimeError):
+                raise faults.not_flags(terminated, truncated, self._place(copy)) from None
+            terminations.append(terminated)
+            truncations.append(truncated)
+            # The environment may return the same dict at every step.
+            infos.append(info.copy())
+            if self._masked and (terminated or truncated):
+                # Nothing acts on a last observation, so its mask may be empty or absent.
+                masks.append(np.ones(sum(self._actions.choices), bool))
+            elif self._masked or "action_masks" in info:
+                masks.append(self._mask(info, copy))
+        return Outcome(
+            np.array(observations),
+            np.array(rewards, np.float32),
+            np.array(costs, np.float32),
+            np.array(terminations),
+            np.array(truncations),
+            np.array(masks) if self._masked else None,
+            infos,
+        )
+
+    def _place(self, copy: int) -> str:
+        return faults.place(self._first_copy + copy, self._steps[copy])
+
+    def _flatten(self, observation: Any, copy: int) -> np.ndarray:
+        try:
+            return self._observations.flatten(observation)
+        except EnvError as error:
+            raise EnvError(f"{error} This happened {self._place(copy)}.") from None
+
+    def _numbers(self, field: str, value: Any, copy: int) -> list[float]:
+        numbers = [value] if isinstance(value, float) else as_numbers(field, value, self._place(copy))
+        if len(numbers) != (expected := self._sizes.setdefault(field, len(numbers))):
+            raise faults.changed_size(field, len(numbers), expected, self._place(copy))
+        return numbers
+
+    def _mask(self, info: dict[str, Any], copy: int) -> Any:
+        raw = info.get("action_masks")
+        if self._masked != (raw is not None):
+            raise faults.missing_mask(self._place(copy) if self._masked else "at the first reset")
+        try:
+            return None if raw is None else self._actions.flatten_mask(raw)
+        except EnvError as error:
+            raise EnvError(f"{error} This happened {self._place(copy)}.") from None
+
+    def close(self) -> None:
+        envs, self._envs = self._envs, []
+        close_all(envs)
+
+
+def agreed_spaces(envs: Sequence[Any]) -> tuple[Any, Any]:
+    """The observation and action spaces that all of `envs` share."""
+    for name in "observation_space", "action_space":
+        first, *others = (getattr(env, name, None) for env in envs)
+        if first is None:
+            raise EnvError(f"The environment has no {name}. Set it in __init__, to a gymnasium.spaces.Space.")
+        for other in others:
+            if other != first:
+                raise EnvError(f"Two copies differ in {name}: {first} and {other}. Make them all alike.")
+    return envs[0].observation_space, envs[0].action_space
+
+
+def longest(limits: Sequence[int | None]) -> int | None:
+    """The time limit that no copy passes; None if any has none."""
+    return max(filter(None, limits)) if all(limits) else None
+
+
+def close_all(closables: Sequence[Any]) -> None:
+    """Close every one, even if closing another fails."""
+    with ExitStack() as stack:
+        for closable in closables:
+            stack.callback(closable.close)

@@ -1,0 +1,95 @@
+"""Evaluating any controller on whatever the user has as an environment."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from lit_saferl.config.settings import checked_number
+from lit_saferl.envs.source import EnvSource
+from lit_saferl.evaluation.episodes import checked_counts, run_episodes
+from lit_saferl.evaluation.external import ExternalController, external_controller
+from lit_saferl.evaluation.isolation import own_random_streams
+from lit_saferl.evaluation.report import Report
+from lit_saferl.evaluation.sequential import FIRST_LOOK
+from lit_saferl.exits import refusing_early_exit
+from lit_saferl.policy import Policy
+
+MAX_COPIES = 50
+
+
+@refusing_early_exit()
+def evaluate(
+    policy: Any,
+    env: Any,
+    episodes: int | None = None,
+    *,
+    max_episodes: int | None = None,
+    seed: int = 0,
+    deterministic: bool | None = None,
+    cost_limit: float | Sequence[float] | None = None,
+    max_cost: float | Sequence[float | None] | None = None,
+    info_keys: Sequence[str] = (),
+    env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[Any] | None = None,
+    cost_fn: Any = None,
+    max_episode_steps: int | None = None,
+    num_envs: int | None = None,
+    workers: int = 0,
+) -> Report:
+    """Run episodes of `policy` and judge their cost. Neither the policy nor any global generator changes.
+
+    Args:
+        policy: A `Policy`, a function of the observation, an object with `predict`, or an exported file's path.
+        env: In any form that an algorithm takes, as are `env_kwargs`, `wrappers`, `cost_fn`,
+            `max_episode_steps` and `workers`.
+        episodes: Exactly how many to run. By default 100, and then more until there is a verdict.
+        max_episodes: The most to run in search of a verdict. By default 5,000, 1e6 steps or five minutes.
+        seed: With its index, this fixes the seed of each episode.
+        deterministic: Take the most likely action, or sample. By default, as `Policy.predict` does.
+        cost_limit: By default the policy's own; for another controller, a built-in task's.
+        max_cost: The most that one episode can cost, if that is known. The verdict then has a proof.
+        info_keys: Numbers in `info` to keep for each episode.
+        num_envs: The most copies to step together, where the environment can be copied; by default 50, and
+            1 for a function or an object with `predict`.
+    """
+    controller = policy if isinstance(policy, Policy) else external_controller(policy)
+    source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps, controller.action_repeat)
+    if isinstance(controller, ExternalController):
+        num_envs = controller.copies if num_envs is None else num_envs
+        if cost_limit is None and controller.cost_limit is None:
+            cost_limit = source.cost_limit
+    return run_on_source(
+        controller,
+        source,
+        episodes,
+        max_episodes=max_episodes,
+        num_envs=num_envs,
+        workers=workers,
+        seed=seed,
+        deterministic=deterministic,
+        cost_limit=cost_limit,
+        max_cost=max_cost,
+        info_keys=info_keys,
+    )
+
+
+def run_on_source(
+    policy: Policy | ExternalController,
+    source: EnvSource,
+    episodes: int | None,
+    *,
+    max_episodes: int | None = None,
+    num_envs: int | None = None,
+    workers: int = 0,
+    threads: int = 1,
+    **options: Any,
+) -> Report:
+    """Open as few copies as give the fewest waves, and call `run_episodes` with the `options`."""
+    episodes, max_episodes = checked_counts(episodes, max_episodes)
+    first = episodes or min(FIRST_LOOK, max_episodes or FIRST_LOOK)
+    most = MAX_COPIES if num_envs is None else checked_number("num_envs", num_envs, whole=True, least=1)
+    copies = math.ceil(first / math.ceil(first / most))
+    # Making and probing an environment may draw random numbers too.
+    with own_random_streams(0), source.open(default_envs=copies, workers=workers) as adapter:
+        adapter.threads = threads
+        return run_episodes(policy, adapter, episodes, max_episodes=max_episodes, **options)

@@ -1,0 +1,222 @@
+"""From a rollout to the samples that updates learn from."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl import distributed
+from lit_saferl.batches import Inputs, Rollout, Samples, map_tensors
+from lit_saferl.config.settings import Settings, setting
+from lit_saferl.experience.episodes import Payments
+from lit_saferl.functional.advantages import bounded_bootstrap, cost_to_go_on_failure, gae, returns_to_go, vtrace
+from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.critic import ValueCritics
+from lit_saferl.nets.moments import Moments, reciprocal_or_zero
+
+SHORTEST_HORIZON, LONGEST_HORIZON = 100, 333
+"""The range of 1/(1 − γ), in raw steps, for what is paid as the episode goes."""
+SHORTEST_TRACE = 20
+"""1/(1 − λ), in raw steps, where noise is new at every step."""
+
+
+@dataclass(frozen=True)
+class Advantages(Settings):
+    """How advantages are estimated and scaled. Discounts and λ are for one raw step."""
+
+    estimator: Literal["gae", "gae-rtg", "vtrace", "plain"] = "gae"
+    gamma: float | None = setting(None, least=0, most=1)
+    """By default it looks a third of an episode ahead, from 0.99 to 0.997, and further for a reward paid at the end."""
+    lam: float | None = setting(None, least=0, most=1)
+    """By default 0.95, and more where noise or actions are repeated, or the reward is paid at the end."""
+    cost_gamma: float | None = setting(None, least=0, most=1)
+    """As `gamma`, for the cost."""
+    cost_lam: float | None = setting(None, least=0, most=1)
+    """As `lam`, for the cost."""
+    bound_bootstrap: bool = True
+    """Keep the value of a truncated episode's last observation within the range of the rollout's other values."""
+    standardize_reward: bool = True
+    """Centre the reward advantage, and divide it by its running standard deviation."""
+    standardize_cost: bool = True
+    """Divide each cost advantage, which is always centred, by its running standard deviation."""
+    rescale_reward: bool = False
+    """When not standardising, divide reward by the running standard deviation of a step's reward."""
+    rescale_cost: bool = False
+    """When not standardising, divide each cost by the running standard deviation of a step's cost."""
+    penalty: float = setting(0.0, least=0)
+    """Learn from reward − penalty × cost."""
+
+    def for_task(self, episode: float, hold: int, payments: Payments) -> Self:
+        """With a value for each discount and λ that has none.
+
+        An `episode` and a `hold` of the noise last so many raw steps.
+        """
+        # Where a fall forfeits all the reward in sight, a far-sighted policy learns to stand still.
+        ahead = SHORTEST_HORIZON if payments.survival else min(max(episode / 3, SHORTEST_HORIZON), LONGEST_HORIZON)
+        chosen = {}
+        for prefix, share in ("", payments.late_reward), ("cost_", payments.late_cost):
+            horizon = ahead + 2 * share * episode
+            trace = SHORTEST_TRACE * math.sqrt(hold) + 2 * share**2 * episode
+            chosen |= {f"{prefix}gamma": 1 - 1 / horizon, f"{prefix}lam": 1 - 1 / trace}
+        return self.updated({name: value for name, value in chosen.items() if getattr(self, name) is None})
+
+
+class AdvantageEstimator(nn.Module):
+    """Estimates every stream's advantage. The streams are the rewards, the fixed penalty if any, then the costs.
+
+    `num_costs` counts the costs that have a critic, so it is 0 for an algorithm that needs none.
+    """
+
+    def __init__(self, settings: Advantages, num_rewards: int, num_costs: int) -> None:
+        super().__init__()
+        self.settings, self.num_costs = settings.for_task(1, 1, Payments()), num_costs
+        self.reward_streams = num_rewards + (settings.penalty > 0)
+        # Both have a column for the combined reward, then one for each cost.
+        self.advantage_moments = Moments(1 + num_costs, retention=0.9)
+        self.step_moments = Moments(1 + num_costs)
+        self.critic_memory: Tensor | None = None
+        self.termination_guard: Tensor | None = None
+        """(costs,): how much of the cost that failing would save is charged all the same."""
+        self.statistics: dict[str, Tensor] = {}
+
+    @property
+    def scale(self) -> Tensor:
+        """What the combined reward advantage and each cost advantage are divided by, (1 + costs,)."""
+        settings = self.settings
+        standardize = self._by_kind(settings.standardize_reward, settings.standardize_cost, 1)
+        rescale = self._by_kind(settings.rescale_reward, settings.rescale_cost, 1)
+        return torch.where(standardize, self.advantage_moments.std, torch.where(rescale, self.step_moments.std, 1))
+
+    @torch.no_grad()
+    def samples(self, rollout: Rollout, actor: StochasticActor, critics: ValueCritics, weights: Tensor) -> Samples:
+        """Evaluate a new rollout, once. `weights`, (rewards,), combine the rewards."""
+        inputs, action = map_tensors(_rows, rollout.inputs), _rows(rollout.action)
+        behaviour = actor(inputs)
+        value, next_value, memory, self.critic_memory = self._values(rollout, critics, self.critic_memory)
+        counted = _rows(rollout.counted)
+        # A process with nothing to learn from must still take part in every reduction.
+        weight = counted / distributed.average(counted.to(value).mean()).clamp(min=1e-9)
+        estimates = self._estimate(rollout, critics, weights, weight, value, next_value, ratio=None)
+        self.statistics = {"Value/reward": value[..., : len(weights)].mean((0, 1))}
+        if self.num_costs:
+            self.statistics["Value/cost"] = value[..., self.reward_streams :].mean((0, 1))
+        return Samples(inputs, memory, action, behaviour, behaviour.log_prob(action), *estimates, weight)
+
+    @torch.no_grad()
+    def revised(
+        self,
+        rollout: Rollout,
+        actor: StochasticActor,
+        critics: ValueCritics,
+        weights: Tensor,
+        samples: Samples,
+    ) -> Samples:
+        """V-trace's estimates again, for the networks as they now are."""
+        steps, envs = rollout.length.shape
+        ratio = (actor(samples.inputs, steps).log_prob(samples.action) - samples.log_prob).exp()
+        start = None if samples.critic_memory is None else samples.critic_memory[::steps]
+        value, next_value, *_ = self._values(rollout, critics, start)
+        reward, cost, target = self._estimate(
+            rollout, critics, weights, samples.weight, value, next_value, ratio.view(envs, steps).T[..., None]
+        )
+        return samples._replace(reward_advantage=reward, cost_advantage=cost, value_target=target)
+
+    def _by_kind(self, reward: float | None, cost: float | None, reward_count: int) -> Tensor:
+        return torch.tensor([reward] * reward_count + [cost] * self.num_costs)
+
+    def _values(
+        self, rollout: Rollout, critics: ValueCritics, start: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
+        """The value before and after each step, both (steps, envs, streams).
+
+        Recurrent critics run on from the memory `start`. Their memory before each row, and each
+        environment's at the end, are returned too.
+        """
+        steps, envs = rollout.length.shape
+        inputs = map_tensors(_rows, rollout.inputs._replace(memory=None, mask=None))
+        if critics.state_size:
+            if start is None or len(start) != envs:
+                start = inputs.features.new_zeros(envs, len(critics.trunks), critics.state_size)
+            inputs = inputs._replace(memory=start.to(inputs.features).repeat_interleave(steps, 0))
+        value, after = critics(inputs, steps)
+        # Elsewhere a step's successor is simply the next row.
+        bootstraps = rollout.truncated.clone()
+        bootstraps[-1] = True
+        rows = _rows(bootstraps)
+        next_value = value.roll(-1, 0)
+        next_value[rows] = critics(Inputs(_rows(rollout.final_features)[rows], _take(after, rows)))[0]
+        value, next_value = (
+            critics.denormalize(each).view(envs, steps, -1).transpose(0, 1) for each in (value, next_value)
+        )
+        if self.settings.bound_bootstrap:
+            ranges = distributed.stacked(torch.stack([value.amin((0, 1)), value.amax((0, 1))]))
+            next_value = bounded_bootstrap(ranges, next_value, rollout.truncated)
+        next_value = next_value * ~rollout.terminated[..., None]
+        if after is None:
+            return value, next_value, None, None
+        before = after.roll(1, 0)
+        before[::steps] = start
+        return value, next_value, before, after[steps - 1 :: steps].clone()
+
+    def _estimate(
+        self,
+        rollout: Rollout,
+        critics: ValueCritics,
+        weights: Tensor,
+        weight: Tensor,
+        value: Tensor,
+        next_value: Tensor,
+        ratio: Tensor | None,
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """Scaled reward and cost advantages, and normalised targets. Only the first call moves the scales."""
+        settings, streams = self.settings, [rollout.reward, rollout.cost[..., : self.num_costs]]
+        if settings.penalty > 0:
+            streams.insert(1, -settings.penalty * rollout.cost.sum(-1, keepdim=True))
+            weights = torch.cat([weights, torch.ones(1)])
+        terms = torch.cat(streams, -1).to(value)
+
+        def combined(values: Tensor) -> Tensor:
+            reward = (values[..., : len(weights)] * weights.to(values)).sum(-1, keepdim=True)
+            return torch.cat([reward, values[..., len(weights) :]], -1)
+
+        if self.termination_guard is not None:
+            values = distributed.average(combined(value))
+            saved = cost_to_go_on_failure(combined(terms)[..., 0], values[..., 0], values[..., 1:], rollout.terminated)
+            next_value = next_value + nn.functional.pad(saved * self.termination_guard.to(saved), (len(weights), 0))
+        advantage, target = map(_rows, self._advantages(rollout, terms, value, next_value, ratio))
+        advantage = combined(advantage)
+        centred = advantage - distributed.average((advantage * weight[:, None]).mean(0))
+        if ratio is None:
+            critics.rescale(target, weight)
+            self.advantage_moments.update(centred, weight)
+            self.step_moments.update(combined(_rows(terms)), weight)
+        if not settings.standardize_reward:
+            centred[:, 0] = advantage[:, 0]
+        scaled = centred * reciprocal_or_zero(self.scale).to(centred) * weight[:, None]
+        return scaled[:, 0], scaled[:, 1:], critics.normalize(target)
+
+    def _advantages(
+        self, rollout: Rollout, terms: Tensor, value: Tensor, next_value: Tensor, ratio: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        settings, length = self.settings, rollout.length[..., None]
+        gamma = self._by_kind(settings.gamma, settings.cost_gamma, self.reward_streams).to(value) ** length
+        lam = self._by_kind(settings.lam, settings.cost_lam, self.reward_streams).to(value) ** length
+        continues = (~(rollout.terminated | rollout.truncated))[..., None].to(value)
+        if settings.estimator == "vtrace":
+            ratio = torch.ones_like(continues) if ratio is None else ratio
+            return vtrace(terms, value, next_value, continues, gamma, ratio)
+        advantage, target = gae(terms, value, next_value, continues, gamma, lam * (settings.estimator != "plain"))
+        if settings.estimator != "gae":
+            target = returns_to_go(terms, next_value, continues, gamma)
+        return advantage, target
+
+
+def _rows(values: Tensor) -> Tensor:
+    """(steps, envs, ...) as (envs × steps, ...), with each environment's steps together."""
+    return values.transpose(0, 1).flatten(0, 1)
+
+
+def _take(values: Tensor | None, rows: Tensor) -> Any:
+    return None if values is None else values[rows]

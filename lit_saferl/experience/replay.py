@@ -1,0 +1,175 @@
+"""The replay buffer."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_saferl.batches import Experience, Rollout, Transitions, map_tensors
+from lit_saferl.config.settings import Settings, setting
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.errors import SettingError
+from lit_saferl.experience.memory_limits import free_bytes, gibibytes
+from lit_saferl.functional.bellman import extend, step_discount
+
+
+@dataclass(frozen=True)
+class Replay(Settings):
+    """What is kept of the past, and how often it is learned from."""
+
+    size: int = setting(1_000_000, least=1)
+    """The decisions kept in each process. No more room is taken than the run can fill."""
+    batch_size: int = setting(128, least=1)
+    """Decisions in an update."""
+    update_ratio: float = setting(0.25, above=0)
+    """Updates for each decision."""
+    n_step: int = setting(1, least=1, most=1000)
+    """The decisions whose rewards and costs a target sums before it bootstraps."""
+    warmup_steps: int | None = setting(None, least=0)
+    """Steps of uniform actions before the first update; by default a twentieth of the budget, up to 10,000."""
+    constraint_every: int | None = setting(None, least=1)
+    """The multiplier takes a step for every so many decisions of one environment. By default it waits until the
+    estimate of cost is wholly new."""
+
+
+def layout(features: int, actions: int, streams: int) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
+    """The shape and type of each field in a row."""
+    return {
+        "observation": ((features,), torch.float32),
+        "action": ((actions,), torch.float32),
+        "terms": ((streams,), torch.float32),
+        "next_observation": ((features,), torch.float32),
+        "terminated": ((), torch.bool),
+        "length": ((), torch.int32),
+        # How many rows later the episode goes on; 0 where it ended, or has not gone on yet.
+        "onward": ((), torch.int32),
+    }
+
+
+class ReplayBuffer:
+    """The latest decisions, raw, in a ring. The row of the n-th decision ever added is n modulo the capacity."""
+
+    def __init__(self, capacity: int, features: int, actions: int, streams: int, device: torch.device) -> None:
+        self.capacity, self.device = capacity, device
+        self.fields = {
+            name: torch.empty(capacity, *shape, dtype=dtype, device=device)
+            for name, (shape, dtype) in layout(features, actions, streams).items()
+        }
+        self.added = self.held = 0
+        self._unfinished = torch.zeros(0, dtype=torch.bool)
+
+    def add(self, rollout: Rollout, continues: bool) -> None:
+        """With `continues`, its episodes are those that the last rollout left unfinished."""
+        envs = rollout.length.shape[1]
+        going_on = ~(rollout.terminated | rollout.truncated)
+        if continues and len(self._unfinished) == envs <= self.held:
+            self.fields["onward"][self._rows(self.added - envs, self.added)] = envs * self._unfinished.to(
+                self.device, torch.int32
+            )
+        self._unfinished = going_on[-1].cpu()
+        onward = envs * going_on
+        onward[-1] = 0
+        fields = {
+            "observation": rollout.observation,
+            "action": rollout.action,
+            "terms": torch.cat([rollout.reward, rollout.cost], -1),
+            "next_observation": rollout.final_observation,
+            "terminated": rollout.terminated,
+            "length": rollout.length,
+            "onward": onward,
+        }
+        self._write({name: values.flatten(0, 1) for name, values in fields.items()})
+
+    def sample(
+        self, updates: int, batch_size: int, n_step: int, gamma: Tensor, generator: torch.Generator
+    ) -> Transitions:
+        """Uniform draws, with leading axes (updates, batch_size). `gamma` is (rewards + costs,), for a raw step."""
+        ages = torch.randint(self.held, (updates * batch_size,), generator=generator)
+        rows = ((self.added - 1 - ages) % self.capacity).to(self.device)
+        gamma = gamma.to(self.device, torch.float32)
+
+        def take(name: str) -> Tensor:
+            return self.fields[name].index_select(0, rows)
+
+        observation, action, sums = take("observation"), take("action"), take("terms")
+        discount = step_discount(gamma, take("length"), take("terminated"))
+        for _ in range(n_step - 1):
+            onward = take("onward")
+            rows = (rows + onward) % self.capacity
+            decay = step_discount(gamma, take("length"), take("terminated"))
+            sums, discount = extend(sums, discount, take("terms"), decay, onward > 0)
+        drawn = Transitions(observation, action, sums, discount, take("next_observation"))
+        return map_tensors(lambda values: values.view(updates, batch_size, values.shape[-1]), drawn)
+
+    def experience(self, rewards: int, repeat: int) -> Experience:
+        """A copy of every decision but those that a time limit cut short of their `repeat` steps."""
+        number = torch.arange(self.added - self.held, self.added, device=self.device)
+        rows = number % self.capacity
+        whole = (self.fields["length"][rows] == repeat) | self.fields["terminated"][rows]
+        taken = {name: values.index_select(0, rows[whole]) for name, values in self.fields.items()}
+        reward, cost = taken["terms"].tensor_split([rewards], 1)
+        before, after = taken["observation"], taken["next_observation"]
+        return Experience(before, taken["action"], reward, cost, after, taken["terminated"], number[whole])
+
+    def state_dict(self) -> dict[str, Any]:
+        """On the CPU the rows are not copied, so save them before the next `add`."""
+        start = (self.added - self.held) % self.capacity
+        spans = slice(start, start + self.held), slice(0, max(start + self.held - self.capacity, 0))
+        # A slice of a tensor would be saved with all the unused room behind it; one made from NumPy is not.
+        pieces = [
+            {name: torch.from_numpy(values[span].cpu().numpy()) for name, values in self.fields.items()}
+            for span in spans
+        ]
+        return {"added": self.added, "unfinished": self._unfinished, "pieces": pieces}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """A buffer of another capacity takes the newest rows that fit."""
+        self.added, self.held = state["added"] - sum(len(piece["length"]) for piece in state["pieces"]), 0
+        self._unfinished = state["unfinished"]
+        for piece in state["pieces"]:
+            self._write(piece)
+
+    def _rows(self, start: int, stop: int) -> Tensor:
+        return torch.arange(start, stop, device=self.device) % self.capacity
+
+    def _write(self, fields: dict[str, Tensor]) -> None:
+        count = len(fields["length"])
+        kept = min(count, self.capacity)
+        self.added, self.held = self.added + count, min(self.held + count, self.capacity)
+        rows = self._rows(self.added - kept, self.added)
+        for name, stored in self.fields.items():
+            stored.index_copy_(0, rows, fields[name][count - kept :].to(stored))
+
+
+def joined_states(states: list[dict[str, Any]]) -> dict[str, Any]:
+    """The state of one buffer that took in the rows of several in turn."""
+    pieces = [piece for state in states for piece in state["pieces"]]
+    return {**states[-1], "added": sum(state["added"] for state in states), "pieces": pieces}
+
+
+def _sizes(adapter: Adapter) -> tuple[int, int, int]:
+    return adapter.observation_codec.size, adapter.action_codec.size, adapter.num_rewards + adapter.num_costs
+
+
+def row_bytes(adapter: Adapter) -> int:
+    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout(*_sizes(adapter)).values())
+
+
+def allocate(
+    settings: Replay, capacity: int, rollout_size: int, adapter: Adapter, device: torch.device
+) -> ReplayBuffer:
+    """A buffer, or an error if it and a block of samples cannot fit."""
+    row = row_bytes(adapter)
+    # A block is held raw and normalised.
+    kept, block = capacity * row, 2 * math.ceil(rollout_size * settings.update_ratio) * settings.batch_size * row
+    if kept + block > (free := free_bytes(device)):
+        cure = (
+            f"replay.size to under {(free - block) // row:,}" if block < free else "rollout.size or replay.batch_size"
+        )
+        raise SettingError(
+            f"A replay of {capacity:,} decisions needs {gibibytes(kept)} and a block of its samples "
+            f"{gibibytes(block)}, but {device} has {gibibytes(free)} free. Lower {cure}."
+        )
+    return ReplayBuffer(capacity, *_sizes(adapter), device)

@@ -1,0 +1,86 @@
+"""Replay as a dataset."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.utils.data import IterableDataset
+
+from lit_saferl import distributed
+from lit_saferl.batches import Block
+from lit_saferl.errors import SettingError
+from lit_saferl.experience.replay import Replay, ReplayBuffer
+from lit_saferl.experience.rollouts import RolloutDataset
+from lit_saferl.seeding import derive_seed
+
+MOST_WARMUP = 10_000
+
+
+@dataclass
+class Schedule:
+    """When learning begins, in raw steps of the run, and how many updates it has had. It is saved with the run."""
+
+    warmup: int
+    uniform_until: int
+    learn_from: int
+    actor_from: int
+    updates: int = 0
+    owed: float = 0.0
+
+    @classmethod
+    def starting(cls, settings: Replay, total_steps: int, warm: bool) -> Self:
+        """A `warm` policy acts from the start, and is left alone until the critics have had time to learn."""
+        warmup = min(total_steps // 20, MOST_WARMUP) if settings.warmup_steps is None else settings.warmup_steps
+        if (2 * warmup if warm else warmup) >= total_steps:
+            twice = ", twice over after a warm start" if warm else ""
+            raise SettingError(
+                f"replay.warmup_steps ({warmup:,}{twice}) leaves none of total_steps ({total_steps:,}) to learn in. "
+                "Lower the first or raise the second."
+            )
+        return cls(warmup, 0, warmup, 2 * warmup) if warm else cls(warmup, warmup, warmup, warmup)
+
+    def refill(self, steps: int) -> None:
+        """The replay is empty again, at `steps`."""
+        self.learn_from = steps + self.warmup
+
+    def earn(self, steps: int, updates: float) -> int:
+        """The whole updates due after a rollout that began at `steps` and is worth so many."""
+        if steps < self.learn_from:
+            return 0
+        whole, self.owed = divmod(self.owed + updates, 1)
+        self.updates += int(whole)
+        return int(whole)
+
+
+class BlockDataset(IterableDataset[Block]):
+    """One block an epoch: a short rollout goes into the buffer, and the samples of all its updates come out.
+
+    `gamma` is (rewards + costs,). With None, there are no updates.
+    """
+
+    def __init__(
+        self,
+        rollouts: RolloutDataset,
+        buffer: ReplayBuffer,
+        settings: Replay,
+        gamma: Tensor | None,
+        schedule: Schedule,
+    ) -> None:
+        self.rollouts, self.buffer, self.settings, self.gamma = rollouts, buffer, settings, gamma
+        self.schedule = schedule
+
+    def __len__(self) -> int:
+        return 1
+
+    def __iter__(self) -> Iterator[Block]:
+        rollouts, buffer, settings = self.rollouts, self.buffer, self.settings
+        continues, steps = rollouts.running, int(rollouts.episodes.total[-1])
+        [rollout] = rollouts
+        buffer.add(rollout, continues)
+        generator = torch.Generator().manual_seed(derive_seed(rollouts.seed, "replay", distributed.rank(), steps))
+        gamma, ratio = (torch.ones(1), 0.0) if self.gamma is None else (self.gamma, settings.update_ratio)
+        updates = self.schedule.earn(steps, rollout.length.numel() * ratio)
+        samples = buffer.sample(updates, settings.batch_size, settings.n_step, gamma, generator)
+        yield Block(rollout, samples, torch.randn(2, *samples.action.shape, generator=generator))

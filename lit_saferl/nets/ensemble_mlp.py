@@ -1,0 +1,77 @@
+"""Several networks of one shape, run as batched matrix products."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl.nets.inference import infer
+from lit_saferl.nets.mlp import ACTIVATIONS, MLP, Network
+from lit_saferl.nets.products import is_large, linear
+
+
+class EnsembleMLP(nn.Module):
+    """`members` MLPs, each with its own initial weights."""
+
+    def __init__(self, members: int, inputs: int, outputs: int, network: Network, output_gain: float = 1.0) -> None:
+        super().__init__()
+        by_depth = zip(*(MLP(inputs, outputs, network, output_gain).linears for _ in range(members)), strict=True)
+        self._layers = [
+            (
+                nn.Parameter(torch.stack([layer.weight.detach().T for layer in layers])),
+                nn.Parameter(torch.stack([layer.bias.detach()[None] for layer in layers])),
+            )
+            for layers in by_depth
+        ]
+        self.weights = nn.ParameterList(weight for weight, _ in self._layers)
+        self.biases = nn.ParameterList(bias for _, bias in self._layers)
+        self.activation, self._activation_name = ACTIVATIONS[network.activation], network.activation
+
+    def forward(self, values: Tensor, *, frozen: bool = False) -> Tensor:
+        """(members, rows, inputs) to (members, rows, outputs). Given fewer members, it runs the last ones.
+
+        With `frozen`, only the inputs get a gradient.
+        """
+        layers = self._last(values.shape[0])
+        if any(is_large(values, weight) for weight, _ in layers):
+            if not torch.is_grad_enabled():
+                return self.infer(values, values.dtype)
+            return self._by_member(values, [(w.detach(), b.detach()) for w, b in layers] if frozen else layers)
+        values, (weight, bias) = self.hidden(values), layers[-1]
+        if weight.shape[-1] == 1:  # BLAS is five times slower than this at a product with one column.
+            outputs = (values * weight.mT).sum(-1, keepdim=True) + bias
+        else:
+            outputs = torch.baddbmm(bias, values, weight)
+        return outputs.float() if outputs.element_size() < 4 else outputs
+
+    def hidden(self, values: Tensor) -> Tensor:
+        """What the last layer reads, (members, rows, width)."""
+        for weight, bias in self._last(values.shape[0])[:-1]:
+            values = self.activation(torch.baddbmm(bias, values, weight))
+        return values
+
+    def _by_member(self, values: Tensor, layers: list[tuple[Any, Any]]) -> Tensor:
+        """Each member's activations stay in the cache, and its large products go to oneDNN."""
+        members = zip(
+            *(zip(weight.unbind(), bias.squeeze(1).unbind(), strict=True) for weight, bias in layers), strict=True
+        )
+        outputs = []
+        for rows, (*hidden, (last_weight, last_bias)) in zip(values.unbind(), members, strict=True):
+            for weight, bias in hidden:
+                rows = self.activation(linear(rows, weight.T, bias))
+            outputs.append(torch.addmm(last_bias, rows, last_weight))
+        return torch.stack(outputs)
+
+    def infer(self, values: Tensor, dtype: torch.dtype) -> Tensor:
+        """As `forward`, but faster on many rows, with no gradient, and with the products in `dtype`."""
+        return infer(values, self._last(len(values)), self._activation_name, dtype)
+
+    def _last(self, count: int) -> list[tuple[Any, Any]]:
+        layers = self._layers
+        return layers if count == layers[0][0].shape[0] else [(each[-count:], bias[-count:]) for each, bias in layers]
+
+    @torch.no_grad()
+    def rescale_outputs(self, factors: Tensor) -> None:
+        """Multiply each member's outputs by its factor, (members,)."""
+        for parameter in self._layers[-1]:
+            parameter.mul_(factors.to(parameter)[:, None, None])

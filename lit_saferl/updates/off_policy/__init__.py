@@ -1,0 +1,1 @@
+"""Update rules that learn from a replay buffer."""

@@ -1,0 +1,41 @@
+"""The deep deterministic policy gradient (Lillicrap et al. 2016, arXiv:1509.02971)."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from lit_saferl.config.settings import Settings, setting
+from lit_saferl.functional.squashing import saturation
+from lit_saferl.nets.squashed import SquashedActor
+from lit_saferl.updates.off_policy.learner import ReplayRule
+
+
+@dataclass(frozen=True)
+class Ddpg(Settings):
+    """A deterministic actor. Noise is on the scale on which a Box runs from −1 to 1."""
+
+    noise: float = setting(0.3, least=0)
+    """The standard deviation of exploration."""
+    saturation_penalty: float = setting(0.01, least=0)
+    """The weight, against the critic's usual slope, that keeps the actor out of tanh's flat ends. Once there, it
+    would no longer answer a rising multiplier."""
+
+
+class DeterministicRule(ReplayRule):
+    actor_twins, lagging = 1, True
+
+    def __init__(self, settings: Ddpg) -> None:
+        super().__init__()
+        self.noise, self.saturation_penalty = settings.noise, settings.saturation_penalty
+
+    def penalty(
+        self, unsquashed: Tensor, log_std: Tensor | None, noise: Tensor, slope: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        return self.saturation_penalty * slope * saturation(unsquashed).mean(), slope.new_zeros(())
+
+
+class DDPGRule(DeterministicRule):
+    twins = 1
+
+    def next_action(self, actor: SquashedActor, features: Tensor, noise: Tensor) -> tuple[Tensor, None]:
+        return actor.forward(features, noise)[0].tanh(), None

@@ -1,0 +1,236 @@
+"""A block of replay samples with the networks that learn from them: what DDPG, TD3 and SAC share."""
+
+import copy
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl import distributed
+from lit_saferl.batches import Transitions
+from lit_saferl.config.settings import Settings, setting
+from lit_saferl.functional.advantages import cost_to_go_on_failure
+from lit_saferl.functional.bellman import for_each_twin, lowest_twin
+from lit_saferl.functional.multipliers import stiffened, stream_weights, value_change
+from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.moments import reciprocal_or_zero
+from lit_saferl.nets.q_critics import QCritics
+from lit_saferl.nets.squashed import SquashedActor
+from lit_saferl.updates.optimizer import FlatAdam
+
+ACTOR = Network(hidden=(128, 128))
+CRITIC = Network(hidden=(128, 128), activation="silu")
+"""The actor follows the critics' slopes, which ReLU would make rough."""
+SLOPE_RATE = 0.01
+"""The share of each actor update in the running size of the critics' slopes."""
+
+
+@dataclass(frozen=True)
+class Learning(Settings):
+    """The updates from replay. Discounts are for one raw step."""
+
+    gamma: float = setting(0.99, least=0, most=1)
+    cost_gamma: float = setting(0.99, above=0, most=1)
+    polyak: float = setting(0.005, above=0, most=1)
+    """The share by which target networks follow, for each update. They move when the actor does."""
+    standardize: bool = True
+    """Divide reward and cost by their spread, and weigh their critics by how steeply they depend on the action."""
+    rescale_reward: bool = False
+    """When not standardising, still divide reward by its spread."""
+    rescale_cost: bool = False
+    """When not standardising, still divide each cost by its spread."""
+    stiffness: float = setting(0.6, least=0)
+    """How far the multiplier rises for each unit of error that the cost critic predicts the actor to have added
+    since its cost was last measured."""
+    max_grad_norm: float | None = setting(None, above=0)
+    """Clip the actor's gradient, and the critics', to this norm."""
+    decay: bool = True
+    """Shrink learning rates linearly to 0 over the run."""
+    final_noise_share: float = setting(0.2, least=0, most=1)
+    """The share of its exploration noise that the actor ends with, so that training ends by measuring the cost of
+    nearly the policy that is deployed. It falls to this in the third quarter of the run."""
+    compile: bool = False
+    """Compile the losses with torch.compile, into CUDA graphs on a GPU. On a CPU this needs a C++ compiler."""
+
+
+class Pressure(NamedTuple):
+    """How the limit bears on a block of updates. Tensors are (constraints,)."""
+
+    multipliers: Tensor
+    error: Tensor
+    """The measured excess over the target, in the units of `CostSignal.error` but not bounded."""
+    gain: Tensor
+    """The error that a unit of the cost critic's value at every decision adds; 0 until cost has been measured."""
+    guard: Tensor | None = None
+    """How much of the cost that failing would save is charged all the same."""
+
+
+class ReplayRule(nn.Module, ABC):
+    """What one of DDPG, TD3 and SAC adds. Noise is standard normal, and (rows, action size) as actions are."""
+
+    twins: ClassVar[int]
+    """How many critics learn the reward."""
+    actor_twins: ClassVar[int]
+    """The actor ascends the lowest of this many of them."""
+    lagging: ClassVar[bool]
+    """Whether targets take their action from a lagging copy of the actor."""
+    policy_delay = 1
+    noise: float | None = None
+    """The actor's exploration noise; None if it learns its own."""
+
+    @abstractmethod
+    def next_action(self, actor: SquashedActor, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The action at which all targets bootstrap, and any bonus on the reward's value there, (rows,)."""
+
+    @abstractmethod
+    def penalty(
+        self, unsquashed: Tensor, log_std: Tensor | None, noise: Tensor, slope: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Two scalars: what to take off the reward's value, whose usual slope is `slope`, and the rule's own loss."""
+
+    def groups(self) -> dict[str, tuple[nn.Module, Network]]:
+        """The rule's own weights, which step with the actor."""
+        return {}
+
+    def prepare(self, reward_scale: Tensor) -> None:
+        """Called before each block, with what its rewards are divided by."""
+
+    def metrics(self, reward_scale: Tensor) -> dict[str, Tensor]:
+        return {}
+
+
+class ReplayLearner(nn.Module):
+    """Makes the updates. Values are in the critics' own units, and nothing within a block waits for the device."""
+
+    squared_slopes: Tensor
+
+    def __init__(self, rule: ReplayRule, actor: SquashedActor, critics: QCritics, settings: Learning) -> None:
+        super().__init__()
+        self.rule, self.critics, self.settings = rule, critics, settings
+        vars(self)["actor"] = actor  # The policy owns it.
+        self.actor: SquashedActor
+        self.target_critics = copy.deepcopy(critics).requires_grad_(False)
+        self.target_actor = copy.deepcopy(actor).requires_grad_(False) if rule.lagging else None
+        self.measured_actor = copy.deepcopy(actor).requires_grad_(False) if critics.costs else None
+        """The actor as it was when its cost was last measured."""
+        self.register_buffer("squared_slopes", torch.zeros(1 + critics.costs))
+
+    def optimizer(self, actor: Network, critic: Network) -> torch.optim.Optimizer:
+        """Ready the updates, once the networks are on their device."""
+        networks = {"critics": (self.critics, critic), "actor": (self.actor, actor), **self.rule.groups()}
+        self.descent = descent = FlatAdam(networks, self.settings.max_grad_norm)
+        self._with_actor = list(networks)[1:]
+        lagging = {"critics": self.target_critics, "actor": self.target_actor}
+        self._lagging = {name: descent.follower(name, each) for name, each in lagging.items() if each is not None}
+        self._measured = None if self.measured_actor is None else descent.follower("actor", self.measured_actor)
+        steps: list[Callable[..., Any]] = [self.targets, self.critic_loss, self.actor_loss]
+        if self.settings.compile:
+            mode = "reduce-overhead" if self.squared_slopes.is_cuda else None
+            steps = [torch.compile(each, mode=mode, dynamic=False) for each in steps]
+        self._targets, self._critic_loss, self._actor_loss = steps
+        return descent.adam
+
+    def copy_actor(self) -> None:
+        """After the actor's weights were replaced."""
+        for each in self.target_actor, self.measured_actor:
+            if each is not None:
+                each.load_state_dict(self.actor.state_dict())
+
+    def mark_measured(self) -> None:
+        if self._measured is not None:
+            self._measured.copy_(self.descent.vectors["actor"])
+
+    def rescale(self, factors: Tensor) -> None:
+        """Follow a change of the critics' units, which multiplies each stream by its factor, (1 + costs,)."""
+        self.critics.rescale(factors)
+        self.target_critics.rescale(factors)
+        self.squared_slopes.mul_(factors.square().to(self.squared_slopes))
+
+    def learn(
+        self, block: Transitions, noise: Tensor, pressure: Pressure, done: int, train_actor: bool = True
+    ) -> dict[str, Tensor]:
+        """Make one update for each minibatch, after `done` earlier ones, and return the mean statistics.
+
+        `block` holds features and the streams (1 + costs) of the critics, and `noise` is (2, *its actions' shape).
+        """
+        descent, settings = self.descent, self.settings
+        following = 1 - (1 - settings.polyak) ** self.rule.policy_delay
+        critic_losses, actor_statistics = [], []
+        # Targets move only when the actor does, so those of all the updates up to then are worked out together.
+        delay, updates = self.rule.policy_delay, len(block.action)
+        edges = [0, *range(delay - done % delay, updates, delay), updates]
+        for start, stop in itertools.pairwise(edges):
+            rows = Transitions(*(field[start:stop].flatten(0, 1) for field in block))
+            if settings.compile:
+                torch.compiler.cudagraph_mark_step_begin()
+            # The next run of a CUDA graph overwrites its outputs.
+            targets = self._targets(rows, noise[0, start:stop].flatten(0, 1), pressure.guard).clone()
+            for index, own in zip(range(start, stop), targets.chunk(stop - start, 1), strict=True):
+                if settings.compile:
+                    torch.compiler.cudagraph_mark_step_begin()
+                loss, errors = self._critic_loss(block.observation[index], block.action[index], own)
+                critic_losses.append(errors.clone())
+                descent.step(loss, ["critics"])
+            if (done + stop) % delay:
+                continue
+            if train_actor:
+                loss, statistics = self._actor_loss(block.observation[stop - 1], noise[1, stop - 1], pressure)
+                actor_statistics.append(statistics.clone())
+                descent.step(loss, self._with_actor)
+            for name, vector in self._lagging.items():
+                vector.lerp_(descent.vectors[name], following)
+
+        errors, twins = distributed.average(torch.stack(critic_losses).mean(0)), self.critics.twins
+        means = {"Loss/Loss_reward_critic": errors[:twins].mean(), "Loss/Loss_cost_critic": errors[twins:]}
+        if actor_statistics:
+            statistics = distributed.average(torch.stack(actor_statistics).mean(0))
+            means |= {"Loss/Loss_pi": statistics[0], "Train/AppliedMultiplier": statistics[1:]}
+        return means
+
+    @torch.no_grad()
+    def targets(self, batch: Transitions, noise: Tensor, guard: Tensor | None = None) -> Tensor:
+        """What each stream's critics regress to, (1 + costs, rows)."""
+        action, bonus = self.rule.next_action(self.target_actor or self.actor, batch.next_observation, noise)
+        values = lowest_twin(self.target_critics.forward(batch.next_observation, action), self.critics.twins)
+        if bonus is not None:
+            values[0] += bonus
+        # The batch's own memory layout would reach the gradients, and make them several times slower.
+        targets = torch.addcmul(batch.terms.T, batch.discount.T, values).contiguous()
+        if guard is not None:
+            terminated, usual = batch.discount[None, :, 1] == 0, distributed.average(values)
+            saved = cost_to_go_on_failure(batch.terms[None, :, 0], usual[:1], usual[1:].T[None], terminated)
+            targets[1:] += (guard * saved[0]).T
+        return targets
+
+    def critic_loss(self, features: Tensor, action: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        """The sum of the critics' mean squared errors, and each one's, (twins + costs,)."""
+        errors = (self.critics.forward(features, action) - for_each_twin(targets, self.critics.twins)).square().mean(1)
+        return errors.sum(), errors.detach()
+
+    def actor_loss(self, features: Tensor, noise: Tensor, pressure: Pressure) -> tuple[Tensor, Tensor]:
+        """A scalar with the gradient of (penalty − Q_r + Σ λ Q_c)/(1 + Σ λ); and that loss itself, then each λ."""
+        unsquashed, log_std = self.actor.forward(features, noise)
+        action = unsquashed.tanh()
+        values, slopes = self.critics.slopes(features, action, self.rule.actor_twins)
+        with torch.no_grad():
+            sizes = self._slope_sizes(slopes)
+            multipliers = pressure.multipliers
+            if self.measured_actor is not None and self.settings.stiffness:
+                change = value_change(slopes[1:], action, self.measured_actor.forward(features, noise)[0].tanh())
+                drift = pressure.gain * distributed.average(change)
+                multipliers = stiffened(multipliers, pressure.error, drift, self.settings.stiffness)
+            exchange = sizes[0] * reciprocal_or_zero(sizes[1:]) if self.settings.standardize else sizes.new_ones(())
+            weights = stream_weights(multipliers, exchange)
+            descent = (weights[:, None, None] * slopes).sum(0) / -action.shape[0]
+        penalty, own_loss = self.rule.penalty(unsquashed, log_std, noise, sizes[0])
+        penalty = weights[0] * penalty
+        loss = penalty.detach() - (weights * values.mean(1)).sum()
+        return (descent * action).sum() + penalty + own_loss, torch.cat([loss[None], multipliers])
+
+    def _slope_sizes(self, slopes: Tensor) -> Tensor:
+        """The running root mean square of each stream's slope, (1 + costs,)."""
+        return self.squared_slopes.lerp_(distributed.average(slopes.square().mean((1, 2))), SLOPE_RATE).sqrt()

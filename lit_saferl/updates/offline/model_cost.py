@@ -1,0 +1,70 @@
+"""The episode cost of a changing policy, from rollouts through a model of the dataset."""
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl import distributed
+from lit_saferl.batches import Experience, Inputs, OfflineBatch
+from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
+from lit_saferl.policy.policy import Decider
+from lit_saferl.updates.dynamics import fit_ensemble
+
+MODEL = Ensemble(members=2, elites=2, batch_size=256, update_ratio=1, patience=8)
+EPISODES = 32
+"""For each member."""
+
+
+class ModelCostEstimator(nn.Module):
+    """It works on rows as the networks take them. A critic needs a backup for each step of an episode before its
+    level is right, so it lags a policy that is still learning. A model does not depend on the policy at all.
+    """
+
+    starts: Tensor
+    bounds: Tensor
+    error: Tensor
+    """How far off it was about logged episodes' costs, as a share of them."""
+
+    def __init__(self, features: int, actions: int, costs: int) -> None:
+        super().__init__()
+        self.model = GaussianEnsemble(features, actions, 1, costs, MODEL)
+        self.register_buffer("starts", torch.zeros(MODEL.elites, EPISODES, features))
+        self.register_buffer("bounds", torch.zeros(2, features))
+        self.register_buffer("error", torch.zeros(()))
+
+    def fit(self, rows: OfflineBatch, updates: int, generator: torch.Generator) -> dict[str, Tensor]:
+        reward, cost = rows.terms.tensor_split([1], 1)
+        number = torch.arange(len(reward))
+        data = Experience(rows.observation, rows.action, reward, cost, rows.next_observation, rows.terminated, number)
+        drawn = torch.randint(len(reward), self.starts.shape[:2], generator=generator)
+        self.starts.copy_(rows.first_observation[drawn])
+        self.bounds.copy_(torch.stack(torch.cat([rows.observation, rows.next_observation]).aminmax(dim=0)))
+        return fit_ensemble(self.model, data, updates, 1.0, generator)
+
+    @torch.no_grad()
+    def verify(self, episodes: OfflineBatch, running: Tensor) -> None:
+        """Replay logged episodes' actions from their first observations, and compare each one's cost.
+
+        Leading axes are (steps, episodes), and `running` marks the steps that an episode has.
+        """
+        state, misses = episodes.observation[:1].repeat(MODEL.elites, 1, 1), []
+        for action, terms, counts in zip(episodes.action, episodes.terms, running, strict=True):
+            step = self.model.forward(state, action.expand(MODEL.elites, -1, -1), torch.zeros_like(state))
+            assert step.cost is not None
+            misses.append((step.cost.mean(0) - terms[:, 1:]) * counts[:, None])
+            state = step.observation.clamp(*self.bounds)
+        logged = (episodes.terms[..., 1:] * running[..., None]).sum(0).abs().mean(0)
+        missed = torch.stack(misses).sum(0).abs().mean(0)
+        self.error.copy_((distributed.average(missed) / distributed.average(logged).clamp(min=1e-9)).max())
+
+    @torch.no_grad()
+    def totals(self, actor: Decider, horizon: int) -> Tensor:
+        """Each stream's mean sum over an episode, (1 + costs,). Every call meets the same luck."""
+        generator, state = torch.Generator().manual_seed(0), self.starts
+        alive, total = torch.ones_like(state[..., 0]), state.new_zeros(())
+        for _ in range(horizon):
+            action = actor.decide(Inputs(state.flatten(0, 1)), None)[0].clamp(-1, 1).view(*state.shape[:2], -1)
+            step = self.model.forward(state, action, torch.randn(state.shape, generator=generator).to(state))
+            assert step.reward is not None and step.cost is not None and step.termination is not None  # noqa: PT018
+            total = total + (alive[..., None] * torch.cat([step.reward, step.cost], -1)).mean((0, 1))
+            state, alive = step.observation.clamp(*self.bounds), alive * (1 - step.termination)
+        return distributed.average(total)

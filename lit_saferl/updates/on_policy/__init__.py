@@ -1,0 +1,1 @@
+"""Update rules that learn from one fresh rollout."""

@@ -1,0 +1,147 @@
+"""One rollout's samples with the networks that learn from them: what an update rule works on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from lit_saferl import distributed
+from lit_saferl.batches import Offer, Samples, map_tensors
+from lit_saferl.config.settings import Settings, setting
+from lit_saferl.functional.distributions import Distribution, Gaussian
+from lit_saferl.functional.losses import outside_bounds
+from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.critic import ValueCritics
+from lit_saferl.updates.optimizer import FlatAdam
+
+ActorLoss = Callable[[Distribution, Tensor, Samples], Tensor]
+"""A loss from the policy's distribution on a minibatch, its ratio to the behaviour policy, and the minibatch."""
+
+
+@dataclass(frozen=True)
+class Optimization(Settings):
+    """The minibatch passes over each rollout. Under a trust region they train only the critics."""
+
+    passes: int = setting(5, least=1, most=10_000)
+    batch_size: int | None = setting(None, least=1, most=100_000_000)
+    """Decisions in a minibatch. By default a quarter of the rollout, in from 64 to 1,024 rows. A row is one decision,
+    or all those that share a draw of noise."""
+    target_kl: float | None = setting(0.05, above=0)
+    """Make no more passes once the mean KL from the behaviour policy is above this."""
+    brake: bool = True
+    """Lower the actor's learning rate after an update that passes `target_kl`, and let it recover after others."""
+    max_grad_norm: float | None = setting(1.0, above=0)
+    """Clip each network's gradient to this norm."""
+    decay: bool = True
+    """Shrink learning rates, and any trust region, linearly to 0 over the run."""
+
+
+@dataclass
+class Learner:
+    actor: StochasticActor
+    critics: ValueCritics
+    descent: FlatAdam
+    settings: Optimization
+    samples: Samples
+    generator: torch.Generator
+    span: int = 1
+    """How many consecutive rows a recurrent network replays together."""
+    entropy_bonus: float = 0.0
+    step_scale: float = 1.0
+    """How far the run's decay has shrunk step sizes."""
+    revise: Callable[[Samples], Samples] | None = None
+    """Estimates the advantages again before each further pass."""
+    std_rate: float = 1.0
+    """The learning rate of a Gaussian's log standard deviation, over that of the actor's other weights."""
+    bounds_penalty: float = 0.0
+    """The weight on how far a Gaussian's mean is outside [−1, 1]."""
+
+    def descend(self, loss: ActorLoss | None, *, critics: bool = True) -> dict[str, Tensor]:
+        """Make the passes, stepping the actor on `loss` if there is one, and the critics if asked."""
+        names = [name for name in self.descent.vectors if (loss is not None if name == "actor" else critics)]
+        samples, actor_losses, critic_losses, statistics = self.samples, [], [], {}
+        for done in range(1, self.settings.passes + 1):
+            if done > 1 and self.revise:
+                samples = self.revise(samples)
+            for batch in self._minibatches(samples):
+                total: Tensor | float = 0.0
+                if loss is not None:
+                    total = self.actor_loss(loss, batch)
+                    actor_losses.append(total.detach())
+                if critics:
+                    errors = self._critic_losses(batch)
+                    critic_losses.append(errors.detach())
+                    total = total + errors.sum()
+                self._step(torch.as_tensor(total), names)
+            if loss is not None and (self.settings.target_kl is not None or done == self.settings.passes):
+                statistics = {"Train/KL": self.mean_kl(), "Train/StopIter": torch.tensor(done)}
+                if self.settings.target_kl is not None and statistics["Train/KL"] > self.settings.target_kl:
+                    break
+        for name, losses in ("Loss/Loss_pi", actor_losses), ("critics", critic_losses):
+            if losses:
+                statistics[name] = distributed.average(torch.stack(losses).mean(0))
+        return statistics
+
+    def _step(self, loss: Tensor, names: list[str]) -> None:
+        log_std = self.actor.log_std
+        if log_std is None or self.std_rate == 1:
+            self.descent.step(loss, names)
+            return
+        before = log_std.data.clone()
+        self.descent.step(loss, names)
+        log_std.data.lerp_(before, 1 - self.std_rate)
+
+    def actor_loss(self, loss: ActorLoss, batch: Samples) -> Tensor:
+        policy = self.actor.forward(batch.inputs, self.span)
+        value = loss(policy, (policy.log_prob(batch.action) - batch.log_prob).exp(), batch)
+        return value + self.regularizer(policy)
+
+    def regularizer(self, policy: Distribution) -> Tensor | float:
+        """What is added to any loss of the actor's."""
+        total: Tensor | float = -self.entropy_bonus * policy.entropy().mean() if self.entropy_bonus else 0.0
+        if self.bounds_penalty and isinstance(policy, Gaussian):
+            total = total + self.bounds_penalty * outside_bounds(policy.mean, policy.log_std.detach().exp())
+        return total
+
+    @torch.no_grad()
+    def policy(self) -> Distribution:
+        """The present policy on every sample."""
+        return self.actor(self.samples.inputs, self.span)
+
+    def mean_kl(self) -> Tensor:
+        """KL(behaviour ‖ present policy), the same on every process so that all branch alike."""
+        return distributed.average(self.samples.behaviour.kl(self.policy()).mean())
+
+    def _critic_losses(self, batch: Samples) -> Tensor:
+        values, _ = self.critics.forward(batch.inputs._replace(memory=batch.critic_memory), self.span)
+        return ((values - batch.value_target).square() * batch.weight[:, None]).mean(0)
+
+    def _minibatches(self, samples: Samples) -> Iterator[Samples]:
+        """Shuffled whole sequences, in minibatches of near-equal size."""
+        rows = len(samples.weight)
+        starts = self.span * torch.randperm(rows // self.span, generator=self.generator)
+        order = (starts[:, None] + torch.arange(self.span)).to(samples.weight.device)
+        size = self.settings.batch_size or min(max(rows // 4, 64), 1024)
+        count = min(max(1, round(rows / size)), len(starts))
+        for sequences in order.tensor_split(count):
+            yield _select(samples, sequences.flatten())
+
+
+def _select(samples: Samples, rows: Tensor) -> Samples:
+    return map_tensors(lambda values: values.index_select(0, rows), samples)
+
+
+class UpdateRule(ABC):
+    """Steps the networks on one rollout. It knows no Trainer and no logger, and keeps no state."""
+
+    recurrent: ClassVar[bool] = True
+    """Whether it can train a policy with memory."""
+    several: ClassVar[bool] = True
+    """Whether it is defined for more than one constraint."""
+
+    @abstractmethod
+    def __call__(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:
+        """Update, and return statistics by their metric names."""

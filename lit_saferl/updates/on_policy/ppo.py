@@ -1,0 +1,27 @@
+"""Proximal policy optimisation (Schulman et al. 2017, arXiv:1707.06347)."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from lit_saferl.batches import Offer, Samples
+from lit_saferl.config.settings import Settings, setting
+from lit_saferl.functional.distributions import Distribution
+from lit_saferl.functional.losses import clipped_surrogate_loss
+from lit_saferl.updates.on_policy.first_order import FirstOrderUpdate
+
+
+@dataclass(frozen=True)
+class Clipping(Settings):
+    """PPO's clipped surrogate."""
+
+    clip: float = setting(0.2, above=0)
+    """An action gains nothing from becoming more than this much likelier, or less likely, in one update."""
+
+
+class PPOUpdate(FirstOrderUpdate):
+    def __init__(self, settings: Clipping) -> None:
+        self.clip = settings.clip
+
+    def loss(self, policy: Distribution, ratio: Tensor, batch: Samples, offer: Offer) -> Tensor:
+        return clipped_surrogate_loss(ratio, offer.advantage(batch), self.clip)

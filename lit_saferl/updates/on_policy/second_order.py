@@ -1,0 +1,98 @@
+"""What the trust-region updates share: natural gradients and the line search."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lit_saferl import distributed
+from lit_saferl.batches import Offer, Samples, map_tensors
+from lit_saferl.config.settings import Settings, setting
+from lit_saferl.functional.distributions import Distribution
+from lit_saferl.functional.trust_region import Direction, conjugate_gradients
+from lit_saferl.updates.on_policy.learner import Learner, UpdateRule
+from lit_saferl.updates.optimizer import flatten
+
+
+@dataclass(frozen=True)
+class TrustRegion(Settings):
+    """The size of a natural-gradient step, and how it is found."""
+
+    max_kl: float = setting(0.02, above=0)
+    """The mean KL, summed over action dimensions, that one update may reach."""
+    cg_iterations: int = setting(10, least=1, most=10_000)
+    damping: float = setting(0.1, least=0)
+    """Added to the diagonal of the Fisher matrix."""
+    fisher_stride: int = setting(4, least=1)
+    """The Fisher matrix is measured on one state in this many."""
+    search_steps: int = setting(15, least=1, most=10_000)
+    search_decay: float = setting(0.8, above=0, most=1)
+
+
+class Region:
+    """The neighbourhood of the present policy, in which the surrogates E[ρA] are linear and KL is quadratic.
+
+    `advantages` is (rows, objectives). The first objective also gets the learner's regularizer.
+    """
+
+    def __init__(self, learner: Learner, settings: TrustRegion, advantages: Tensor) -> None:
+        self.learner, self.settings, self.advantages = learner, settings, advantages
+        self.max_kl = settings.max_kl * learner.step_scale
+        self.vector = learner.descent.vectors["actor"]
+        samples = learner.samples
+        surrogates = self._surrogates(learner.actor(samples.inputs))
+        self.before = distributed.average(surrogates.detach())
+        self.gradients = [learner.descent.gradients(each, ["actor"], keep_graph=True)[0] for each in surrogates]
+        some: Samples = map_tensors(lambda values: values[:: settings.fisher_stride], samples)
+        kl = some.behaviour.kl(learner.actor(some.inputs)).mean()
+        parameters = learner.descent.parameters["actor"]
+        self._kl_gradient = flatten(torch.autograd.grad(kl, parameters, create_graph=True, materialize_grads=True))
+
+    def fisher_product(self, vector: Tensor) -> Tensor:
+        [product] = self.learner.descent.gradients(self._kl_gradient @ vector, ["actor"], keep_graph=True)
+        return product + self.settings.damping * vector
+
+    def direction(self, objective: int) -> Direction:
+        gradient = self.gradients[objective]
+        return Direction(gradient, conjugate_gradients(self.fisher_product, gradient, self.settings.cg_iterations))
+
+    def search(self, step: Tensor, accepts: Callable[[list[float]], bool]) -> dict[str, Tensor]:
+        """Take the first shrinking of `step` that stays in the region and whose surrogate gains `accepts`."""
+        start = self.vector.clone()
+        for attempt in range(self.settings.search_steps):
+            self.vector.copy_(start + self.settings.search_decay**attempt * step)
+            policy = self.learner.policy()
+            kl = self.learner.samples.behaviour.kl(policy).mean()
+            measured = distributed.average(torch.cat([self._surrogates(policy), kl[None]]))
+            gains = measured[:-1] - self.before
+            if measured.isfinite().all() and measured[-1] <= self.max_kl and accepts(gains.tolist()):
+                return {"Misc/AcceptanceStep": torch.tensor(attempt + 1)}
+        self.vector.copy_(start)
+        return {"Misc/AcceptanceStep": torch.tensor(0)}
+
+    def _surrogates(self, policy: Distribution) -> Tensor:
+        samples = self.learner.samples
+        ratio = (policy.log_prob(samples.action) - samples.log_prob).exp()
+        means = (ratio[:, None] * self.advantages).mean(0)
+        return torch.cat([means[:1] - self.learner.regularizer(policy), means[1:]])
+
+
+class SecondOrderUpdate(UpdateRule):
+    """One full-batch step for the actor, then minibatch passes for the critics."""
+
+    recurrent = False
+
+    def __init__(self, settings: TrustRegion) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def step(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:
+        """Move the actor."""
+
+    def __call__(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:
+        # Conjugate gradients do not survive half precision.
+        with torch.autocast(learner.samples.weight.device.type, enabled=False):
+            statistics = self.step(learner, offer)
+        return {**statistics, "Train/KL": learner.mean_kl(), **learner.descend(None)}

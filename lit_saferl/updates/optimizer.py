@@ -1,0 +1,83 @@
+"""Adam over several networks, each held as one flat vector."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from lit_saferl import distributed
+from lit_saferl.nets.mlp import Network
+
+
+class FlatAdam:
+    """Steps named networks, each with its own learning rate, weight decay and gradient clipping.
+
+    A network's parameters become views of one vector. Clipping, averaging over processes and Adam then
+    cost a few operations a network instead of a few a tensor, which for small networks is most of an update.
+    Make it once the networks are on their device.
+    """
+
+    def __init__(self, networks: Mapping[str, tuple[nn.Module, Network]], max_grad_norm: float | None) -> None:
+        self.max_grad_norm = max_grad_norm
+        self.settings = {name: settings for name, (_, settings) in networks.items()}
+        self.rates = {name: settings.rate(module) for name, (module, settings) in networks.items()}
+        self.modules = {name: module for name, (module, _) in networks.items()}
+        self.parameters = {
+            name: [parameter for parameter in module.parameters() if parameter.requires_grad]
+            for name, (module, _) in networks.items()
+        }
+        self.vectors = {name: _flatten_in_place(parameters) for name, parameters in self.parameters.items()}
+        self.adam = torch.optim.Adam([{"params": [vector]} for vector in self.vectors.values()], fused=True)
+        self.scale_rates(1.0)
+
+    def follower(self, name: str, copy: nn.Module) -> Tensor:
+        """Hold a `copy` of the named network as a vector that lines up with the network's own."""
+        pairs = zip(copy.parameters(), self.modules[name].parameters(), strict=True)
+        return _flatten_in_place([parameter for parameter, original in pairs if original.requires_grad])
+
+    def scale_rates(self, factor: float, **further: float) -> None:
+        """Set every rate to `factor` times its setting, and the named networks' to a `further` multiple of that."""
+        for group, (name, rate) in zip(self.adam.param_groups, self.rates.items(), strict=True):
+            group["lr"] = factor * further.get(name, 1.0) * rate
+
+    def gradients(self, loss: Tensor, names: Sequence[str], keep_graph: bool = False) -> list[Tensor]:
+        """The flat gradient for each named network, averaged over processes.
+
+        Lightning's DDP wrapper is left idle on purpose: it cannot follow several losses or `autograd.grad`.
+        """
+        groups = [self.parameters[name] for name in names]
+        parameters = [parameter for group in groups for parameter in group]
+        gradients = torch.autograd.grad(loss, parameters, retain_graph=keep_graph, materialize_grads=True)
+        flat = distributed.average(flatten(gradients))
+        return list(flat.split([len(self.vectors[name]) for name in names]))
+
+    def step(self, loss: Tensor, names: Sequence[str]) -> None:
+        for name, gradient in zip(names, self.gradients(loss, names), strict=True):
+            vector = self.vectors[name]
+            if decay := self.settings[name].weight_decay:
+                gradient = gradient.add(vector, alpha=2 * decay)
+            if self.max_grad_norm is not None:
+                gradient.div_((gradient.norm() / self.max_grad_norm).clamp_(min=1))
+            vector.grad = gradient
+        self.adam.step()
+        for name in names:
+            self.vectors[name].grad = None
+
+    def release(self) -> None:
+        """Give each parameter its own memory again, after the last step.
+
+        Matrix products round differently on unaligned views, so the policy would differ from its saved copy.
+        """
+        for parameters in self.parameters.values():
+            for parameter in parameters:
+                parameter.data = parameter.data.clone()
+
+
+def flatten(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+def _flatten_in_place(parameters: Sequence[Tensor]) -> Tensor:
+    vector = flatten([parameter.detach() for parameter in parameters])
+    nn.utils.vector_to_parameters(vector, parameters)
+    return vector
