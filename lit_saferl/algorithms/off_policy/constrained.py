@@ -9,8 +9,10 @@ from lit_saferl.updates.off_policy.ddpg import Ddpg, DDPGRule
 from lit_saferl.updates.off_policy.sac import Sac, SACRule
 from lit_saferl.updates.off_policy.td3 import Td3, TD3Rule
 
-# Without the guard, these learners swing between failing early and recovering.
-LAGRANGE, CONTROL = Lagrange(guard=4.0), PID(guard=4.0)
+# Without the guard, these learners swing between failing early and recovering. On a log scale the multiplier soon
+# outweighs the reward altogether, and an actor that follows its critics then unlearns the task within a few episodes.
+LAGRANGE = Lagrange(lr=0.03, damping=0.3, max=20.0, guard=4.0, rule="relative")
+CONTROL = PID(kp=0.4, ki=0.03, max=20.0, guard=4.0, log_scale=False)
 
 
 class DDPGLag(OffPolicy):
