@@ -39,7 +39,7 @@ def _entries(module: str, constraints: str, with_memory: str = "", without: str 
 ALGORITHMS = {
     **_entries("on_policy.unconstrained", "none", "PolicyGradient PPO", "NaturalPG TRPO"),
     **_entries("on_policy.lagrangian", "several", "PDO PPOLag FOCOPS CUP", "RCPO TRPOLag"),
-    **_entries("on_policy.controlled", "several", "CPPOPID", "TRPOPID"),
+    **_entries("on_policy.pid_lagrangian", "several", "CPPOPID", "TRPOPID"),
     **_entries("on_policy.primal", "several", "IPO P3O", "OnCRPO"),
     **_entries("on_policy.primal", "one", "", "CPO PCPO"),
     **_entries("on_policy.augmented", "one", "PPOSaute PPOSimmerPID", "TRPOSaute TRPOSimmerPID"),
