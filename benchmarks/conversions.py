@@ -35,12 +35,12 @@ import yaml
 from benchmarks.measuring.sitting import BENCHMARKS, CHEETAH, RESULTS, conditions, save
 from lit_saferl import cli
 from lit_saferl.callbacks import Evaluation
-from lit_saferl.cli.convert.conversion import convert
-from lit_saferl.cli.convert.source import SHARED, read_source
-from lit_saferl.cli.reading import read_value
 from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.config.merging import merged
+from lit_saferl.config.yaml_io import read_value
 from lit_saferl.errors import SettingError
+from lit_saferl.runs.omnisafe.conversion import converted
+from lit_saferl.runs.omnisafe.source import SHARED, read_source
 from lit_saferl.tasks.registry import TASKS
 
 CIRCLE = "SafetyPointCircle1-v0"
@@ -103,7 +103,9 @@ class FirstEpoch(Evaluation):
     """Takes the place of evaluation, and ends the run once an epoch that began after the warm-up is over."""
 
     def on_train_epoch_start(self, trainer: Any, algorithm: Any) -> None:
-        self.learning = not hasattr(algorithm, "schedule") or algorithm.steps >= algorithm.schedule.learn_from
+        self.learning = (
+            not (replay := getattr(algorithm, "replay_training", None)) or algorithm.steps >= replay.schedule.learn_from
+        )
         self.before = weights(algorithm)
 
     def on_train_epoch_end(self, trainer: Any, algorithm: Any) -> None:
@@ -152,11 +154,11 @@ def another(value: Any) -> Any:
 
 def silent_keys(path: Path) -> Iterator[str]:
     source = read_source(str(path), "Cruise-v0")
-    config, unused, _ = convert(source)
+    config, unused, _ = converted(source)
     for key, value in source.values.items():
         if key not in unused:
             with contextlib.suppress(SettingError):
-                other = convert(source._replace(values={**source.values, key: another(value)}))
+                other = converted(source._replace(values={**source.values, key: another(value)}))
                 if other.config == config and key not in other.unused:
                     yield key
 
@@ -181,7 +183,7 @@ def check(path: Path, folder: Path) -> dict[str, Any]:
                 starts(options, {}, folder)
     assert not (silent := list(silent_keys(path))), f"Dropped silently: {silent}"
     source = read_source(str(path), tasks[0])
-    listed = convert(source).unused.keys() & source.values.keys()
+    listed = converted(source).unused.keys() & source.values.keys()
     row = {"started": len(tasks), "keys": len(source.values), "listed": len(listed)}
     lacking = [each for each in sections if each not in TASKS]
     return {**row, "tasks_we_lack": lacking} if lacking else row

@@ -26,7 +26,7 @@ from typing import Any
 import numpy as np
 import torch
 
-import lit_saferl.cli.fit  # Imported once here, rather than by every run.
+import lit_saferl.cli.lightning_cli  # Imported once here, rather than by every run.
 from benchmarks.offline import cruise_data
 from benchmarks.small_task import TASK
 from benchmarks.training import RESULTS, sweep

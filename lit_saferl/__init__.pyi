@@ -5,12 +5,14 @@ from . import parts as parts
 from . import planning as planning
 from . import wrappers as wrappers
 from .algorithms.base import Algorithm as Algorithm
+from .algorithms.model_based.base import ModelBased as ModelBased
 from .algorithms.model_based.loop import LOOP as LOOP
 from .algorithms.model_based.loop import SafeLOOP as SafeLOOP
 from .algorithms.model_based.pets import CAPPETS as CAPPETS
 from .algorithms.model_based.pets import CCEPETS as CCEPETS
 from .algorithms.model_based.pets import PETS as PETS
 from .algorithms.model_based.pets import RCEPETS as RCEPETS
+from .algorithms.off_policy.base import OffPolicy as OffPolicy
 from .algorithms.off_policy.constrained import DDPGPID as DDPGPID
 from .algorithms.off_policy.constrained import SACPID as SACPID
 from .algorithms.off_policy.constrained import TD3PID as TD3PID
@@ -20,6 +22,7 @@ from .algorithms.off_policy.constrained import TD3Lag as TD3Lag
 from .algorithms.off_policy.unconstrained import DDPG as DDPG
 from .algorithms.off_policy.unconstrained import SAC as SAC
 from .algorithms.off_policy.unconstrained import TD3 as TD3
+from .algorithms.offline.base import Offline as Offline
 from .algorithms.offline.constrained import CCRR as CCRR
 from .algorithms.offline.constrained import BCQLag as BCQLag
 from .algorithms.offline.constrained import BCSafe as BCSafe
@@ -85,6 +88,12 @@ from .nets.mlp import Network as Network
 from .nets.recurrent import Memory as Memory
 from .planning.planner import Search as Search
 from .policy import Policy as Policy
+from .runs.checking import check as check
+from .runs.exporting import export as export
+from .runs.fitting import Run as Run
+from .runs.fitting import fit as fit
+from .runs.omnisafe import convert as convert
+from .runs.plotting import plot as plot
 from .updates.off_policy.ddpg import Ddpg as Ddpg
 from .updates.off_policy.learner import Learning as Learning
 from .updates.off_policy.sac import Sac as Sac

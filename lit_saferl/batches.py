@@ -173,7 +173,7 @@ class Prediction(NamedTuple):
 
 
 class Offer(NamedTuple):
-    """How the limit bears on one update."""
+    """The terms that a constraint gives an update rule, in every family."""
 
     multipliers: Tensor
     """(constraints,): the weight of each cost advantage."""
@@ -184,6 +184,8 @@ class Offer(NamedTuple):
     ratio × cost advantage, so that the two can be added.
     """
     reward_weight: float = 1.0
+    step_limit: Tensor | None = None
+    """(constraints,): the most that a decision may cost on average, for a rule that bounds the cost itself."""
 
     def advantage(self, batch: Samples) -> Tensor:
         """The batch's reward and cost advantages, weighed as offered; (rows,)."""

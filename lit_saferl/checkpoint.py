@@ -76,6 +76,7 @@ def load(
     path: Location,
     *,
     allow_imports: bool = True,
+    actor: Any = None,
     encoder: Any = None,
     dynamics: Any = None,
     rule: Any = None,
@@ -91,7 +92,7 @@ def load(
     The other arguments stand in for that code, where it cannot or may not be imported.
     """
     functions = {"model_reward": model_reward, "model_cost": model_cost, "model_termination": model_termination}
-    given = {"encoder": encoder, "dynamics": dynamics, "rule": rule, **functions}
+    given = {"actor": actor, "encoder": encoder, "dynamics": dynamics, "rule": rule, **functions}
     built_in = [task.model_cost for task in TASKS.values()]
     trusted = [each for each in (*built_in, *given.values()) if isinstance(each, str)]
     saved = read_checkpoint(path)[KEY]["policy"]

@@ -1,23 +1,22 @@
 """Every reduction across data-parallel processes. With one process, each returns its input."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
-from weakref import WeakKeyDictionary
 
+import torch
 import torch.distributed as distributed
 from torch import Tensor, nn
 
-from lit_saferl import neighbours
+from lit_saferl.errors import SafeRLError
 
 FEW_VALUES = 2**17
 """Up to so many in all, gathering them and adding here is faster than a reduction, which exchanges twice."""
 
 _ALONE = ContextVar("alone", default=False)
-_NEIGHBOURS: WeakKeyDictionary[Any, neighbours.Neighbours | None] = WeakKeyDictionary()
 
 
 def count() -> int:
@@ -51,7 +50,8 @@ def total(values: Tensor) -> Tensor:
     if count() * values.numel() <= FEW_VALUES:
         return stacked(values).sum(0)
     summed = _sendable(values).clone()
-    distributed.all_reduce(summed)
+    with _explaining_lost_ranks():
+        distributed.all_reduce(summed)
     return summed.to(values.device)
 
 
@@ -59,19 +59,22 @@ def stacked(values: Tensor) -> Tensor:
     """Every process's `values` along a new first axis, by rank."""
     if count() == 1:
         return values[None]
-    if values.is_cpu and (near := _near()):
-        return near.stacked(values)
     own = _sendable(values)
     everyones = own.new_empty(count(), *own.shape)
-    distributed.all_gather(list(everyones), own)
+    with _explaining_lost_ranks():
+        distributed.all_gather(list(everyones), own)
     return everyones.to(values.device)
 
 
-def _near() -> neighbours.Neighbours | None:
-    group = distributed.group.WORLD
-    if group not in _NEIGHBOURS:
-        _NEIGHBOURS[group] = neighbours.connect()
-    return _NEIGHBOURS[group]
+@contextmanager
+def _explaining_lost_ranks() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise SafeRLError(
+            f"Rank {rank()} lost touch with another rank, which has ended or is stuck: see that one's output. If its "
+            f"environment is only slow, raise DDPStrategy's timeout. ({str(error).splitlines()[0]})"
+        ) from error
 
 
 def _sendable(values: Tensor) -> Tensor:
@@ -81,6 +84,16 @@ def _sendable(values: Tensor) -> Tensor:
 def average(values: Tensor) -> Tensor:
     """The elementwise mean over processes."""
     return values if count() == 1 else total(values) / count()
+
+
+def mean_metrics(rows: Sequence[Mapping[str, Tensor]]) -> dict[str, Tensor]:
+    """Each metric's mean over `rows` and over processes, in one exchange."""
+    means = {name: torch.stack([row[name] for row in rows]).detach().mean(0) for name in (rows[0] if rows else ())}
+    if count() == 1 or not means:
+        return means
+    packed = average(torch.cat([each.flatten() for each in means.values()]))
+    parts = packed.split([each.numel() for each in means.values()])
+    return {name: part.view_as(own) for (name, own), part in zip(means.items(), parts, strict=True)}
 
 
 def average_weights(module: nn.Module) -> None:
@@ -94,10 +107,9 @@ def gather(value: Any) -> list[Any]:
     """Every process's `value`, by rank."""
     if count() == 1:
         return [value]
-    if near := _near():
-        return near.gather(value)
     values: list[Any] = [None] * count()
-    distributed.all_gather_object(values, value)
+    with _explaining_lost_ranks():
+        distributed.all_gather_object(values, value)
     return values
 
 

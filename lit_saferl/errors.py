@@ -1,7 +1,11 @@
 """Errors that a user can mend. Each message names the cause and the cure."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_NAMING_FLAGS = ContextVar("naming_flags", default=False)
 
 
 class SafeRLError(Exception):
@@ -30,6 +34,21 @@ class WriteError(SafeRLError, OSError):
 
 class DatasetError(SafeRLError):
     """Logged data cannot be read, or cannot be learned from."""
+
+
+@contextmanager
+def naming_flags() -> Iterator[None]:
+    """Within it, messages name the command line's flags rather than Python's arguments."""
+    token = _NAMING_FLAGS.set(True)
+    try:
+        yield
+    finally:
+        _NAMING_FLAGS.reset(token)
+
+
+def argument(python: str, flag: str | None = None) -> str:
+    """An argument as the user would write it. `overwrite=True` is `--overwrite` on the command line."""
+    return (flag or f"--{python.partition('=')[0]}") if _NAMING_FLAGS.get() else python
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -14,7 +14,7 @@ import filelock
 from fsspec.implementations.local import LocalFileSystem
 from upath import UPath
 
-from lit_saferl.errors import SettingError, WriteError
+from lit_saferl.errors import SettingError, WriteError, argument
 
 LOCK = ".lock"
 
@@ -62,6 +62,31 @@ def reporting_failed_write(target: object) -> Iterator[None]:
         )
         failure.strerror = reason(error)
         raise failure from error
+
+
+@contextmanager
+def writing(path: AnyPath, setting: str) -> Iterator[None]:
+    """Turn an `OSError` into an error about the `setting` that named `path`."""
+    try:
+        yield
+    except OSError as error:
+        raise SettingError(f"Cannot write to {path}: {reason(error)}. Name another place with {setting}.") from error
+
+
+def checked_output(name: str, location: Location, suffixes: Sequence[str], overwrite: bool) -> Path:
+    """A local file to write, checked before the work that fills it begins. `name` is its argument's."""
+    path, name = Path(str(location)), argument(name)
+    as_path(path)  # This refuses a URL.
+    path = path.expanduser()
+    if path.suffix.lower() not in suffixes:
+        raise SettingError(f"{name} must end in {' or '.join(suffixes)}, not {str(location)!r}.")
+    with writing(path, name):
+        if os.path.lexists(path) and not overwrite:
+            raise SettingError(f"{path} exists. Name another file with {name}, or add {argument('overwrite=True')}.")
+        folder = next(each for each in path.absolute().parents if each.exists())
+        if path.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise SettingError(f"Cannot write to {path}. Name a file in a folder that you may write to with {name}.")
+    return path
 
 
 @contextmanager

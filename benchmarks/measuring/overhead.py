@@ -8,8 +8,8 @@ from typing import Any
 import lightning
 import torch
 
-from lit_saferl.cli.console import quiet
-from lit_saferl.cli.parser import SafeRLCLI
+from lit_saferl.cli.lightning_cli import SafeRLCLI
+from lit_saferl.runs.console import quiet
 
 
 class PlainLoop:

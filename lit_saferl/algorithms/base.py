@@ -1,4 +1,4 @@
-"""What every family shares: the environment, the budget, metrics and checkpoints."""
+"""What every family shares: the environment, the length of the run, metrics and checkpoints."""
 
 import copy
 import dataclasses
@@ -11,27 +11,23 @@ from typing import Any, Self
 
 import lightning
 import torch
-from lightning.pytorch.plugins.io import TorchCheckpointIO
 from torch import Tensor
 
-from lit_saferl import checkpoint as checkpoints
 from lit_saferl import distributed
+from lit_saferl.algorithms import checkpointing, lightning_compat
 from lit_saferl.algorithms.arguments import recording, to_plain, with_class_paths
-from lit_saferl.algorithms.checkpoint_io import VerifiedCheckpointIO
-from lit_saferl.algorithms.compatibility import check_compatible, same_environment
 from lit_saferl.algorithms.configs import from_config, to_config
-from lit_saferl.algorithms.guards import CloseOnException, check_strategy, check_trainer
 from lit_saferl.algorithms.interruptions import Interruptions
-from lit_saferl.algorithms.monitoring import MetricsRow, prepare_callbacks, save_timed_checkpoints
-from lit_saferl.algorithms.paths import absolute_paths, relocated_arguments
+from lit_saferl.algorithms.paths import absolute_paths
 from lit_saferl.algorithms.presets import find_preset
-from lit_saferl.algorithms.registry import class_reference, find_algorithm, unknown_setting
-from lit_saferl.algorithms.resuming import former_arguments, take_over
+from lit_saferl.algorithms.registry import unknown_setting
+from lit_saferl.batches import map_tensors
+from lit_saferl.checkpoint import FORMAT_VERSION
 from lit_saferl.config.merging import merged
 from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource, checked_layout
-from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
+from lit_saferl.errors import SafeRLError, SettingError
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.evaluator import run_on_source
 from lit_saferl.evaluation.sharing import shared_out
@@ -40,12 +36,11 @@ from lit_saferl.exits import refusing_early_exit
 from lit_saferl.experience.memory_limits import check_room
 from lit_saferl.functional.columns import columns
 from lit_saferl.policy import Policy
-from lit_saferl.policy.saving import policy_to_plain
 from lit_saferl.seeding import derive_seed, seed_globals
 
 
 class Algorithm(lightning.LightningModule, ABC):
-    """A learner that a stock `lightning.Trainer` can fit and test. The step budget ends the run."""
+    """A learner that a stock `lightning.Trainer` can fit and test. The run ends at `total_steps`."""
 
     _arguments: dict[str, Any]
     default_envs = 1
@@ -85,7 +80,7 @@ class Algorithm(lightning.LightningModule, ABC):
             env: A built-in task, Gymnasium id, class, factory, import path, instance or vector environment.
             cost_limit: The most undiscounted cost for an episode, on average; a list for several constraints.
                 A built-in task brings its own.
-            total_steps: The budget, in raw environment steps.
+            total_steps: How long to train, in raw environment steps.
             env_kwargs: Passed to the environment's constructor.
             eval_env: The environment for evaluation, in any form that `env` takes; by default `env`.
             wrappers: Applied to each copy, innermost first.
@@ -115,7 +110,7 @@ class Algorithm(lightning.LightningModule, ABC):
         self.total_steps: int = checked_number("total_steps", total_steps, whole=True, least=1)
         self.episode_window: int = checked_number("episode_window", episode_window, whole=True, least=1)
         self.seed: int = torch.initial_seed() if seed is None else checked_number("seed", seed, whole=True, least=0)
-        self._began_in_version = checkpoints.FORMAT_VERSION
+        self._began_in_version = FORMAT_VERSION
         self._policy: Policy | None = None
         self._adapter: Adapter | None = None
         self._num_costs: int | None = None
@@ -205,7 +200,7 @@ class Algorithm(lightning.LightningModule, ABC):
         self._cost_limit = limits
         if self._policy is not None:
             self._policy.cost_limit = limits
-            self._aim_changed()
+            self._on_objective_changed()
 
     @property
     def reward_weights(self) -> tuple[float, ...]:
@@ -217,9 +212,9 @@ class Algorithm(lightning.LightningModule, ABC):
         checked = checked_numbers("reward_weights", weights)
         _check_count("reward_weights", checked, len(self.policy.reward_weights), "reward")
         self._reward_weights = self.policy.reward_weights = checked
-        self._aim_changed()
+        self._on_objective_changed()
 
-    def _aim_changed(self) -> None:
+    def _on_objective_changed(self) -> None:
         """The limit, the reward's weights or the networks have been replaced."""
 
     @property
@@ -265,31 +260,13 @@ class Algorithm(lightning.LightningModule, ABC):
         To continue its run, also pass the path to `Trainer.fit`, which restores the optimiser.
         This imports and calls the classes and functions that the checkpoint names, so the file must be trusted.
         """
-        checkpoint = checkpoints.read_checkpoint(checkpoint_path)
-        saved = checkpoint[checkpoints.KEY]
-        if missing := [name for name in saved["unsaved"] if name not in overrides]:
-            raise CheckpointError(
-                f"{checkpoint_path} could not store {' and '.join(missing)}, so pass "
-                f"{', '.join(f'{name}=...' for name in missing)} again."
-            )
-        kind: Any = cls
-        if getattr(cls, "__abstractmethods__", None) or cls.__module__.startswith("lit_saferl."):
-            kind = find_algorithm(saved["algorithm"])
-            if not issubclass(kind, cls):
-                raise CheckpointError(
-                    f"{checkpoint_path} is of {kind.__name__}, not {cls.__name__}. Load it through that class, "
-                    "or begin a new run from it with warm_start."
-                )
-        algorithm: Self = kind(**{**relocated_arguments(saved), **overrides})
-        algorithm.on_load_checkpoint(checkpoint)
-        algorithm.load_state_dict(checkpoint["state_dict"])
-        return algorithm.to(map_location)
+        return checkpointing.load_algorithm(cls, checkpoint_path, overrides).to(map_location)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         # After `ddp_spawn` the trained weights come back to a process that has not made the networks yet.
         self.setup("policy")
         result = super().load_state_dict(state_dict, strict, assign)
-        self._aim_changed()
+        self._on_objective_changed()
         return result
 
     # Lightning's hooks.
@@ -302,20 +279,16 @@ class Algorithm(lightning.LightningModule, ABC):
     def trainer(self, trainer: lightning.Trainer | None) -> None:
         lightning.LightningModule.trainer.fset(self, trainer)  # type: ignore[attr-defined]
         if trainer is not None:
-            # This is the only moment before Lightning turns "no limit" into 1,000 epochs.
-            if trainer.fit_loop.max_epochs is None:
-                trainer.fit_loop.max_epochs = -1
-            # An epoch is one step, and Lightning would warn of that.
-            trainer.log_every_n_steps = 1  # type: ignore[attr-defined]
-            # Lightning's EarlyStopping reads it, though the Trainer does not set it when it is given as a duration.
-            vars(trainer).setdefault("val_check_interval", 1.0)
-            if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:  # A user's own plugin stays.
-                trainer.strategy.checkpoint_io = VerifiedCheckpointIO()
+            lightning_compat.adapt_trainer(trainer)
 
     def configure_callbacks(self) -> list[lightning.Callback]:
         callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
-        check_strategy(self.trainer.strategy)  # This is the last hook before the strategy sets itself up.
-        return [kind() for kind in (CloseOnException, Interruptions) if kind not in map(type, callbacks)]
+        lightning_compat.check_strategy(
+            self.trainer.strategy
+        )  # This is the last hook before the strategy sets itself up.
+        return [
+            kind() for kind in (lightning_compat.CloseOnException, Interruptions) if kind not in map(type, callbacks)
+        ]
 
     @refusing_early_exit()
     def setup(self, stage: str) -> None:
@@ -335,8 +308,8 @@ class Algorithm(lightning.LightningModule, ABC):
                 self._build(adapter)
 
     def _join_trainer(self) -> None:
-        check_trainer(self.trainer)
-        prepare_callbacks(self.trainer)
+        lightning_compat.check_trainer(self.trainer)
+        lightning_compat.prepare_callbacks(self.trainer)
         self.seed = distributed.gather(self.seed)[0]  # Unseeded processes each drew their own.
 
     def _build(self, adapter: Adapter) -> None:
@@ -383,7 +356,7 @@ class Algorithm(lightning.LightningModule, ABC):
         self.optimizers().step()  # type: ignore[union-attr]
 
     def on_train_epoch_start(self) -> None:
-        self.metrics = MetricsRow(self.trainer.callback_metrics)
+        self.metrics = lightning_compat.MetricsRow(self.trainer.callback_metrics)
 
     def _finish_update(self) -> None:
         faulty = [name for name, value in self.metrics.items() if name.startswith("Loss/") and not math.isfinite(value)]
@@ -399,16 +372,13 @@ class Algorithm(lightning.LightningModule, ABC):
             self.record({"Metrics/CostLimit": torch.tensor(self.cost_limit, dtype=torch.float64)})
 
     def on_train_epoch_end(self) -> None:
-        self._publish(dict(self.metrics))
-        save_timed_checkpoints(self.trainer)
+        lightning_compat.publish(self, dict(self.metrics), self.steps)
+        lightning_compat.save_timed_checkpoints(self.trainer)
         if self.steps >= self.total_steps:
             self.trainer.should_stop = True
 
-    def _publish(self, metrics: dict[str, float]) -> None:
-        # `self.log` costs 0.4 ms a value, and would put epochs on the axis instead of environment steps.
-        for logger in self.loggers:
-            logger.log_metrics(metrics, step=self.steps)
-        self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return map_tensors(lambda values: values.to(device), batch)
 
     def test_dataloader(self) -> range:
         return range(1)
@@ -441,41 +411,10 @@ class Algorithm(lightning.LightningModule, ABC):
         return to_plain({name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in arguments.items()})
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        arguments, unsaved = self.saved_arguments()
-        checkpoint[checkpoints.KEY] = {
-            "format_version": checkpoints.FORMAT_VERSION,
-            "began_in_version": self._began_in_version,
-            "algorithm": class_reference(type(self)),
-            "arguments": arguments,
-            "unsaved": unsaved,
-            "absolute_paths": self._absolute_paths,
-            "seed": self.seed,
-            "steps": self.steps,
-            "precision": self._trainer and self._trainer.precision,
-            "device": self._trainer and self._trainer.strategy.root_device.type,
-            "policy": policy_to_plain(self.policy),
-            "training": self.training_state(),
-        }
-
-    def _adopt(self, changes: dict[str, Any]) -> None:
-        """Begin again with these arguments changed. The Trainer has not yet made an optimiser or wrapped anything."""
-        if not changes:
-            return
-        plain, fitting = self.saved_arguments()[0], self._adapter is not None
-        present = {name: plain[name] for name in ("cost_limit", "reward_weights", "total_steps") if name in plain}
-        fresh = type(self)(**{**self._arguments, **present, **changes})
-        self.teardown("fit")
-        take_over(self, fresh)
-        self.setup("fit" if fitting else "policy")
+        checkpointing.save_entry(self, checkpoint)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        saved = checkpoints.our_entry(checkpoint)
-        if saved["began_in_version"] == 1:
-            self._adopt(former_arguments(type(self), self._arguments, saved["arguments"]))
-        check_compatible(self, checkpoint)
-        self.seed, self.steps, self._began_in_version = saved["seed"], saved["steps"], saved["began_in_version"]
-        self.policy.largest_training_cost = saved["policy"].get("largest_training_cost")
-        self.load_training_state(saved["training"], same_environment(self, checkpoint))
+        checkpointing.load_entry(self, checkpoint)
 
 
 def _check_count(name: str, values: Sequence[float] | None, count: int | None, quantity: str) -> None:

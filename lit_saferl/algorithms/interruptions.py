@@ -10,9 +10,9 @@ from typing import Any
 import lightning
 import torch
 from lightning.pytorch.callbacks import ModelCheckpoint
-from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from lit_saferl import distributed
+from lit_saferl.algorithms.lightning_compat import requeue_signals
 from lit_saferl.envs.watchdog import exit_if_environment_hangs
 
 IMPATIENT_SECONDS = 1.0
@@ -32,10 +32,7 @@ class Interruptions(lightning.Callback):
 
     def on_train_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         self._received = self._agreed = 0
-        numbers = [signal.SIGINT, signal.SIGTERM]
-        cluster = trainer._accelerator_connector.cluster_environment
-        if isinstance(cluster, SLURMEnvironment) and cluster.auto_requeue and cluster.requeue_signal:
-            numbers.append(cluster.requeue_signal)
+        numbers = [signal.SIGINT, signal.SIGTERM, *requeue_signals(trainer)]
         if threading.current_thread() is threading.main_thread():  # The Trainer puts the former handlers back.
             self._former = {number: signal.signal(number, self._note) for number in numbers}
         exit_if_environment_hangs(signal.SIGINT, signal.SIGTERM)

@@ -10,23 +10,32 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.data import IterableDataset
 
 from lit_saferl import distributed
 from lit_saferl.algorithms.arguments import checked_checkpoint, checked_keywords
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.diagnosis import Curve, diagnose
-from lit_saferl.batches import map_tensors
+from lit_saferl.algorithms.replay_training import ReplayTraining
 from lit_saferl.checkpoint import load_for_warm_start
-from lit_saferl.constraints.base import Constraint, Multiplier
+from lit_saferl.config.catalog import names_where
+from lit_saferl.constraints.base import Constraint, Multiplier, check_weighs_cost
 from lit_saferl.constraints.grace import GracePeriod
 from lit_saferl.constraints.target import CostSignal, CostTarget
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.errors import SettingError
 from lit_saferl.experience.episodes import Episodes
 from lit_saferl.experience.memory_limits import check_rollout_room
+from lit_saferl.experience.replay import Replay
 from lit_saferl.experience.rollouts import Plan, RolloutDataset, Rollouts
 from lit_saferl.functional.columns import columns
 from lit_saferl.nets.encoder import EncoderFactory
+from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Policy
 from lit_saferl.policy.warm_start import warm_start as copy_weights
+
+REPLAY_ROLLOUT = 256
+"""The decisions in a rollout, for an algorithm with a replay."""
 
 
 class Online(Algorithm):
@@ -34,6 +43,7 @@ class Online(Algorithm):
 
     episodes: Episodes
     """A family makes it in `build`."""
+    replay_training: ReplayTraining | None = None
 
     def __init__(
         self,
@@ -68,23 +78,46 @@ class Online(Algorithm):
         self._rollouts: RolloutDataset | None = None
         self._paused: dict[str, Any] | None = None
 
-    @abstractmethod
-    def _plan(self) -> Plan:
+    def _next_rollout(self) -> Plan:
         """Ready the policy for a rollout, and say how to collect it."""
+        policy, until = (
+            self._acting_policy(),
+            self.replay_training.schedule.uniform_until if self.replay_training else 0,
+        )
+        if self.steps < until:
+            return Plan(policy.acting_by(UniformActor(policy.action_codec)), self._decisions(until))
+        return Plan(policy, self._decisions(self.total_steps))
 
-    @abstractmethod
-    def _default_rollout_size(self) -> int: ...
+    def _default_rollout_size(self) -> int:
+        return REPLAY_ROLLOUT
 
     @abstractmethod
     def _process_state(self) -> dict[str, Any]:
-        """What resuming needs of this process, besides its episodes and rollouts."""
+        """What resuming needs of this process, besides its episodes, rollouts and replay."""
 
     @abstractmethod
-    def _load_process_state(self, state: dict[str, Any]) -> None: ...
+    def _load_process_states(self, states: list[dict[str, Any]]) -> None:
+        """There are several where the run resumes on fewer processes."""
 
-    def _joined(self, states: list[dict[str, Any]]) -> dict[str, Any]:
-        """One process's state from those of the several that it succeeds."""
-        return states[0]
+    def _add_replay(self, settings: Replay) -> ReplayTraining:
+        check_weighs_cost(self.constraint, type(self).__name__)
+        self.replay = settings
+        return ReplayTraining(settings, self.total_steps, warm=self.warm_start is not None)
+
+    def _setup_episodes(self, adapter: Adapter) -> None:
+        replays = self.replay_training is not None
+        if replays and not adapter.action_codec.bounded_box:
+            raise SettingError(
+                f"{type(self).__name__} needs a Box of actions with finite bounds, not {adapter.action_codec.space}. "
+                f"These take it: {names_where(family='on-policy')}."
+            )
+        if self.constraint:
+            self.constraint.setup(adapter.num_costs)
+        self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window, every_stage=replays)
+
+    def replay_bytes(self) -> int:
+        replay, adapter = self.replay_training, self._adapter
+        return replay.size_in_bytes(adapter, max(self.total_steps, self.steps)) if replay and adapter else 0
 
     @property
     def constrained(self) -> bool:
@@ -110,7 +143,19 @@ class Online(Algorithm):
         # A discrete policy can still change its ways later, and often rests on a plateau before it finds the goal.
         continuous = not self.policy.action_codec.choices
         limit = self._grace.enforced(self._limit, costs, returns, self.progress, grace, may_end_early=continuous)
-        return episodes.signal(limit, self.target, self.total_steps)
+        return episodes.signal(limit, self.target, self.total_steps, self.progress)
+
+    def _update_constraint(self, replay: ReplayTraining, decisions: int) -> tuple[CostSignal | None, bool]:
+        """After a short rollout: the signal, and whether the constraint was due to be updated with it."""
+        if self.steps < replay.schedule.learn_from:
+            return None, False
+        signal = self._signal()
+        updates = replay.constraint_updates(decisions, signal and len(self.episodes.history))
+        if self.constraint and signal:
+            self.record({"Metrics/CostEstimate": signal.estimate, "Metrics/CostTarget": signal.target})
+            for _ in range(updates):
+                self.constraint.update(signal)
+        return signal, updates > 0
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
@@ -119,6 +164,14 @@ class Online(Algorithm):
             given = {name: value for name in own if callable(value := self._arguments.get(name))}
             encoder = self.encoder and self.encoder.module
             copy_weights(self.policy, load_for_warm_start(self.warm_start, encoder=encoder, **given))
+        if self.replay_training and self._adapter:
+            self.replay_training.open(
+                self._adapter, self.steps, self.total_steps, self.rollout_size, self.replay_device
+            )
+
+    def train_dataloader(self) -> IterableDataset[Any]:
+        rollouts = self._open_rollouts()
+        return self.replay_training.blocks(rollouts) if self.replay_training else rollouts
 
     def _open_rollouts(self) -> RolloutDataset:
         if self._rollouts is not None:  # Under `reload_dataloaders_every_n_epochs`, the episodes must go on.
@@ -126,7 +179,9 @@ class Online(Algorithm):
         paused, adapter = self._paused, self._adapter
         assert adapter is not None
         check_rollout_room(self._decisions(self.total_steps) * adapter.num_envs, adapter.observation[0], self.device)
-        self._rollouts = RolloutDataset(adapter, self.policy, self.episodes, self.rollout, self.seed, self._plan)
+        self._rollouts = RolloutDataset(
+            adapter, self.policy, self.episodes, self.rollout, self.seed, self._next_rollout
+        )
         # The run may resume on other environments than it was saved with, which then begin afresh.
         if paused is not None and len(paused["first"]) == adapter.num_envs and adapter.state_dict() is not None:
             self._rollouts.load_state_dict(paused)
@@ -145,9 +200,6 @@ class Online(Algorithm):
         if self.acting_device in (None, self.device):
             return self.policy
         return copy.deepcopy(self.policy).to(self.acting_device)
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return map_tensors(lambda values: values.to(device), batch)
 
     def _record_episodes(self) -> None:
         episodes = self.episodes
@@ -215,6 +267,7 @@ class Online(Algorithm):
         own = {
             "episodes": self.episodes.state_dict(),
             "rollouts": self._paused if self._rollouts is None else self._rollouts.state_dict(),
+            **(self.replay_training.state_dict(self.saving_compactly) if self.replay_training else {}),
             **self._process_state(),
         }
         shared = {"grace": self._grace.state_dict(), "curve": copy.deepcopy(vars(self._curve)), "warned": self._warned}
@@ -235,11 +288,13 @@ class Online(Algorithm):
     def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
         saved = state["processes"]
         same_layout = len(saved) == distributed.count()
-        own = self._joined(saved[distributed.rank() % len(saved) :: distributed.count()])
+        states = saved[distributed.rank() % len(saved) :: distributed.count()]
         self.seconds, self._warned = state["seconds"], state.get("warned", False)
         if "grace" in state:  # Format version 1 has neither.
             self._grace.load_state_dict(state["grace"])
             vars(self._curve).update(copy.deepcopy(state["curve"]))
-        self.episodes.load_state_dict(own["episodes"])
-        self._paused = own["rollouts"] if same_layout and same_environment else None
-        self._load_process_state(own)
+        self.episodes.load_state_dict(states[0]["episodes"])
+        self._paused = states[0]["rollouts"] if same_layout and same_environment else None
+        if self.replay_training:
+            self.replay_training.load_states(states)
+        self._load_process_states(states)

@@ -16,8 +16,6 @@ def class_reference(algorithm: type) -> str | None:
 
 
 def find_algorithm(reference: str | None) -> Any:
-    from lit_saferl.algorithms.base import Algorithm
-
     if reference is None:
         raise CheckpointError(
             "The saved algorithm's class has no import path. Call load_from_checkpoint on that class itself."
@@ -30,8 +28,10 @@ def find_algorithm(reference: str | None) -> Any:
             f"Choose from {', '.join(ALGORITHMS)}, or give your own as module.Name."
         )
     found = import_object(reference, "algorithm")
-    if not (isinstance(found, type) and issubclass(found, Algorithm)):
-        raise SettingError(f"{reference} is not an algorithm. Subclass lit_saferl.OnPolicy.")
+    if not (isinstance(found, type) and hasattr(found, "saved_arguments")):
+        raise SettingError(
+            f"{reference} is not an algorithm. Subclass lit_saferl.OnPolicy, OffPolicy, ModelBased or Offline."
+        )
     return found
 
 

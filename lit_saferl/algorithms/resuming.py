@@ -35,8 +35,19 @@ def former_arguments(kind: type, arguments: Mapping[str, Any], saved: Mapping[st
     return {name: value for name, value in former.items() if value != arguments[name]}
 
 
-def take_over(algorithm: lightning.LightningModule, fresh: lightning.LightningModule) -> None:
-    """Give `algorithm`, which a Trainer already holds, the settings and parts of a `fresh` one of its class."""
-    lightnings = vars(lightning.LightningModule()).keys() - {"_modules", "_parameters", "_buffers"}
-    kept = {*lightnings, *_SET_BY_CALLBACKS}
-    vars(algorithm).update({name: value for name, value in vars(fresh).items() if name not in kept})
+def rebuilt(algorithm: Any, **changes: Any) -> Any:
+    """An untrained algorithm with the same arguments, as they now stand, apart from `changes`."""
+    plain = algorithm.saved_arguments()[0]
+    present = {name: plain[name] for name in ("cost_limit", "reward_weights", "total_steps") if name in plain}
+    return type(algorithm)(**{**algorithm._arguments, **present, **changes})
+
+
+def adopt_former_settings(algorithm: Any, saved: Mapping[str, Any]) -> None:
+    """Begin again with the `saved` settings. A Trainer may hold `algorithm`, but has not yet made an optimiser."""
+    if changes := former_arguments(type(algorithm), algorithm._arguments, saved):
+        fresh, stage = rebuilt(algorithm, **changes), "policy" if algorithm._adapter is None else "fit"
+        algorithm.teardown("fit")
+        lightnings = vars(lightning.LightningModule()).keys() - {"_modules", "_parameters", "_buffers"}
+        kept = {*lightnings, *_SET_BY_CALLBACKS}
+        vars(algorithm).update({name: value for name, value in vars(fresh).items() if name not in kept})
+        algorithm.setup(stage)

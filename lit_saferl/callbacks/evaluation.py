@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.callbacks.ranking import ENOUGH, could_win, rank, shown_within
+from lit_saferl.callbacks.ranking import MIN_EPISODES_TO_RANK, could_win, rank, shown_within
 from lit_saferl.callbacks.schedule import checked_interval, crossed
 from lit_saferl.evaluation import Report
 from lit_saferl.evaluation.episodes import checked_episodes
@@ -22,10 +22,10 @@ MOST_SHARE = 0.25
 EXTRA_SHARE = 0.04
 """The share of the budget that candidates' further episodes may take, where episodes are long."""
 CANDIDATE_SHARE = 0.1
-"""By default, a candidate gets more than `ENOUGH` episodes only within this share of the budget."""
+"""By default, a candidate gets more than `MIN_EPISODES_TO_RANK` episodes only within this share of the budget."""
 FEW_STEPS = 5000
 SECOND_BATCH = 25
-"""A candidate has this many episodes, and then `ENOUGH`, before their number doubles."""
+"""A candidate has this many episodes, and then `MIN_EPISODES_TO_RANK`, before their number doubles."""
 
 
 class Evaluation(lightning.Callback):
@@ -84,7 +84,7 @@ class Evaluation(lightning.Callback):
 
     def _can_afford_more(self, algorithm: Algorithm, report: Report, best: Report | None) -> bool:
         total, steps = (count * algorithm.step_worth for count in (algorithm.total_steps, algorithm.steps))
-        enough = min(ENOUGH, self.max_episodes)
+        enough = min(MIN_EPISODES_TO_RANK, self.max_episodes)
         cheap = enough * report.lengths.mean() <= max(total / 100, FEW_STEPS)
         # The ration is kept for the second half of the run: earlier policies are nearly always overtaken.
         rationed = self._extra <= EXTRA_SHARE * (2 * steps - total)
@@ -96,7 +96,7 @@ class Evaluation(lightning.Callback):
         if self.every_steps is not None:
             return self.max_episodes
         affordable = CANDIDATE_SHARE * algorithm.total_steps * algorithm.step_worth / report.lengths.mean()
-        return min(max(int(affordable), ENOUGH), self.max_episodes)
+        return min(max(int(affordable), MIN_EPISODES_TO_RANK), self.max_episodes)
 
     def _evaluate(self, algorithm: Algorithm) -> None:
         def run(episodes: int, done: int) -> Report:
@@ -110,7 +110,7 @@ class Evaluation(lightning.Callback):
             most = self._most_episodes(algorithm, first)
             while could_win(report, best, most):
                 done = report.episodes
-                total = next((count for count in (SECOND_BATCH, ENOUGH) if count > done), 2 * done)
+                total = next((count for count in (SECOND_BATCH, MIN_EPISODES_TO_RANK) if count > done), 2 * done)
                 report = joined(report, run(min(total, most) - done, done))
         if best is None or self._rank(report, algorithm) > self._rank(best, algorithm):
             self.best, self.best_steps = report, algorithm.steps
@@ -120,7 +120,7 @@ class Evaluation(lightning.Callback):
         algorithm.metrics.update(self._metrics)
 
     def _rank(self, report: Report, algorithm: Algorithm) -> tuple[float, ...]:
-        return rank(_as_now(report, algorithm), algorithm.constrained, min(ENOUGH, self.max_episodes))
+        return rank(_as_now(report, algorithm), algorithm.constrained, min(MIN_EPISODES_TO_RANK, self.max_episodes))
 
     def matches(self, state: dict[str, Any], algorithm: Algorithm) -> bool:
         """Whether the best policy so far is at least as good as the best of a `state_dict`."""

@@ -13,7 +13,6 @@ from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import SettingError
 from lit_saferl.experience.memory_limits import free_bytes
-from lit_saferl.planning.acting import PlanningActor
 
 SMALL_NETWORK = 200_000
 """Below this many weights, waking threads or a GPU costs more than a policy's matrix products."""
@@ -61,7 +60,7 @@ class Placement(lightning.Callback):
 
         learner, replay = algorithm.device, algorithm.replay_bytes()
         places = {"cpu": torch.device("cpu"), "learner": learner, "simulator": algorithm.simulator_device}
-        light = small and not isinstance(algorithm.policy.actor, PlanningActor)
+        light = small and not algorithm.policy.actor.plans
         algorithm.acting_device = places[self.acting_device or ("simulator" if light else "learner")]
         fits = replay and replay <= REPLAY_SHARE * free_bytes(learner)
         algorithm.replay_device = places[self.replay_device or ("learner" if fits else "cpu")]

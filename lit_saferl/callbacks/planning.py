@@ -9,7 +9,6 @@ from torch import Tensor
 
 from lit_saferl.batches import Block, Rollout
 from lit_saferl.callbacks.schedule import checked_interval, crossed
-from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.planning.planner import Plan
 
 TIMES = 10
@@ -55,7 +54,7 @@ class PlannerLogging(lightning.Callback):
 
 
 def _watch(algorithm: Any, watcher: Any) -> None:
-    if isinstance(actor := algorithm.policy.actor, PlanningActor):
+    if (actor := algorithm.policy.actor).plans:
         actor.watcher = watcher
 
 

@@ -10,7 +10,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
 from lit_saferl.callbacks.schedule import crossed
-from lit_saferl.evaluation.wording import number
+from lit_saferl.formatting import number
 
 REDRAW_SECONDS = 0.5
 LINE_SECONDS = 60.0

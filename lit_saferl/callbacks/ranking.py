@@ -10,11 +10,11 @@ from lit_saferl.evaluation import Report
 from lit_saferl.evaluation.ceiling import RARE, exceeds, sample_ceiling, with_rounding
 from lit_saferl.evaluation.intervals import betting_rejects, student_interval, unseen_share
 
-ENOUGH = 100
+MIN_EPISODES_TO_RANK = 100
 """So many episodes miss a burst that comes in 5% of them for one candidate in 170."""
 
 
-def rank(report: Report, constrained: bool, enough: int = ENOUGH) -> tuple[float, ...]:
+def rank(report: Report, constrained: bool, enough: int = MIN_EPISODES_TO_RANK) -> tuple[float, ...]:
     """Higher is better: first being within every limit on `enough` episodes, then the return.
 
     Policies that are not shown to be within go by how far their mean cost is over, then its upper bound.
@@ -36,7 +36,7 @@ def shown_within(report: Report, enough: int) -> bool:
 
 def could_win(report: Report, best: Report | None, most: int) -> bool:
     """Whether a policy could become the best, and needs more episodes, up to `most` in all, to settle it."""
-    enough = min(ENOUGH, most)
+    enough = min(MIN_EPISODES_TO_RANK, most)
     if report.episodes >= most or (shown_within(report, enough) and not _may_hide_crashes(report)):
         return False
     constraints = _constraints(report)

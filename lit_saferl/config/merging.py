@@ -3,6 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from lit_saferl.config.yaml_io import MAX_DEPTH
+from lit_saferl.errors import SettingError
+
 
 def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
     """Mappings merge key by key, and `name+` appends to a list. Anything else replaces what was below."""
@@ -19,6 +22,30 @@ def merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]
             value = merged(earlier if same_class else {}, value)
         result[key] = value
     return result
+
+
+def nested(settings: Mapping[Any, Any]) -> dict[str, Any]:
+    """`{"a.b": 1}` as `{"a": {"b": 1}}`."""
+    result: dict[str, Any] = {}
+    for key, value in settings.items():
+        first, *rest = str(key).split(".")
+        if len(rest) > MAX_DEPTH:
+            raise SettingError(f"The setting {str(key)[:60]}... is nested more than {MAX_DEPTH} deep.")
+        for name in reversed(rest):
+            value = {name: value}
+        result = merged(result, {first: value}) if first in result else {**result, first: value}
+    return result
+
+
+def flattened(settings: Mapping[Any, Any]) -> dict[str, Any]:
+    """`{"a": {"b": 1}}` as `{"a.b": 1}`, the name of its flag."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}.{name}": each for name, each in flattened(value).items()}
+        else:
+            flat[str(key)] = value
+    return flat
 
 
 def _as_class(setting: str | Mapping[str, Any]) -> dict[str, Any]:

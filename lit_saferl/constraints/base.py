@@ -1,6 +1,6 @@
-"""The interface of a constraint handler."""
+"""The contract of a constraint, which is the same in all four families, and three optional interfaces."""
 
-from typing import ClassVar
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
 import torch
 from torch import Tensor
@@ -14,10 +14,9 @@ from lit_saferl.nets.moments import HostState
 
 
 class Constraint(HostState):
-    """Turns the measured episode cost into an offer to the update rule, or rewrites what is learned from.
+    """Is given a `CostSignal` in `update`, and answers with an `Offer` for the update rule.
 
-    The base offers only the excess over the target. Tensor attributes
-    are checkpointed. They are (constraints,) float64, and are made in `setup`.
+    Tensor attributes are checkpointed. They are (constraints,) float64, and are made in `setup`.
     """
 
     several: ClassVar[bool] = True
@@ -34,17 +33,6 @@ class Constraint(HostState):
     def offer(self, signal: CostSignal | None) -> Offer:
         return Offer(self.multipliers, None if signal is None else signal.excess)
 
-    def budget(self) -> Budget | None:
-        """A new safety state for the policy to observe, if the method has one."""
-        return None
-
-    def prepare(self, budget: Budget | None, limit: Tensor, horizon: float | None, progress: float) -> None:
-        """Called before each rollout, with the policy's budget, the longest episode and the run's share done."""
-
-    def rewrite(self, rollout: Rollout, limit: Tensor) -> Rollout:
-        """The rollout to learn from. Metrics always come from the original."""
-        return rollout
-
     def termination_guard(self) -> Tensor | None:
         """(constraints,), from 0 to 1: how far to keep a failure from counting as a saving of cost."""
         return None
@@ -56,6 +44,48 @@ class Constraint(HostState):
     def saturated(self) -> bool:
         """Whether it is already pressing as hard as its settings allow."""
         return False
+
+
+@runtime_checkable
+class RewritesRollouts(Protocol):
+    """A constraint that changes what an on-policy rule learns from. Metrics always come from the original."""
+
+    def rewrite(self, rollout: Rollout, limit: Tensor) -> Rollout: ...
+
+
+@runtime_checkable
+class AugmentsState(Protocol):
+    """A constraint that shows an on-policy actor how much of the limit its episode has left."""
+
+    def budget(self) -> Budget: ...
+
+    def prepare(self, budget: Budget | None, limit: Tensor, horizon: float | None, progress: float) -> None:
+        """Called before each rollout, with the policy's budget, the longest episode and the run's share done."""
+
+
+class Allowance(NamedTuple):
+    budget: Tensor
+    """(constraints,): the most that a plan may cost."""
+    penalty: Tensor
+    """(constraints,): the cost, for one decision, of the model's usual uncertainty."""
+    caution: Tensor
+    """A scalar that multiplies the model's noise."""
+
+
+@runtime_checkable
+class BudgetsPlans(Protocol):
+    """A constraint that turns the limit on an episode into one on a plan."""
+
+    def allowance(self, limit: Tensor, episode: float, horizon: int) -> Allowance:
+        """For plans of `horizon` decisions, in episodes of `episode` decisions."""
+
+
+def check_weighs_cost(constraint: Constraint | None, algorithm: str) -> None:
+    """Only the on-policy family can run a constraint that has no cost critic."""
+    if constraint and (isinstance(constraint, RewritesRollouts | AugmentsState) or not constraint.uses_cost_critic):
+        raise SettingError(
+            f"{type(constraint).__name__} changes rollouts, so it needs an on-policy algorithm, not {algorithm}."
+        )
 
 
 class Multiplier(Constraint):

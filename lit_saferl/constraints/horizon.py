@@ -2,13 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from lit_saferl.config.settings import Settings, setting
-from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.base import Allowance, Constraint
 from lit_saferl.constraints.target import CostSignal
 
 
@@ -25,21 +24,12 @@ class Budgeting(Settings):
     breaks the budget, only that can make a plan keep further away."""
 
 
-class Allowance(NamedTuple):
-    budget: Tensor
-    """(constraints,): the most that a plan may cost."""
-    penalty: Tensor
-    """(constraints,): the cost, for one decision, of the model's usual uncertainty."""
-    caution: Tensor
-    """A scalar."""
-
-
 class HorizonBudget(Constraint):
     """With `by_penalty`, as CAP has it, a cost that is too high is charged to uncertainty and the budget stays."""
 
     def __init__(self, settings: Budgeting, by_penalty: bool) -> None:
         super().__init__()
-        self.settings, self.by_penalty, self.progress = settings, by_penalty, 0.0
+        self.settings, self.by_penalty = settings, by_penalty
 
     def setup(self, count: int) -> None:
         super().setup(count)
@@ -49,12 +39,11 @@ class HorizonBudget(Constraint):
     def update(self, signal: CostSignal) -> None:
         # A rare, large cost must count for more than one quiet episode, so the error is not bounded.
         error = torch.where(signal.target > 0, signal.excess / signal.target, signal.error)
-        step = self.settings.lr * max(1 - self.progress, 0.1) * error
+        step = self.settings.lr * max(1 - signal.progress, 0.1) * error
         bound = math.log(self.settings.most)
         self.log_correction, self.unit = (self.log_correction + step).clamp(-bound, bound), signal.unit
 
     def allowance(self, limit: Tensor, episode: float, horizon: int) -> Allowance:
-        """For plans of `horizon` decisions, in episodes of `episode` decisions."""
         share, tightening = min(horizon / episode, 1.0), self.log_correction.clamp(min=0)
         if self.by_penalty:
             penalty = 0.5 * tightening * torch.maximum(limit, self.unit) * share / horizon

@@ -62,6 +62,10 @@ class CostSignal(NamedTuple):
     Both the estimate's noise and the change that one update can make grow with that spread, so one set of gains
     suits tight costs and erratic ones. Under a limit of 0 it is a share of the costs seen.
     """
+    episodes: Tensor | None = None
+    """(episodes, constraints): the costs of the recent episodes. None offline, where the policy runs no episode."""
+    progress: float = 0.0
+    """The share of the run that is done."""
 
     @property
     def excess(self) -> Tensor:

@@ -1,42 +1,27 @@
-"""Named arrays, from memory or a file: which is which field, and reading them a block at a time."""
+"""Named arrays, from memory or a file: which one is which field, and whether its shape and type fit."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 from torch import Tensor
 
-from lit_saferl.datasets.log import ENDINGS, FLAGS, Log, check_fields, check_room, row_blocks
+from lit_saferl.datasets.log import ENDINGS, FLAGS, LABELS, Log, check_fields, check_memory
 from lit_saferl.datasets.options import NAMES, Reading
 from lit_saferl.errors import DatasetError, EnvError, SettingError, did_you_mean
 from lit_saferl.spaces import ObservationCodec
 
 _OMNISAFE = {"obs", "action", "reward", "cost", "next_obs", "done"}
-_LABELS = ("episode", "env")
-
-
-class Stored(NamedTuple):
-    """An array of which only the header has been read."""
-
-    shape: tuple[int, ...]
-    dtype: np.dtype
-    blocks: Callable[[], Iterable[np.ndarray]]
-    """Its rows, some at a time."""
-
-
-def sliced(array: Any) -> Stored:
-    """For whatever has NumPy's `shape`, `dtype` and slices."""
-    return Stored(array.shape or (), array.dtype, lambda: (array[rows] for rows in row_blocks(array.shape)))
 
 
 def read_mapping(arrays: Mapping[str, Any], reading: Reading, observation_space: Space[Any] | None) -> Log:
     name = "The dataset"
     keys = [key for key in arrays if isinstance(key, str)]
-    observations = [key for field, key in _find(name, keys, reading).items() if field.endswith("observation")]
+    observations = [key for field, key in find_keys(name, keys, reading).items() if field.endswith("observation")]
 
-    def header(key: str) -> Stored:
+    def get(key: str) -> np.ndarray:
         values = arrays[key]
         try:
             if key in observations and _needs_flattening(values, observation_space):
@@ -46,26 +31,31 @@ def read_mapping(arrays: Mapping[str, Any], reading: Reading, observation_space:
                 raise DatasetError(f"{name}'s {key} is a dict. Give the env or observation_space that it belongs to.")
             if isinstance(values, Tensor):
                 values = (values.float() if values.is_floating_point() else values).numpy(force=True)
-            return sliced(np.asarray(values))
+            return np.asarray(values)
         except EnvError as error:
             raise DatasetError(f"{name}'s {key} does not fit the observation space. {error}") from error
         except ValueError as error:
             raise DatasetError(f"{name}'s {key} is not an array. Give every row the same length.") from error
 
-    return read_arrays(name, keys, header, reading)
+    return read_arrays(name, keys, get, reading)
 
 
-def read_arrays(name: str, keys: Collection[str], header: Callable[[str], Stored], reading: Reading) -> Log:
-    """Check every header, and only then read. Arrays that are no field are never touched."""
-    found = _find(name, keys, reading)
+def read_arrays(
+    name: str, keys: Collection[str], get: Callable[[str], Any], reading: Reading, copy: bool = True
+) -> Log:
+    """Check every field's shape and type, and then convert them. Arrays that are no field are never touched.
+
+    `get(key)` is a NumPy array or an HDF5 dataset. Without `copy`, arrays of the right type are used as they are.
+    """
+    found = find_keys(name, keys, reading)
+    stored = {field: get(key) for field, key in found.items()}
     if "env" not in reading.named():
-        usual = (key for key in keys if key.lower() in NAMES["env"] and key not in found.values())
-        if copies := next((key for key in usual if _labels_rows(key, found["observation"], header)), None):
-            found["env"] = copies
-    stored = {field: header(key) for field, key in found.items()}
-    for field, (shape, dtype, _) in stored.items():
-        subject = f"{name}'s {found[field]}"
-        if dtype.kind not in ("biufSU" if field in _LABELS else "biuf"):
+        candidates = (key for key in keys if key.lower() in NAMES["env"] and key not in found.values())
+        if key := next((key for key in candidates if _labels_rows(get, key, stored["observation"])), None):
+            found["env"], stored["env"] = key, get(key)
+    for field, array in stored.items():
+        subject, shape, dtype = f"{name}'s {found[field]}", array.shape, array.dtype
+        if dtype.kind not in ("biufSU" if field in LABELS else "biuf"):
             kind = "Python objects, which are never unpickled" if dtype.kind == "O" else f"{dtype} values"
             raise DatasetError(f"{subject} holds {kind}. Store it as one array of numbers.")
         if not shape or min(shape) < 1:
@@ -79,16 +69,18 @@ def read_arrays(name: str, keys: Collection[str], header: Callable[[str], Stored
             raise DatasetError(f"{subject} has shape {shape}. Give one value for each row, episode after episode.")
         if field in ("reward", "cost") and math.prod(shape[2:]) != 1:
             raise DatasetError(f"{subject} has shape {shape}. Give (rows,) or (rows, components).")
-    sizes = {field: math.prod(each.shape) * _dtype(field, each).itemsize for field, each in stored.items()}
-    check_room(name, sum(sizes.values()) + sizes["observation"] * ("next_observation" not in sizes))
+    dtypes = {field: _dtype(field, array) for field, array in stored.items()}
+    sizes = {field: math.prod(array.shape) * dtypes[field].itemsize for field, array in stored.items()}
+    allocated = sum(sizes[field] for field, array in stored.items() if copy or array.dtype != dtypes[field])
+    check_memory(name, allocated + sizes["observation"] * ("next_observation" not in sizes))
     omnisafe = set(found.values()) == _OMNISAFE and all(
         stored[field].shape[1:] == (1,) for field in ("reward", "cost", "done")
     )
-    arrays = {field: _read(f"{name}'s {found[field]}", field, each) for field, each in stored.items()}
+    arrays = {field: _converted(f"{name}'s {found[field]}", field, each, copy) for field, each in stored.items()}
     return Log(name, arrays, omnisafe=omnisafe)
 
 
-def _find(name: str, keys: Collection[str], reading: Reading) -> dict[str, str]:
+def find_keys(name: str, keys: Collection[str], reading: Reading) -> dict[str, str]:
     """Each field's key."""
     named, found = reading.named(), {}
     taken = {key for given in named.values() for key in given}
@@ -110,16 +102,16 @@ def _find(name: str, keys: Collection[str], reading: Reading) -> dict[str, str]:
     return found
 
 
-def _labels_rows(key: str, observation: str, header: Callable[[str], Stored]) -> bool:
+def _labels_rows(get: Callable[[str], Any], key: str, observation: Any) -> bool:
     """Whether `key` holds a whole number or a name for each row. Under `env` there may also be a task's name."""
     try:
-        shape, dtype, blocks = header(key)
+        labels = get(key)
     except DatasetError:
         return False
-    rows = header(observation).shape[:1]
-    if shape not in (rows, (*rows, 1)) or dtype.kind not in "iufSU":
+    rows = (observation.shape or ())[:1]
+    if labels.shape not in (rows, (*rows, 1)) or labels.dtype.kind not in "iufSU":
         return False
-    return dtype.kind != "f" or all((block == block.round()).all() for block in blocks())
+    return labels.dtype.kind != "f" or bool((np.asarray(labels) % 1 == 0).all())
 
 
 def _needs_flattening(values: Any, space: Space[Any] | None) -> bool:
@@ -128,17 +120,16 @@ def _needs_flattening(values: Any, space: Space[Any] | None) -> bool:
     return isinstance(values, Mapping | tuple) or np.shape(values)[1:] != (ObservationCodec(space).size,)
 
 
-def _dtype(field: str, stored: Stored) -> np.dtype:
-    return stored.dtype if field in _LABELS else np.dtype(bool if field in FLAGS else np.float32)
+def _dtype(field: str, array: Any) -> np.dtype:
+    return array.dtype if field in LABELS else np.dtype(bool if field in FLAGS else np.float32)
 
 
-def _read(subject: str, field: str, stored: Stored) -> np.ndarray:
-    array, start = np.empty(stored.shape, _dtype(field, stored)), 0
-    for block in stored.blocks():
-        if field in FLAGS and (wrong := (block != 0) & (block != 1)).any():
+def _converted(subject: str, field: str, array: Any, copy: bool) -> np.ndarray:
+    if field in FLAGS:
+        array = np.ravel(array)
+        if (wrong := (array != 0) & (array != 1)).any():
             row = int(wrong.argmax())
-            raise DatasetError(f"{subject} is {block.flat[row]} in row {start + row:,}. A flag must be 0 or 1.")
-        with np.errstate(over="ignore"):  # What float32 cannot hold is named later, as not finite.
-            array[start : start + len(block)] = block
-        start += len(block)
+            raise DatasetError(f"{subject} is {array[row]} in row {row:,}. A flag must be 0 or 1.")
+    with np.errstate(over="ignore"):  # Validation reports what float32 cannot hold, as not finite.
+        array = np.array(array, _dtype(field, array), order="C", copy=copy or None)
     return array.ravel() if field in ENDINGS else array

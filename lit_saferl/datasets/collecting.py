@@ -8,11 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from lit_saferl.batches import Inputs
 from lit_saferl.checkpoint import load
 from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.datasets.dataset import TENSORS, Dataset
-from lit_saferl.datasets.log import check_room
+from lit_saferl.datasets.log import check_memory
 from lit_saferl.datasets.space_inference import checked_box
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
@@ -22,21 +21,12 @@ from lit_saferl.evaluation.evaluator import MAX_COPIES
 from lit_saferl.evaluation.isolation import frozen, own_random_streams
 from lit_saferl.evaluation.space_check import check_fit
 from lit_saferl.exits import refusing_early_exit
+from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Controller, Policy
 from lit_saferl.seeding import derive_seed
 
 RANDOM = "random"
 Source = str | os.PathLike[str] | Policy
-
-
-class _Uniform:
-    state_size = 0
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-
-    def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, None]:
-        return torch.rand(len(inputs.features), self.size, generator=generator) * 2 - 1, None
 
 
 @refusing_early_exit()
@@ -82,16 +72,16 @@ def collect(
         box = checked_box(adapter.action_codec.space)
         policies = [_policy(each, adapter) for each in listed]
         stop = 0
-        for policy, quota, spread in zip(policies, quotas, noises, strict=True):
+        for given, policy, quota, spread in zip(listed, policies, quotas, noises, strict=True):
             start, stop = stop, stop + quota
-            mean = deterministic and not isinstance(policy.actor, _Uniform)
+            mean = deterministic and given != RANDOM
             for first in range(start, stop, adapter.num_envs):
                 wave = range(first, min(first + adapter.num_envs, stop))
                 with frozen(policy):
                     waves.append(_run_wave(policy, adapter, wave, seed, mean, spread))
                 if first == 0:  # The first episodes stand for the rest, and joining them needs a second copy.
                     size = sum(each.nbytes for each in waves[0]) * sum(quotas) / len(wave)
-                    check_room(f"Collecting {sum(quotas):,} episodes", 2 * size)
+                    check_memory(f"Collecting {sum(quotas):,} episodes", 2 * size)
     fields: dict[str, Any] = {name: torch.cat(parts) for name, *parts in zip(TENSORS, *waves, strict=True)}
     return Dataset(**fields, observation_space=adapter.observation_codec.space, action_space=box)
 
@@ -105,7 +95,7 @@ def per_source(name: str, given: Any, sources: int) -> tuple[Any, ...]:
 
 def _policy(source: Any, adapter: Adapter) -> Policy:
     if source == RANDOM:
-        actor = _Uniform(adapter.action_codec.size)
+        actor = UniformActor(adapter.action_codec)
         return Policy(adapter.observation_codec, adapter.action_codec, actor, normalize=False)
     if not isinstance(source, str | os.PathLike | Policy):
         raise SettingError(

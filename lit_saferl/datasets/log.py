@@ -1,4 +1,4 @@
-"""What every reader hands over: the data's fields as arrays, not yet checked."""
+"""What every dataset reader returns: each field as an array, not yet validated."""
 
 import dataclasses
 from collections.abc import Callable, Collection
@@ -15,8 +15,9 @@ from lit_saferl.experience.memory_limits import free_bytes, gibibytes
 REQUIRED = ("observation", "action", "reward", "cost")
 FLAGS = ("terminated", "truncated", "done")
 ENDINGS = (*FLAGS, "episode")
+LABELS = ("episode", "env")
 BLOCK_VALUES = 2**18
-"""How many numbers are converted or checked at a time, so that temporary arrays stay small."""
+"""How many numbers are checked at a time, so that temporary arrays stay small."""
 HEADROOM = 1.5
 """The free memory that reading asks for, as a multiple of the data's size."""
 
@@ -33,7 +34,7 @@ class Log:
     omnisafe: bool = False
     """Whether it has the layout that OmniSafe's collector writes."""
     place: Callable[[int], str] = "row {:,}".format
-    """Where a row is to be found in the data."""
+    """Describes where a row is in the source, for error messages."""
 
 
 def row_blocks(shape: tuple[int, ...]) -> list[slice]:
@@ -42,12 +43,12 @@ def row_blocks(shape: tuple[int, ...]) -> list[slice]:
 
 
 def same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """(n,) bool: which rows of two (n, features) arrays agree, but for rounding."""
+    """(n,) bool: which rows of two (n, features) arrays agree, up to rounding."""
     return np.isclose(first, second, rtol=1e-4, atol=1e-6).all(axis=1)
 
 
-def check_room(name: str, size: float) -> None:
-    """Refuse data of `size` bytes before any of it is read."""
+def check_memory(name: str, size: float) -> None:
+    """Refuse data of `size` bytes if it would not fit in the free memory."""
     free = free_bytes(torch.device("cpu"))
     if size * HEADROOM > free:
         raise DatasetError(
@@ -57,7 +58,7 @@ def check_room(name: str, size: float) -> None:
 
 
 def check_fields(name: str, fields: Collection[str], present: Collection[str]) -> None:
-    """Name a field that is not among `fields`, beside the names `present` in the data."""
+    """Raise if a required field is not in `fields`. The message lists the names `present` in the data."""
     has = ", ".join(repr(each[:40]) for each in list(present)[:20]) + ", ..." * (len(present) > 20)
     for field in REQUIRED:
         if field not in fields:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lit_saferl.datasets.log import Log, check_room
+from lit_saferl.datasets.log import Log, check_memory
 from lit_saferl.datasets.options import Reading
 from lit_saferl.datasets.space_inference import checked_box
 from lit_saferl.errors import DatasetError, EnvError
@@ -54,7 +54,7 @@ def _read(name: str, storage: Any, cost_keys: list[str]) -> Log:
     total = int(storage.total_steps)
     if total < 1:
         raise DatasetError(f"{name} has no steps. Record some episodes first.")
-    check_room(name, total * (4 * (2 * codec.size + box.low.size + 1 + len(cost_keys)) + 2))
+    check_memory(name, total * (4 * (2 * codec.size + box.low.size + 1 + len(cost_keys)) + 2))
     arrays: dict[str, np.ndarray] = {}
     starts, stop = [], 0
     for index, episode in enumerate(_episodes(storage)):

@@ -5,18 +5,17 @@ import math
 import os
 import zipfile
 import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.lib import format as npy
+from numpy.lib.npyio import NpzFile
 
 from lit_saferl.config.settings import checked_number
-from lit_saferl.datasets.arrays import Stored, read_arrays
+from lit_saferl.datasets.arrays import find_keys, read_arrays
 from lit_saferl.datasets.dataset import TENSORS, Dataset
-from lit_saferl.datasets.log import Log, check_room, row_blocks
-from lit_saferl.datasets.options import Reading
+from lit_saferl.datasets.log import Log, check_memory
+from lit_saferl.datasets.options import NAMES, Reading
 from lit_saferl.errors import CheckpointError, DatasetError, SettingError
 from lit_saferl.files import replacing
 from lit_saferl.spaces import space_from_plain, space_to_plain
@@ -49,12 +48,16 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
 
 
 def read_npz(path: Path, reading: Reading) -> Log:
+    name = str(path)
     try:
-        with zipfile.ZipFile(path) as archive:
-            keys = [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
-            described = _description(str(path), archive) if KEY in keys else {}
-            log = read_arrays(str(path), keys, lambda key: _header(archive, key), reading)
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError) as error:
+        with zipfile.ZipFile(path) as zipped, np.load(path, allow_pickle=False) as archive:
+            # Uncompressed sizes, so that an archive that is too large is refused before any of it is loaded.
+            sizes = {each.filename[:-4]: each.file_size for each in zipped.infolist() if each.filename.endswith(".npy")}
+            described = _description(name, archive, sizes[KEY]) if KEY in sizes else {}
+            fields = find_keys(name, sizes, reading).values()
+            check_memory(name, sum(size for key, size in sizes.items() if key in fields or key.lower() in NAMES["env"]))
+            log = read_arrays(name, sizes, lambda key: _load(name, archive, key), reading, copy=False)
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError, MemoryError) as error:
         if isinstance(error, SettingError):
             raise
         raise DatasetError(
@@ -65,33 +68,21 @@ def read_npz(path: Path, reading: Reading) -> Log:
     return log
 
 
-def _header(archive: zipfile.ZipFile, key: str) -> Stored:
-    """`np.load` would read a whole array before its size is known, and then need a second copy to convert it."""
-    with archive.open(f"{key}.npy") as file:
-        read = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-        shape, by_columns, dtype = read(file)
-        offset = file.tell()
-
-    def blocks() -> Iterator[np.ndarray]:
-        with archive.open(f"{key}.npy") as file:
-            if by_columns or not shape:
-                check_room(f"{archive.filename}'s {key}", math.prod(shape) * (dtype.itemsize + 4))
-                yield npy.read_array(file, allow_pickle=False)
-                return
-            file.read(offset)
-            for rows in row_blocks(shape):
-                block = (rows.stop - rows.start, *shape[1:])
-                yield np.frombuffer(file.read(math.prod(block) * dtype.itemsize), dtype).reshape(block)
-
-    return Stored(shape, dtype, blocks)
-
-
-def _description(name: str, archive: zipfile.ZipFile) -> dict[str, Any]:
-    stored = _header(archive, KEY)
+def _load(name: str, archive: NpzFile, key: str) -> np.ndarray:
     try:
-        if stored.shape or stored.dtype.kind != "S" or stored.dtype.itemsize > MAX_DESCRIPTION_BYTES:
-            raise ValueError(f"it is not text of at most {MAX_DESCRIPTION_BYTES:,} bytes")
-        plain = json.loads(next(iter(stored.blocks())).item(), object_hook=_of_bounded_size)
+        return np.asarray(archive[key])
+    except ValueError as error:
+        raise DatasetError(
+            f"{name}'s {key} holds Python objects, which are never unpickled, or is damaged ({error}). "
+            "Store it as one array of numbers."
+        ) from error
+
+
+def _description(name: str, archive: NpzFile, size: int) -> dict[str, Any]:
+    try:
+        if size > MAX_DESCRIPTION_BYTES:
+            raise ValueError(f"it is larger than {MAX_DESCRIPTION_BYTES:,} bytes")
+        plain = json.loads(np.asarray(archive[KEY]).item(), object_hook=_of_bounded_size)
         if plain["format_version"] > FORMAT_VERSION:
             raise DatasetError(
                 f"{name} has format version {plain['format_version']}, and this release reads up to "

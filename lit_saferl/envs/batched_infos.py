@@ -1,7 +1,6 @@
 """Reading a vector environment's `info`: a dict of columns, where `_key` says which copies have `key`."""
 
-from collections.abc import Callable, Mapping
-from copy import deepcopy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -73,26 +72,6 @@ def as_tensor(values: Any, dtype: torch.dtype, device: torch.device) -> Tensor:
     if isinstance(values, Tensor):
         return values.detach().to(device, dtype, copy=True)
     return torch.from_numpy(np.array(values)).to(device, dtype)
-
-
-def without_loss(add_info: Callable[..., Any]) -> Callable[..., Any]:
-    """Mends Gymnasium's `_add_info`, whose columns take the first copy's type: 0 and 0.7 become [0, 0]."""
-
-    def add(columns: dict[str, Any], info: dict[str, Any], copy: int) -> Any:
-        for key, value in info.items():
-            column = columns.get(key)
-            if not isinstance(column, np.ndarray) or column.dtype == object:
-                continue
-            if isinstance(value, int | float | np.generic | np.ndarray) and np.shape(value) == column.shape[1:]:
-                columns[key] = column.astype(np.result_type(column, np.asarray(value)), copy=False)
-            else:
-                columns[key] = np.fromiter(column, object, len(column))
-        if "final_obs" in info:
-            # The reset that follows may write into the same buffer.
-            info = {**info, "final_obs": deepcopy(info["final_obs"])}
-        return add_info(columns, info, copy)
-
-    return add
 
 
 def _length(column: Any) -> int | None:

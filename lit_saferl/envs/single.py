@@ -12,6 +12,7 @@ from gymnasium.wrappers import RepeatAction, TimeLimit
 
 from lit_saferl.envs import faults
 from lit_saferl.envs.cost_function import CostFunction
+from lit_saferl.envs.gymnasium_compat import CACHED_SPEC, TIME_LIMIT, Limit
 from lit_saferl.errors import EnvError
 from lit_saferl.wrappers.frame_skip import FrameSkip
 
@@ -74,21 +75,6 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
         return *result[:-1], {**result[-1], "cost": cost}
 
 
-class Limit(TimeLimit[Any, Any]):
-    """Gymnasium's time limit, which lets the old four-value step through to a wrapper that converts it."""
-
-    _elapsed_steps: Any
-
-    def step(self, action: Any) -> Any:
-        result: Any = self.env.step(action)
-        self._elapsed_steps = (self._elapsed_steps or 0) + 1
-        if self._elapsed_steps < self._max_episode_steps:
-            return result
-        if len(result) == 4:
-            return *result[:2], True, {"TimeLimit.truncated": not result[2], **result[3]}
-        return *result[:3], True, result[4]
-
-
 class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
     """The user's own instance. Closing undoes what the library changed, and leaves the instance open."""
 
@@ -124,7 +110,7 @@ def episode_length(env: Env) -> int | None:
     length = env.unwrapped.spec.max_episode_steps if env.unwrapped.spec else None
     for layer in reversed(list(layers(env))):
         if isinstance(layer, TimeLimit):
-            length = min(length or layer._max_episode_steps, layer._max_episode_steps)
+            length = min(filter(None, (length, getattr(layer, TIME_LIMIT))))
         elif length and isinstance(layer, FrameSkip | RepeatAction):
             length = math.ceil(length / _repeats(layer))
     return length
@@ -139,7 +125,7 @@ def _announce_time_limit(env: Env) -> None:
     limit = math.inf
     for layer in layers(env):
         if isinstance(layer, TimeLimit):
-            limit = min(limit, layer._max_episode_steps)
+            limit = min(limit, getattr(layer, TIME_LIMIT))
         elif isinstance(layer, FrameSkip | RepeatAction):
             limit *= _repeats(layer)
         elif isinstance(layer, CostInInfo):
@@ -187,9 +173,9 @@ def _replace_limits(env: Env, limit: int) -> None:
 
     for layer in layers(env):
         if isinstance(layer, TimeLimit):
-            replace(layer, "_max_episode_steps", limit)
+            replace(layer, TIME_LIMIT, limit)
         if isinstance(layer, gymnasium.Wrapper):
             # Each wrapper keeps a copy of the spec, with the limit that held when it was first read.
-            replace(layer, "_cached_spec", None)
+            replace(layer, CACHED_SPEC, None)
         elif layer.spec is not None and layer.spec.max_episode_steps:
             replace(layer, "spec", dataclasses.replace(layer.spec, max_episode_steps=limit))

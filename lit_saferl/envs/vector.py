@@ -7,15 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
-from gymnasium.vector.async_vector_env import AsyncState
 from torch import Tensor
 
 from lit_saferl.envs import batched_infos, faults
 from lit_saferl.envs.batched_infos import Columns
+from lit_saferl.envs.gymnasium_compat import TIME_LIMIT, is_mid_call, with_lossless_infos
 from lit_saferl.envs.serial import longest
 from lit_saferl.errors import EnvError, SettingError
-
-_LIMIT = "_max_episode_steps"
 
 
 class Vector:
@@ -26,6 +24,7 @@ class Vector:
         self.base = getattr(env, "unwrapped", env)
         self.stock = isinstance(self.base, SyncVectorEnv | AsyncVectorEnv)
         """Whether Gymnasium's own sync or async class lies beneath any wrappers."""
+        self._stepped = with_lossless_infos(env) if self.stock else env
         self.takes_tensors = False
         self._own_limits: Sequence[int] | None = None
 
@@ -63,12 +62,12 @@ class Vector:
         """The episode length. Until closing, `wanted` replaces the copies' own."""
         if self.stock:
             with self._calling():
-                if not all(self.base.call("has_wrapper_attr", _LIMIT)):
+                if not all(self.base.call("has_wrapper_attr", TIME_LIMIT)):
                     return wanted
-                own = self.base.get_attr(_LIMIT)
+                own = self.base.get_attr(TIME_LIMIT)
                 if wanted:
                     self._own_limits = own
-                    self.base.set_attr(_LIMIT, wanted)
+                    self.base.set_attr(TIME_LIMIT, wanted)
             return wanted or longest(own)
         declared = (
             getattr(self.base, "max_episode_steps", None)
@@ -90,7 +89,7 @@ class Vector:
         if only is not None:
             arguments["options"] = {"reset_mask": self._native(only)}
         with self._calling():
-            result = self.env.reset(**arguments)
+            result = self._stepped.reset(**arguments)
         if not isinstance(result, tuple) or len(result) != 2:
             raise EnvError("reset must return (observations, info), as in Gymnasium.")
         self.takes_tensors = _holds_tensors(result[0])
@@ -98,7 +97,7 @@ class Vector:
 
     def step(self, action: Tensor) -> tuple[Any, ...]:
         with self._calling():
-            result = self.env.step(self._native(action))
+            result = self._stepped.step(self._native(action))
         if not isinstance(result, tuple | list) or len(result) not in (5, 6):
             raise faults.wrong_step(result)
         return *result[:-1], batched_infos.as_columns(result[-1], self.env.num_envs)
@@ -118,7 +117,7 @@ class Vector:
         elif owned and hasattr(self.env, "close"):
             self.env.close()
         elif limits is not None and not self.base.closed:
-            self.base.set_attr(_LIMIT, limits)
+            self.base.set_attr(TIME_LIMIT, limits)
 
     def _is_broken(self) -> bool:
         """Whether an async environment has lost a worker, or was interrupted in the middle of a call."""
@@ -126,7 +125,7 @@ class Vector:
         if not isinstance(base, AsyncVectorEnv) or base.closed:
             return False
         alive = all(process.is_alive() for process in base.processes) and None not in base.parent_pipes
-        return not alive or base._state is not AsyncState.DEFAULT
+        return not alive or is_mid_call(base)
 
     def _native(self, values: Tensor) -> Tensor | np.ndarray:
         """A copy, which the environment is free to change."""
@@ -134,8 +133,6 @@ class Vector:
 
     @contextmanager
     def _calling(self) -> Iterator[None]:
-        if self.stock:
-            self.base._add_info = batched_infos.without_loss(self.base._add_info)
         try:
             yield
         except (EOFError, ConnectionError) as error:
@@ -145,9 +142,6 @@ class Vector:
                     "this process."
                 ) from error
             raise
-        finally:
-            if self.stock:
-                del self.base._add_info
 
 
 def _holds_tensors(observation: Any) -> bool:

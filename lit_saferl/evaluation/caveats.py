@@ -4,7 +4,7 @@ import numpy as np
 
 from lit_saferl.evaluation.ceiling import RAREST_CRASH, Ceiling, Known, exceeds
 from lit_saferl.evaluation.intervals import unseen_share
-from lit_saferl.evaluation.wording import number
+from lit_saferl.formatting import number
 
 HEAVY_TAIL = 10
 """A tail is called heavy where the worst episode costs this many times the median of those that cost anything."""

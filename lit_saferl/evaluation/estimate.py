@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from lit_saferl.evaluation.wording import number
+from lit_saferl.formatting import number
 from lit_saferl.functional.columns import columns
 
 

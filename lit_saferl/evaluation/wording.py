@@ -1,23 +1,16 @@
-"""A report in words."""
+"""A `Report` in words."""
 
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
 from lit_saferl.evaluation.bounds import MOST_FORECAST
 from lit_saferl.evaluation.ceiling import exceeds
 from lit_saferl.evaluation.intervals import Estimate, estimate_mean, unseen_share
-
-if TYPE_CHECKING:
-    from lit_saferl.evaluation.report import Report
+from lit_saferl.formatting import cost_name, number, text_table
 
 
-def number(value: float) -> str:
-    """Four significant digits, with no exponent at everyday sizes."""
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-
-
-def describe(report: "Report") -> str:
+def describe(report: Any) -> str:
     rows = [("Return", _interval(report.return_estimate))]
     if len(report.reward_weights) > 1:
         for index, weight in enumerate(report.reward_weights):
@@ -27,7 +20,7 @@ def describe(report: "Report") -> str:
         against = (
             f"  limit {report.cost_limit[index]:g}, exceeded in {share:.0%} of episodes" if report.cost_limit else ""
         )
-        rows.append((_cost_name(report, index), _interval(estimate) + against))
+        rows.append((cost_name(index, report.costs.shape[1]), _interval(estimate) + against))
         median, percentile, worst = map(number, report.cost_quantiles[index])
         rows.append(("", f"median {median}, 95th percentile {percentile}, worst episode {worst}"))
     rows.append(("Length", number(report.lengths[report.distinct].mean())))
@@ -35,10 +28,9 @@ def describe(report: "Report") -> str:
         if not np.isnan(values).all():
             last, total = number(np.nanmean(values)), number(report.info_sums[key].mean())
             rows.append((f"info[{key!r}]", f"{last} at the end, {total} summed"))
-    width = max(len(name) for name, _ in rows)
     mode = "deterministic" if report.deterministic else "sampled"
     lines = [f"{_episodes(report.episodes)} with {mode} actions: means and 95% confidence intervals"]
-    lines += [f"  {name:<{width}}  {text}" for name, text in rows]
+    lines.append(text_table([(f"  {name}", text) for name, text in rows]))
     if report.cost_limit is None:
         lines.append("No verdict: there is no cost_limit.")
     for index, limit in enumerate(report.cost_limit or ()):
@@ -56,11 +48,7 @@ def _interval(estimate: Estimate) -> str:
     return f"{number(estimate.mean)}  [{number(estimate.low)}, {number(estimate.high)}]"
 
 
-def _cost_name(report: "Report", index: int) -> str:
-    return f"Cost {index}" if report.costs.shape[1] > 1 else "Cost"
-
-
-def _verdict(report: "Report", index: int, limit: float) -> str:
+def _verdict(report: Any, index: int, limit: float) -> str:
     verdict, costs = report.verdicts[index], report.costs[report.distinct, index]
     mean = number(costs.mean())
     if verdict == "over":

@@ -12,7 +12,7 @@ from lit_saferl.batches import Inputs, Rollout, Samples, map_tensors
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.experience.episodes import Payments
 from lit_saferl.functional.advantages import bounded_bootstrap, cost_to_go_on_failure, gae, returns_to_go, vtrace
-from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.actor import DistributionActor
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.moments import Moments, reciprocal_or_zero
 
@@ -55,7 +55,7 @@ class Advantages(Settings):
         """
         # Where a fall forfeits all the reward in sight, a far-sighted policy learns to stand still.
         ahead = SHORTEST_HORIZON if payments.survival else min(max(episode / 3, SHORTEST_HORIZON), LONGEST_HORIZON)
-        chosen = {}
+        chosen: dict[str, float] = {}
         for prefix, share in ("", payments.late_reward), ("cost_", payments.late_cost):
             horizon = ahead + 2 * share * episode
             trace = SHORTEST_TRACE * math.sqrt(hold) + 2 * share**2 * episode
@@ -90,10 +90,10 @@ class AdvantageEstimator(nn.Module):
         return torch.where(standardize, self.advantage_moments.std, torch.where(rescale, self.step_moments.std, 1))
 
     @torch.no_grad()
-    def samples(self, rollout: Rollout, actor: StochasticActor, critics: ValueCritics, weights: Tensor) -> Samples:
+    def samples(self, rollout: Rollout, actor: DistributionActor, critics: ValueCritics, weights: Tensor) -> Samples:
         """Evaluate a new rollout, once. `weights`, (rewards,), combine the rewards."""
         inputs, action = map_tensors(_rows, rollout.inputs), _rows(rollout.action)
-        behaviour = actor(inputs)
+        behaviour = map_tensors(torch.clone, actor(inputs))  # A view of a parameter would follow its later steps.
         value, next_value, memory, self.critic_memory = self._values(rollout, critics, self.critic_memory)
         counted = _rows(rollout.counted)
         # A process with nothing to learn from must still take part in every reduction.
@@ -108,7 +108,7 @@ class AdvantageEstimator(nn.Module):
     def revised(
         self,
         rollout: Rollout,
-        actor: StochasticActor,
+        actor: DistributionActor,
         critics: ValueCritics,
         weights: Tensor,
         samples: Samples,

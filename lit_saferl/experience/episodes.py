@@ -124,7 +124,9 @@ class Episodes:
     def any_ended(self) -> bool:
         return bool(self.longest > 0)
 
-    def signal(self, limit: Tensor, target: CostTarget, total_steps: int = 1) -> CostSignal | None:
+    def signal(
+        self, limit: Tensor, target: CostTarget, total_steps: int = 1, progress: float = 0.0
+    ) -> CostSignal | None:
         """Where the policy of a run of `total_steps` stands against `limit`; None until an episode has ended."""
         if not self.any_ended:
             return None
@@ -135,11 +137,12 @@ class Episodes:
         if target.remember_spread:
             spread = spread.maximum(self._spread_at(limit) * (mean[self.costs] < limit))
         aim = target.below(limit, spread, total_steps / float(mean[-1]))
-        # An error is not large unless it is so beside its own noise. A replay's multiplier has other steadying.
+        # On-policy, the unit is at least twice the estimate's standard error, so that noise is no large error.
         noise = 0 * spread if self.every_stage else spread * (mean[-1] / self.history[:, -1].sum()).sqrt()
         unit = spread.clamp(0.1 * aim, aim.maximum(2 * noise))
         unit = torch.where(aim > 0, unit, 0.1 * self.costliest * mean[-1])
-        return CostSignal(newest if target.estimate == "rollout" else mean[self.costs], aim, limit, unit)
+        estimate = newest if target.estimate == "rollout" else mean[self.costs]
+        return CostSignal(estimate, aim, limit, unit, self.recent.episodes[:, self.costs], progress)
 
     @property
     def usual_length(self) -> float | None:

@@ -1,5 +1,7 @@
 """Targets for action values. A stream is one reward or one cost."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -20,6 +22,12 @@ def step_discount(gamma: Tensor, length: Tensor, terminated: Tensor) -> Tensor:
     `gamma` is (streams,), `length` and `terminated` are (rows,), and the result is (rows, streams).
     """
     return gamma ** length[:, None] * ~terminated[:, None]
+
+
+def weighted_terms(terms: Tensor, weights: Sequence[float]) -> Tensor:
+    """(..., rewards + costs) as (..., 1 + costs): the rewards give way to their weighted sum."""
+    reward = (terms[..., : len(weights)] * terms.new_tensor(weights)).sum(-1, keepdim=True)
+    return torch.cat([reward, terms[..., len(weights) :]], -1)
 
 
 def lowest_twin(values: Tensor, twins: int) -> Tensor:

@@ -30,6 +30,8 @@ def stiffened(multipliers: Tensor, error: Tensor, drift: Tensor, stiffness: floa
     return torch.add(multipliers, rise, alpha=stiffness).relu()
 
 
-def stream_weights(multipliers: Tensor, exchange: Tensor) -> Tensor:
-    """(1, −λ·exchange)/(1 + Σλ), (1 + constraints,): what the actor ascends is the values so weighted."""
-    return torch.cat([multipliers.new_ones(1), -multipliers * exchange]) / (1 + multipliers.sum())
+def stream_weights(multipliers: Tensor, exchange: Tensor, reward_weight: float = 1.0) -> Tensor:
+    """(w, −λ·exchange)/(w + Σλ), (1 + constraints,): what the actor ascends is the values so weighted."""
+    return torch.cat([multipliers.new_full((1,), reward_weight), -multipliers * exchange]) / (
+        reward_weight + multipliers.sum()
+    )

@@ -1,36 +1,153 @@
-"""The stochastic actor of the on-policy family."""
+"""What every actor does: decide, save and load itself, and say how it is exported. No other code asks for its class."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.batches import Inputs
-from lit_saferl.functional.distributions import Distribution, Gaussian, masked_categorical
-from lit_saferl.nets.trunk import NetworkSpec, Trunk
-from lit_saferl.spaces import ActionCodec, View
+from lit_saferl.batches import Inputs, OfflineBatch
+from lit_saferl.errors import CheckpointError
+from lit_saferl.functional.distributions import Categorical, Distribution
+from lit_saferl.imports import import_object, import_path
+from lit_saferl.nets.normalizer import Normalizer
+from lit_saferl.nets.trunk import Trunk
+from lit_saferl.spaces import ActionCodec, ObservationCodec
+
+_KINDS: dict[str, type["Actor"]] = {}
 
 
-class StochasticActor(nn.Module):
-    """A Gaussian whose spread does not depend on the state for Box actions; otherwise a categorical."""
+class ActorContext(NamedTuple):
+    """What a saved actor is rebuilt for."""
 
-    def __init__(self, view: View, actions: ActionCodec, blueprint: NetworkSpec) -> None:
+    observations: ObservationCodec
+    actions: ActionCodec
+    extra_features: int
+    """How many features follow the observation."""
+    given: Mapping[str, Any]
+    """The user's stand-ins for classes and functions that the checkpoint names."""
+
+
+class Transferable(NamedTuple):
+    """The parts of an actor that a warm start can copy."""
+
+    actor: "Actor | None" = None
+    trunk: Trunk | None = None
+    """Two actors that are each one trunk can exchange weights, even if they are of different kinds."""
+    normalizer: Normalizer | None = None
+    """The one that `actor` reads, if that is not the policy's."""
+    dynamics: nn.Module | None = None
+    dynamics_settings: tuple[Any, ...] = ()
+
+
+class Actor(nn.Module, ABC):
+    """Picks actions from features. A built-in class registers the `kind` that checkpoints know it by."""
+
+    state_size = 0
+    """The width of the state that it carries through an episode."""
+    samples_by_default = False
+    """Whether the deployed policy samples, instead of taking the most likely action."""
+    noise_size = 0
+    """How many standard normal numbers an exported decision takes."""
+    plans: ClassVar[bool] = False
+    """Whether it searches at every step. It then cannot be exported, and hands each plan to `watcher`."""
+    watcher: Callable[[Any], None] | None = None
+
+    def __init_subclass__(cls, kind: str | None = None, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if kind is not None:
+            _KINDS[kind] = cls
+
+    @abstractmethod
+    def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, Tensor | None]:
+        """The action, (rows, action size), and the next state. With no `generator`, the most likely action."""
+
+    def arguments(self) -> dict[str, Any]:
+        """The builtins from which `from_arguments` makes it again. The weights are saved apart from them."""
+        return {}
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any], context: ActorContext) -> Self:
+        return cls(**arguments)
+
+    def decide_from_noise(self, inputs: Inputs, noise: Tensor | None) -> dict[str, Tensor | None]:
+        """For export: the "action", and any "memory" and "probabilities". Zero noise gives the most likely action."""
+        return dict(zip(("action", "memory"), self.decide(inputs, None), strict=True))
+
+    def set_cost_limit(self, limits: tuple[float, ...] | None, former: tuple[float, ...] | None) -> None:
+        """The policy's limit is about to change."""
+
+    def set_reward_weights(self, weights: tuple[float, ...]) -> None:
+        """The policy's reward weights are about to change."""
+
+    def transferable(self) -> Transferable:
+        return Transferable(self)
+
+    def value_inputs(self, rows: OfflineBatch, starts: Tensor) -> tuple[OfflineBatch, Tensor]:
+        """Logged rows and first observations, with anything else that its actions, and so its values, depend on."""
+        return rows, starts
+
+    def logged_actions(self, features: Tensor, generator: torch.Generator | None) -> Tensor:
+        """Its actions on the features that `value_inputs` gave."""
+        return torch.cat([self.decide(Inputs(part), generator)[0] for part in features.split(1024)]).clamp(-1, 1)
+
+
+class DistributionActor(Actor):
+    """An actor that on-policy rules can train. `choices` are the sizes of a discrete action's heads."""
+
+    log_std: nn.Parameter | None
+    """A Gaussian's, (action size,), if it does not depend on the state. The exploration settings then control it."""
+
+    def __init__(self, choices: tuple[int, ...] = ()) -> None:
         super().__init__()
-        self.blueprint = blueprint
-        self.choices = actions.choices
-        self.trunk = Trunk(view, sum(self.choices) or actions.size, blueprint, output_gain=0.01)
-        self.state_size = self.trunk.state_size
-        self.log_std = None if self.choices else nn.Parameter(torch.zeros(actions.size))
+        self.choices, self.noise_size, self.samples_by_default = choices, sum(choices), bool(choices)
+        self.register_parameter("log_std", None)
 
+    @abstractmethod
     def forward(self, inputs: Inputs, span: int = 1) -> Distribution:
-        # A copy, or a distribution that is kept to measure KL from would follow the parameter's later steps.
-        log_std = None if self.log_std is None else self.log_std.clone()
-        return self._distribution(self.trunk.forward(inputs, span)[0], inputs.mask, log_std)
+        """`span` is how many consecutive rows form a sequence, for an actor with memory."""
+
+    def step(self, inputs: Inputs) -> tuple[Distribution, Tensor | None]:
+        """The distribution for one step of acting, and the next state."""
+        return self.forward(inputs), None
 
     def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, Tensor | None]:
-        outputs, memory = self.trunk.forward(inputs)
-        distribution = self._distribution(outputs, inputs.mask, self.log_std)
+        distribution, memory = self.step(inputs)
         return (distribution.mode() if generator is None else distribution.sample(generator)), memory
 
-    def _distribution(self, outputs: Tensor, mask: Tensor | None, log_std: Tensor | None) -> Distribution:
-        if log_std is None:
-            return masked_categorical(outputs, self.choices, mask)
-        return Gaussian(outputs, log_std.expand_as(outputs))
+    def decide_from_noise(self, inputs: Inputs, noise: Tensor | None) -> dict[str, Tensor | None]:
+        distribution, memory = self.step(inputs)
+        if noise is None or not isinstance(distribution, Categorical):
+            return {"action": distribution.mode(), "memory": memory}
+        gumbel, log_probs = -(-uniform_from_normal(noise).log()).log(), distribution.log_probs
+        # Without its first entry, zero noise adds exactly nothing, and so cannot round two choices into a tie.
+        action = Categorical(log_probs + (gumbel - gumbel[:, :1]), self.choices).mode().float()
+        return {"action": action, "memory": memory, "probabilities": log_probs.exp()}
+
+
+def uniform_from_normal(normal: Tensor) -> Tensor:
+    """Strictly between 0 and 1, so that no noise can make a forbidden choice win."""
+    return (0.5 + 0.5 * (normal / math.sqrt(2)).erf()).clamp(1e-7, 1 - 1e-7)
+
+
+def actor_to_plain(actor: Actor) -> dict[str, Any]:
+    """A user's class, even a subclass of a built-in one, is saved by its import path."""
+    if kind := next((name for name, each in _KINDS.items() if each is type(actor)), None):
+        return {"kind": kind, **actor.arguments()}
+    return {"kind": "custom", "class_path": import_path(type(actor)), "arguments": actor.arguments()}
+
+
+def find_actor(saved: Mapping[str, Any], given: Any = None) -> type[Actor]:
+    if saved["kind"] != "custom":
+        return _KINDS[saved["kind"]]
+    found = given or saved["class_path"]
+    found = import_object(found, "actor") if isinstance(found, str) else found
+    if not (isinstance(found, type) and issubclass(found, Actor)):
+        raise CheckpointError("This policy's actor class cannot be imported. Pass it: load(path, actor=MyActor).")
+    return found
+
+
+def actor_from_plain(saved: Mapping[str, Any], context: ActorContext) -> Actor:
+    return find_actor(saved, context.given.get("actor")).from_arguments(saved.get("arguments", saved), context)

@@ -14,12 +14,12 @@ from lit_saferl.spaces import View
 class ValueCritics(nn.Module):
     """Each learns its stream's value on a unit scale, so the stream's own units never reach the optimiser."""
 
-    def __init__(self, view: View, blueprints: Sequence[NetworkSpec]) -> None:
+    def __init__(self, view: View, specs: Sequence[NetworkSpec]) -> None:
         super().__init__()
-        self.trunks = [Trunk(view, 1, blueprint) for blueprint in blueprints]
+        self.trunks = [Trunk(view, 1, spec) for spec in specs]
         self.streams = nn.ModuleList(self.trunks)
         self.state_size = self.trunks[0].state_size
-        self.moments = Moments(len(blueprints), retention=0.9)
+        self.moments = Moments(len(specs), retention=0.9)
 
     def forward(self, inputs: Inputs, span: int = 1) -> tuple[Tensor, Tensor | None]:
         """Normalised values, (rows, streams), and the memory after each row.

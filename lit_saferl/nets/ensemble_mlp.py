@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from lit_saferl.nets.inference import infer
 from lit_saferl.nets.mlp import ACTIVATIONS, MLP, Network
-from lit_saferl.nets.products import is_large, linear
+from lit_saferl.nets.onednn import is_large, linear
 
 
 class EnsembleMLP(nn.Module):

@@ -1,13 +1,16 @@
 """Actors that propose what the data would have done."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.batches import Inputs
+from lit_saferl.batches import Inputs, OfflineBatch
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.offline import best_sample, soft_twin, vae_loss
+from lit_saferl.nets.actor import Actor, ActorContext, Transferable, uniform_from_normal
 from lit_saferl.nets.mlp import MLP, Network
 from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.trunk import NetworkSpec
@@ -58,7 +61,7 @@ class ActionModel(nn.Module):
         return self.decoder.forward(torch.cat([features, latent], -1)).to(features)
 
 
-class CloningActor(nn.Module):
+class CloningActor(Actor, kind="cloning"):
     """Samples the model, in the style of one logged episode from start to end. A style is an episode's mean reward
     and costs. Where the data mixes behaviours, a clone without one would drift into whichever it cannot leave.
     """
@@ -66,23 +69,25 @@ class CloningActor(nn.Module):
     STYLES = 255
     state_size = 1
     """The number of the episode's style, from 1."""
+    samples_by_default = True
     styles: Tensor
 
     def __init__(self, view: View, actions: int, network: Network, streams: int) -> None:
         super().__init__()
         self.view, self.network = view, network
         self.model = ActionModel(view.codec.size + streams, actions, network)
+        self.noise_size = 1 + self.model.latents
         self.register_buffer("styles", torch.zeros(self.STYLES, streams))
 
     def adopt(self, styles: Tensor) -> None:
-        """Keep an even spread of the logged `styles`, (episodes, 1 + costs), from the cheapest to the dearest."""
+        """Keep an even spread of the logged `styles`, (episodes, 1 + costs), from the lowest cost to the highest."""
         places = (torch.arange(self.STYLES) + 0.5) * len(styles) / self.STYLES
         self.styles.copy_(styles[styles[:, 1:].sum(1).argsort(stable=True)[places.long()]])
 
     def styled(self, features: Tensor, style: Tensor) -> Tensor:
         return torch.cat([features[:, self.view.columns], style], -1)
 
-    def sample(self, styled: Tensor, generator: torch.Generator | None) -> Tensor:
+    def logged_actions(self, styled: Tensor, generator: torch.Generator | None) -> Tensor:
         shape = styled.shape[0], self.model.latents
         latent = styled.new_zeros(shape) if generator is None else torch.randn(shape, generator=generator).to(styled)
         return self.model.decode(styled, latent)
@@ -95,13 +100,37 @@ class CloningActor(nn.Module):
         if generator is not None:
             drawn = torch.randint(self.STYLES, memory.shape, generator=generator).to(memory)
         memory = torch.where(memory > 0, memory, drawn + 1)
-        return self.sample(self.styled(inputs.features, self.styles[memory[:, 0].long() - 1]), generator), memory
+        return self.logged_actions(
+            self.styled(inputs.features, self.styles[memory[:, 0].long() - 1]), generator
+        ), memory
+
+    def decide_from_noise(self, inputs: Inputs, noise: Tensor | None) -> dict[str, Tensor | None]:
+        assert inputs.memory is not None and noise is not None  # noqa: PT018
+        drawn = (uniform_from_normal(noise[:, :1]) * self.STYLES).floor() + 1
+        memory = torch.where(inputs.memory > 0, inputs.memory, drawn)
+        style = self.styles.index_select(0, memory[:, 0].long() - 1)
+        return {"action": self.model.decode(self.styled(inputs.features, style), noise[:, 1:]), "memory": memory}
+
+    def value_inputs(self, rows: OfflineBatch, starts: Tensor) -> tuple[OfflineBatch, Tensor]:
+        before, after = (self.styled(each, rows.style) for each in (rows.observation, rows.next_observation))
+        first = self.styled(starts, self.styles[torch.linspace(0, self.STYLES - 1, len(starts)).round().long()])
+        return rows._replace(observation=before, next_observation=after), first
+
+    def arguments(self) -> dict[str, Any]:
+        return {"network": asdict(self.network), "streams": self.styles.shape[1]}
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any], context: ActorContext) -> Self:
+        network = Network(**arguments["network"])
+        return cls(context.observations.actor_view, context.actions.size, network, arguments["streams"])
+
+    def transferable(self) -> Transferable:
+        return Transferable()
 
 
-class BatchConstrainedActor(nn.Module):
+class BatchConstrainedActor(Actor, kind="bcq"):
     """Takes the best of several perturbed samples of the model, under its critics' values times `weights`."""
 
-    state_size = 0
     weights: Tensor
     latents: Tensor
     """What it samples when asked for its most likely action."""
@@ -140,3 +169,16 @@ class BatchConstrainedActor(nn.Module):
         if generator is not None:
             latents = torch.randn(len(latents), len(features), self.model.latents, generator=generator).to(latents)
         return self.choose(features, latents, self.shift, self.critics)[0], None
+
+    def arguments(self) -> dict[str, Any]:
+        networks = {role: asdict(network) for role, network in self.networks.items()}
+        return {"networks": networks, "bcq": asdict(self.settings), "costs": self.critics.costs}
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any], context: ActorContext) -> Self:
+        networks = {role: Network(**network) for role, network in arguments["networks"].items()}
+        view, size = context.observations.actor_view, context.actions.size
+        return cls(view, size, networks, Bcq(**arguments["bcq"]), arguments["costs"])
+
+    def transferable(self) -> Transferable:
+        return Transferable()

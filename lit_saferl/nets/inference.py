@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from lit_saferl.nets import onednn
 from lit_saferl.nets.mlp import ACTIVATIONS
 
-# oneDNN applies the activation as it multiplies, and unlike MKL it uses AVX-512 on AMD's processors too.
+# oneDNN applies the activation as it multiplies.
 _FUSED = {"relu": "relu", "silu": "swish", "tanh": "tanh", "sigmoid": "sigmoid", "identity": "none"}
 FEWEST_ROWS = 128
 """Below this, a call to oneDNN costs more than it saves."""
@@ -42,13 +43,11 @@ def _can_fuse(values: Tensor, activation: str, dtype: torch.dtype) -> bool:
         and not torch.compiler.is_exporting()
         and values.shape[1] >= FEWEST_ROWS
         and activation in _FUSED
-        and torch.backends.mkldnn.is_available()
-        and (dtype == torch.float32 or (dtype == torch.bfloat16 and torch.ops.mkldnn._is_mkldnn_bf16_supported()))
+        and onednn.supports(dtype)
     )
 
 
 def _fused(rows: Tensor, layers: Sequence[tuple[Tensor, Tensor]], activation: str) -> Tensor:
-    linear = torch.ops.mkldnn._linear_pointwise.default  # What torch.compile itself emits for a layer on a CPU.
     for weight, bias in layers[:-1]:
-        rows = linear(rows, weight, bias, activation, [], "")
-    return linear(rows, *layers[-1], "none", [], "")
+        rows = onednn.product(rows, weight, bias, activation)
+    return onednn.product(rows, *layers[-1])

@@ -12,11 +12,10 @@ from torch.nn import functional
 
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.errors import SettingError
-from lit_saferl.functional.tanh import tanh
 
 Activation = Literal["tanh", "relu", "elu", "silu", "sigmoid", "softplus", "identity"]
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
-    "tanh": tanh,
+    "tanh": torch.tanh,
     "relu": torch.relu_,
     "elu": functional.elu,
     "silu": functional.silu,

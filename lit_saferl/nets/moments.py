@@ -40,11 +40,18 @@ class Moments(HostState):
         """Take in `rows`, (rows, size), each counting for its `weight`, (rows,)."""
         rows = rows.detach().cpu().double()
         weight = rows.new_ones(len(rows)) if weight is None else weight.cpu().double()
-        sums = distributed.total(torch.cat([weight.sum()[None], weight @ rows]))
-        if (added := sums[0]) == 0:
+        added = weight.sum()
+        mean = weight @ rows / added.clamp(min=1e-300)
+        variance = weight @ (rows - mean).square() / added.clamp(min=1e-300)
+        if distributed.count() > 1:  # One exchange, and then the law of total variance.
+            everyones = distributed.stacked(torch.cat([added[None], mean, variance]))
+            counts, means, variances = everyones.split([1, len(mean), len(mean)], 1)
+            shares = counts / (added := counts.sum()).clamp(min=1e-300)
+            # Differences from one process's mean, so that a constant column keeps a variance of exactly 0.
+            mean = (origin := means[counts.argmax()]) + (shares * (means - origin)).sum(0)
+            variance = (shares * (variances + (means - mean).square())).sum(0)
+        if added == 0:
             return
-        mean = sums[1:] / added
-        variance = distributed.total(weight @ (rows - mean).square()) / added
         self.count = self.retention * self.count + added
         share, shift = added / self.count, mean - self.mean
         self.mean = self.mean + share * shift

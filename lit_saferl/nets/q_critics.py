@@ -13,11 +13,11 @@ from lit_saferl.spaces import View
 class QCritics(nn.Module):
     """`twins` critics of the reward, then one of each cost, in one stack over one encoder."""
 
-    def __init__(self, view: View, action_size: int, blueprint: NetworkSpec, twins: int, costs: int) -> None:
+    def __init__(self, view: View, action_size: int, spec: NetworkSpec, twins: int, costs: int) -> None:
         super().__init__()
         self.twins, self.costs = twins, costs
-        self.encoder = Encoder(view, blueprint.extra_features, blueprint.encoder)
-        self.stack = EnsembleMLP(twins + costs, self.encoder.size + action_size, 1, blueprint.network)
+        self.encoder = Encoder(view, spec.extra_features, spec.encoder)
+        self.stack = EnsembleMLP(twins + costs, self.encoder.size + action_size, 1, spec.network)
 
     def forward(self, features: Tensor, action: Tensor) -> Tensor:
         """Every critic's value, (twins + costs, rows)."""

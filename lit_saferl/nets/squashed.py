@@ -1,32 +1,34 @@
-"""The actor of the off-policy family, and the uniform one that comes before it."""
+"""The actor of the off-policy family."""
+
+from collections.abc import Mapping
+from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lit_saferl.batches import Inputs
 from lit_saferl.functional.squashing import jittered
-from lit_saferl.nets.products import linear
+from lit_saferl.nets.actor import Actor, ActorContext, Transferable
+from lit_saferl.nets.onednn import linear
 from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ActionCodec, View
 
 LOG_STD_RANGE = (-20.0, 2.0)
 
 
-class SquashedActor(nn.Module):
-    """Actions through tanh. It explores by adding `noise` to them or, with None, by a spread of its own under tanh."""
+class SquashedActor(Actor, kind="squashed"):
+    """Actions through tanh. It explores by adding `noise` to them or, with None, by a learned Gaussian under tanh."""
 
-    state_size = 0
-
-    def __init__(self, view: View, actions: ActionCodec, blueprint: NetworkSpec, noise: float | None) -> None:
+    def __init__(self, view: View, actions: ActionCodec, spec: NetworkSpec, noise: float | None) -> None:
         super().__init__()
-        self.blueprint, self.noise, self.size = blueprint, noise, actions.size
-        self.trunk = Trunk(view, actions.size * (2 if noise is None else 1), blueprint, output_gain=0.01)
+        self.noise, self.size = noise, actions.size
+        self.trunk = Trunk(view, actions.size * (2 if noise is None else 1), spec, output_gain=0.01)
         self.trunk.mlp.product = linear
         self.noise_share = 1.0
         """How much of that exploration it acts with. Learning always assumes all of it."""
 
     def forward(self, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The action before tanh and, if it has a spread of its own to apply to the normal `noise`, its log."""
+        """The action before tanh and, if it learns one, the log standard deviation that scaled the normal `noise`."""
         outputs = self.trunk.forward(Inputs(features))[0]
         if self.noise is not None:
             return outputs, None
@@ -42,14 +44,13 @@ class SquashedActor(nn.Module):
         action = self.forward(features, noise)[0].tanh()
         return (action if self.noise is None else jittered(action, noise, self.noise)), None
 
+    def arguments(self) -> dict[str, Any]:
+        return {"noise": self.noise, **self.trunk.spec.to_plain()}
 
-class UniformActor:
-    """Independent uniform actions, whatever it observes."""
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any], context: ActorContext) -> Self:
+        spec = NetworkSpec.from_plain(arguments, context.extra_features, context.given.get("encoder"))
+        return cls(context.observations.actor_view, context.actions, spec, arguments["noise"])
 
-    state_size = 0
-
-    def __init__(self, size: int) -> None:
-        self.size = size
-
-    def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, None]:
-        return (2 * torch.rand(len(inputs.features), self.size, generator=generator) - 1).to(inputs.features), None
+    def transferable(self) -> Transferable:
+        return Transferable(self, self.trunk)

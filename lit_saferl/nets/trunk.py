@@ -1,12 +1,15 @@
 """The shape that the actor and the critics share: encoder, optional memory, layers."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
 
 import torch
 from gymnasium.spaces import Discrete
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
+from lit_saferl.errors import CheckpointError
 from lit_saferl.nets.encoder import Encoder, EncoderFactory
 from lit_saferl.nets.mlp import MLP, Network
 from lit_saferl.nets.recurrent import Memory, Recurrent
@@ -26,18 +29,32 @@ class NetworkSpec:
     extra_features: int = 0
     """How many features follow the observation."""
 
+    def to_plain(self) -> dict[str, Any]:
+        encoder = self.encoder and {"path": self.encoder.path, "kwargs": self.encoder.kwargs}
+        return {"network": asdict(self.network), "memory": asdict(self.memory), "encoder": encoder}
+
+    @classmethod
+    def from_plain(cls, saved: Mapping[str, Any], extra_features: int, given_encoder: Any) -> Self:
+        if (encoder := saved["encoder"]) and not (given_encoder or encoder["path"]):
+            raise CheckpointError(
+                "This policy uses an encoder class that has no import path. Pass it: load(path, encoder=MyEncoder)."
+            )
+        encoder = encoder and EncoderFactory(given_encoder or encoder["path"], encoder["kwargs"])
+        return cls(Network(**saved["network"]), Memory(**saved["memory"]), encoder, extra_features)
+
 
 class Trunk(nn.Module):
-    def __init__(self, view: View, outputs: int, blueprint: NetworkSpec, output_gain: float = 1.0) -> None:
+    def __init__(self, view: View, outputs: int, spec: NetworkSpec, output_gain: float = 1.0) -> None:
         super().__init__()
-        self.encoder = Encoder(view, blueprint.extra_features, blueprint.encoder)
-        self.recurrent = Recurrent(self.encoder.size, blueprint.memory) if blueprint.memory.cell else None
+        self.spec = spec
+        self.encoder = Encoder(view, spec.extra_features, spec.encoder)
+        self.recurrent = Recurrent(self.encoder.size, spec.memory) if spec.memory.cell else None
         self.state_size = self.recurrent.state_size if self.recurrent else 0
         # The layers see the present step directly too, so the memory need only hold the past.
         width = self.encoder.size + (self.recurrent.size if self.recurrent else 0)
-        self.mlp = MLP(width, outputs, blueprint.network, output_gain)
+        self.mlp = MLP(width, outputs, spec.network, output_gain)
         space = view.codec.space
-        plain = self.recurrent is None and blueprint.encoder is None and bool(self.mlp.widths)
+        plain = self.recurrent is None and spec.encoder is None and bool(self.mlp.widths)
         self.mlp.one_hot = plain and isinstance(space, Discrete) and bool(width == space.n)
 
     def forward(self, inputs: Inputs, span: int = 1) -> tuple[Tensor, Tensor | None]:

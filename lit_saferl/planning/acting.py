@@ -1,51 +1,32 @@
-"""A planner as what a policy decides by."""
+"""A planner as a policy's actor."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, Self
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from lit_saferl.batches import Inputs
 from lit_saferl.errors import SettingError
+from lit_saferl.nets.actor import Actor, ActorContext, Transferable
 from lit_saferl.nets.dynamics import Dynamics
-from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
-from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.ensemble import GaussianEnsemble
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.squashed import SquashedActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.planning.guide import ActorCritic
-from lit_saferl.planning.planner import Plan, Planner, Search
-from lit_saferl.planning.rules import Rule
-from lit_saferl.planning.world import StepFunction, World
+from lit_saferl.planning.planner import Planner
+from lit_saferl.planning.spec import PlannerSpec, design_from_plain, design_to_plain
+from lit_saferl.planning.world import World
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 
 
-@dataclass(frozen=True)
-class PlannerSpec:
-    """All that a planning actor is made from, besides the spaces."""
-
-    rule: Rule
-    search: Search
-    ensemble: Ensemble
-    dynamics: type[Dynamics] | None
-    """The user's own, in place of the ensemble."""
-    dynamics_kwargs: Mapping[str, Any]
-    given: Mapping[str, StepFunction]
-    networks: Mapping[str, Network]
-    """The guide's "actor" and "critic"; empty without a guide."""
-    normalize: bool
-    repeat: int
-    rewards: int
-    costs: int
-
-
-class PlanningActor(nn.Module):
+class PlanningActor(Actor, kind="planning"):
     """It reads raw observations. The state that it carries through an episode is its last plan."""
 
+    plans = samples_by_default = True
     budget: Tensor
     penalty: Tensor
 
@@ -57,22 +38,22 @@ class PlanningActor(nn.Module):
         self.world = World(dynamics, design.given, actions, design.repeat, design.rewards, costs)
         self.guide: ActorCritic | None = None
         if design.networks:
-            view, blueprints = (
+            view, specs = (
                 observations.actor_view,
                 {role: NetworkSpec(net) for role, net in design.networks.items()},
             )
             self.guide = ActorCritic(
                 Normalizer(observations, design.normalize),
-                SquashedActor(view, actions, blueprints["actor"], None),
-                QCritics(view, actions.size, blueprints["critic"], twins=2, costs=0),
+                SquashedActor(view, actions, specs["actor"], None),
+                QCritics(view, actions.size, specs["critic"], twins=2, costs=0),
             )
         gamma = 1.0 if design.search.gamma is None else design.search.gamma
         search = dataclasses.replace(design.search, gamma=gamma**design.repeat)
         self.planner = Planner(self.world, actions.size, design.rule, search, self.guide)
         self.register_buffer("budget", torch.zeros(costs))
         self.register_buffer("penalty", torch.zeros(costs))
-        self.watcher: Callable[[Plan], None] | None = None
-        """Is handed each plan as it is made."""
+        self._budget_shares: dict[int, float] = {}
+        """By constraint, the budget as a share of the last positive limit."""
 
     def check(self, observation: Tensor) -> None:
         """Try the user's own parts on one raw observation, (features,)."""
@@ -91,6 +72,43 @@ class PlanningActor(nn.Module):
         if self.watcher is not None:
             self.watcher(plan)
         return plan.actions[:, 0], plan.actions.flatten(1)
+
+    def set_cost_limit(self, limits: tuple[float, ...] | None, former: tuple[float, ...] | None) -> None:
+        if not len(self.budget) or limits == former:
+            return
+        if limits is not None and len(limits) != len(self.budget):
+            raise SettingError(
+                f"cost_limit has {len(limits)} value(s), but the policy keeps {len(self.budget)} budget(s). "
+                "Give one for each."
+            )
+        self._budget_shares |= {at: float(self.budget[at]) / each for at, each in enumerate(former or ()) if each > 0}
+        for index, share in self._budget_shares.items() if limits else ():
+            self.budget[index] = share * limits[index]  # type: ignore[index]
+
+    def set_reward_weights(self, weights: tuple[float, ...]) -> None:
+        if len(weights) != len(own := self.world.reward_weights):
+            raise SettingError(
+                f"reward_weights has {len(weights)} value(s), but the planner's reward has {len(own)}. "
+                "Give one for each."
+            )
+        own.copy_(own.new_tensor(weights))
+
+    def arguments(self) -> dict[str, Any]:
+        return design_to_plain(self.design)
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any], context: ActorContext) -> Self:
+        actor = cls(context.observations, context.actions, design_from_plain(arguments, context.given))
+        if any(context.given.values()):
+            actor.check(torch.zeros(context.observations.size))
+        return actor
+
+    def transferable(self) -> Transferable:
+        guide, design = self.guide, self.design
+        parts = Transferable() if guide is None else Transferable(guide.actor, guide.actor.trunk, guide.normalizer)
+        return parts._replace(
+            dynamics=self.world.dynamics, dynamics_settings=(design.repeat, design.ensemble.activation)
+        )
 
 
 def _dynamics(observations: int, actions: int, design: PlannerSpec) -> Dynamics:

@@ -26,7 +26,7 @@ class ActorCritic(nn.Module):
         """One of the twins' Q(s, π(s)), at the actor's mean action."""
         features = self.normalizer.forward(state)
         layers = [(layer.weight.T[None], layer.bias[None, None]) for layer in self.actor.trunk.mlp.linears]
-        action = infer(features[None], layers, self.actor.blueprint.network.activation, features.dtype)[
+        action = infer(features[None], layers, self.actor.trunk.spec.network.activation, features.dtype)[
             0, :, : self.actor.size
         ].tanh()
         inputs = torch.cat([features, action], -1)[None]

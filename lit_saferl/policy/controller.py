@@ -1,14 +1,26 @@
 """A policy at work in several environments."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from lit_saferl.batches import Inputs
+from lit_saferl.nets.actor import Actor
+from lit_saferl.nets.budget import Budget
+from lit_saferl.nets.normalizer import Normalizer
+from lit_saferl.spaces import ActionCodec
 
-if TYPE_CHECKING:
-    from lit_saferl.policy.policy import Policy
+
+class Acting(Protocol):
+    """What is needed of a `Policy`, which itself holds a controller."""
+
+    actor: Actor
+    budget: Budget | None
+    normalizer: Normalizer
+    action_codec: ActionCodec
+
+    def features(self, observation: Tensor, budget: Tensor | None) -> Tensor: ...
 
 
 class Controller:
@@ -17,7 +29,7 @@ class Controller:
     Training, evaluation and `predict` each have their own over one policy. Call it under `torch.no_grad`.
     """
 
-    def __init__(self, policy: "Policy", num_envs: int, seed: int) -> None:
+    def __init__(self, policy: Acting, num_envs: int, seed: int) -> None:
         self.policy = policy
         self.generator = torch.Generator().manual_seed(seed)
         size, budget = policy.actor.state_size, policy.budget

@@ -1,32 +1,20 @@
 """The policy: raw observations in, actions of the user's space out."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.batches import Inputs
 from lit_saferl.config.settings import checked_numbers
 from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.nets.actor import Actor
 from lit_saferl.nets.budget import Budget
-from lit_saferl.nets.generative import CloningActor
 from lit_saferl.nets.normalizer import Normalizer
-from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.policy.controller import Controller
 from lit_saferl.seeding import derive_seed
 from lit_saferl.spaces import ActionCodec, ObservationCodec
-
-
-class Decider(Protocol):
-    """Whatever picks actions from features."""
-
-    state_size: int
-    """The width of the state that it carries through an episode; 0 for none."""
-
-    def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, Tensor | None]:
-        """The action and the next state. With no `generator`, the most likely action."""
 
 
 class Policy(nn.Module):
@@ -39,7 +27,7 @@ class Policy(nn.Module):
         self,
         observation_codec: ObservationCodec,
         action_codec: ActionCodec,
-        actor: Decider,
+        actor: Actor,
         *,
         normalize: bool = True,
         masked: bool = False,
@@ -53,8 +41,6 @@ class Policy(nn.Module):
         self.masked, self.action_repeat = masked, action_repeat
         self._cost_limit: tuple[float, ...] | None = None
         self._reward_weights: tuple[float, ...] = (1.0,)
-        self._plan_shares: dict[int, float] = {}
-        """By constraint, a planner's budget as a share of the last positive limit."""
         self.largest_training_cost: tuple[float, ...] | None = None
         """For each constraint, the most that an episode cost in training. The verdict allows for such episodes."""
         self.max_episode_steps: int | None = None
@@ -69,27 +55,14 @@ class Policy(nn.Module):
     @cost_limit.setter
     def cost_limit(self, limit: float | Sequence[float] | None) -> None:
         limits = None if limit is None else checked_numbers("cost_limit", limit, least=0)
-        planned = self.actor.budget if isinstance(self.actor, PlanningActor) else torch.zeros(0)
-        budgets = 1 if self.budget is not None else len(planned)
-        if limits is not None and budgets and len(limits) != budgets:
-            raise SettingError(
-                f"cost_limit has {len(limits)} value(s), but the policy keeps {budgets} budget(s). Give one for each."
-            )
         if limits is not None and self.budget is not None:
+            if len(limits) != 1:
+                raise SettingError(f"cost_limit has {len(limits)} value(s), but the policy keeps 1 budget. Give one.")
             self.budget.set_limit(limits[0])
             if self._steps == 0:
                 self.reset()
-        if len(planned) and limits != self._cost_limit:
-            self._rescale_plans(planned, limits or ())
+        self.actor.set_cost_limit(limits, self._cost_limit)
         self._cost_limit = limits
-
-    def _rescale_plans(self, budget: Tensor, limits: tuple[float, ...]) -> None:
-        for index, former in enumerate(self._cost_limit or ()):
-            if former > 0:
-                self._plan_shares[index] = float(budget[index]) / former
-        for index, limit in enumerate(limits):
-            if index in self._plan_shares:
-                budget[index] = self._plan_shares[index] * limit
 
     @property
     def reward_weights(self) -> tuple[float, ...]:
@@ -99,14 +72,7 @@ class Policy(nn.Module):
     @reward_weights.setter
     def reward_weights(self, weights: Sequence[float]) -> None:
         checked = checked_numbers("reward_weights", weights)
-        if isinstance(self.actor, PlanningActor):
-            planned = self.actor.world.reward_weights
-            if len(checked) != len(planned):
-                raise SettingError(
-                    f"reward_weights has {len(checked)} value(s), but the planner's reward has {len(planned)}. "
-                    "Give one for each."
-                )
-            planned.copy_(planned.new_tensor(checked))
+        self.actor.set_reward_weights(checked)
         self._reward_weights = checked
 
     @property
@@ -114,7 +80,7 @@ class Policy(nn.Module):
         """Box policies take the mean. Discrete ones sample, since a constrained optimum is often random, and a
         planner searches at random, as it did when its cost was measured. A clone samples as its data did.
         """
-        return not (self.action_codec.choices or isinstance(self.actor, PlanningActor | CloningActor))
+        return not (self.action_codec.choices or self.actor.samples_by_default)
 
     def features(self, observation: Tensor, budget: Tensor | None) -> Tensor:
         """What the networks read, from raw flat observations (..., features) and the budget's state."""
@@ -124,7 +90,7 @@ class Policy(nn.Module):
             return features
         return torch.cat([features, self.budget.features(budget).to(features)], -1)
 
-    def acting_by(self, actor: Decider) -> "Policy":
+    def acting_by(self, actor: Actor) -> "Policy":
         """A policy that observes as this one does, and leaves its decisions to `actor`."""
         other = Policy(self.observation_codec, self.action_codec, actor, action_repeat=self.action_repeat)
         other.normalizer = self.normalizer

@@ -34,7 +34,7 @@ def fit_ensemble(
     holdout = inputs[checked], targets[checked]
 
     between = math.ceil(max(new * settings.update_ratio, FEWEST_UPDATES) / CHECKS)
-    descent = FlatAdam({"model": (stack, settings)}, None)
+    optimizer = FlatAdam({"model": (stack, settings)}, None)
     best = [parameter.detach().clone() for parameter in stack.parameters()]
     lowest, uncertainty = inputs.new_full((2, settings.members), torch.inf)
     updates = waited = 0
@@ -42,8 +42,8 @@ def fit_ensemble(
         draws = torch.randint(len(trained), (between, settings.members, settings.batch_size), generator=generator)
         for rows in trained[draws].to(inputs.device):
             share = (updates + 0.5) / (CHECKS * between)
-            descent.scale_rates(step_scale * min(8 * share, (1 - share) * 8 / 7))
-            descent.step(model.loss(inputs[rows], targets[rows]), ["model"])
+            optimizer.scale_rates(step_scale * min(8 * share, (1 - share) * 8 / 7))
+            optimizer.step(model.loss(inputs[rows], targets[rows]), ["model"])
             updates += 1
         errors, sizes = model.errors(*holdout)
         waited = 0 if (errors < 0.99 * lowest).any() else waited + 1

@@ -30,7 +30,7 @@ class FlatAdam:
         self.adam = torch.optim.Adam([{"params": [vector]} for vector in self.vectors.values()], fused=True)
         self.scale_rates(1.0)
 
-    def follower(self, name: str, copy: nn.Module) -> Tensor:
+    def flat_copy(self, name: str, copy: nn.Module) -> Tensor:
         """Hold a `copy` of the named network as a vector that lines up with the network's own."""
         pairs = zip(copy.parameters(), self.modules[name].parameters(), strict=True)
         return _flatten_in_place([parameter for parameter, original in pairs if original.requires_grad])

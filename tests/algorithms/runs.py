@@ -4,9 +4,7 @@ import lightning
 import torch
 
 import lit_saferl
-from lit_saferl.algorithms.model_based.base import ModelBased
-from lit_saferl.algorithms.model_based.loop import LOOPBase
-from lit_saferl.algorithms.replaying import Replaying
+from lit_saferl import LOOP, ModelBased, OffPolicy, SafeLOOP
 from lit_saferl.config.catalog import ALGORITHMS
 
 TINY = {"hidden": (8,), "activation": "tanh", "init": "orthogonal", "lr": 0.01, "weight_decay": 0.0}
@@ -31,9 +29,9 @@ def make(name, env, **settings):
     if issubclass(kind, ModelBased):
         small["search"] = {"horizon": 3, "samples": 10, "particles": 2, "iterations": 2, **settings.pop("search", {})}
         small["ensemble"] = {"hidden": (8,), "members": 3, "elites": 2, "batch_size": 8, **settings.pop("ensemble", {})}
-        if not issubclass(kind, LOOPBase):
+        if not issubclass(kind, LOOP | SafeLOOP):
             del small["actor"], small["critic"]
-    if issubclass(kind, Replaying):
+    if issubclass(kind, OffPolicy | ModelBased):
         small["replay"] = {"batch_size": 8, "warmup_steps": 32, **settings.pop("replay", {})}
     else:
         small["cost_critic"] = TINY

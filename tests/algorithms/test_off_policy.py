@@ -41,7 +41,8 @@ def test_one_setting_gives_the_updates_for_each_decision(ratio, updates):
     algorithm = make("TD3", Noise, replay={"update_ratio": ratio})
     assert fit(algorithm).rows[-1]["Train/Updates"] == updates
     steps = {
-        name: algorithm.learner.descent.adam.state[v]["step"] for name, v in algorithm.learner.descent.vectors.items()
+        name: algorithm.learner.optimizer.adam.state[v]["step"]
+        for name, v in algorithm.learner.optimizer.vectors.items()
     }
     assert steps == {"critics": updates, "actor": updates // 2}
 
@@ -135,7 +136,7 @@ def test_the_best_checkpoint_has_no_replay_and_resumes_by_filling_a_new_one(tmp_
     before = weights(again.actor)
     with pytest.warns(UserWarning, match="no replay.*last.ckpt"):
         fit(again, resume=best)
-    assert again.buffer.held == 24_000
+    assert again.replay_training.buffer.held == 24_000
     assert not torch.equal(weights(again.actor), before)
 
 

@@ -133,7 +133,7 @@ def test_learning_rates_fall_linearly(decay, rates):
     optimization = {"decay": decay, "batch_size": 16, "brake": False}
     algorithm = make("PPO", Noise, actor={**TINY, "lr": 0.03}, critic={**TINY, "lr": 0.06}, optimization=optimization)
     assert [row["Train/LR"] for row in fit(algorithm).rows] == pytest.approx(rates)
-    assert [group["lr"] for group in algorithm.descent.adam.param_groups] == pytest.approx([rates[2], 2 * rates[2]])
+    assert [group["lr"] for group in algorithm.optimizer.adam.param_groups] == pytest.approx([rates[2], 2 * rates[2]])
 
 
 @pytest.mark.parametrize("name", ["PPO", "TRPO"])

@@ -12,8 +12,8 @@ import pytest
 import torch
 
 from lit_saferl.checkpoint import read_checkpoint
-from lit_saferl.cli.launching import fresh_seed, supervising
 from lit_saferl.files import claimed
+from lit_saferl.runs.launching import fresh_seed, supervising
 from tests.cli.test_runs import FIT, report, rows, steps, weights
 from tests.processes.launching import loopback
 

@@ -8,7 +8,7 @@ from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams import metadata
 from tensorboard.util.tensor_util import make_ndarray
 
-from lit_saferl.cli.events import Events
+from lit_saferl.runs.loggers.tensorboard_events import Events
 
 
 def as_served(folder):

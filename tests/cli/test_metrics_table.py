@@ -1,14 +1,14 @@
 import pytest
 
-from lit_saferl.cli.metrics_file import MetricsFile
-from lit_saferl.cli.metrics_table import read_metrics
 from lit_saferl.errors import SafeRLError
+from lit_saferl.runs.loggers.metrics_csv import MetricsFile
+from lit_saferl.runs.metrics_reader import read_metrics
 
 
 def read(tmp_path, text):
     path = tmp_path / "metrics.csv"
     path.write_bytes(text if isinstance(text, bytes) else text.encode())
-    return read_metrics(path, lambda name: name.startswith("a")).rows
+    return [row.dropna().to_dict() for _, row in read_metrics(path, lambda name: name.startswith("a")).iterrows()]
 
 
 @pytest.mark.parametrize(
@@ -38,8 +38,8 @@ def test_fits_own_numbers_are_never_ambiguous(tmp_path):
     ("text", "words"),
     [
         ("TotalEnvSteps;a\n100;1,125\n", "line 2, which may be 1125 or 1.125"),
-        ("TotalEnvSteps;a\n100;1,5\n200;2,5\n300;01. Mai\n", "'01. Mai' for a in line 4"),
-        ("TotalEnvSteps,a\n100,1,5\n", "3 cells in line 2"),
+        ("TotalEnvSteps;a\n100;1,5\n200;2,5\n300;01. Mai\n", "a is '01. Mai' in line 4"),
+        ("TotalEnvSteps,a\n100,1,5\n", r"3 cell\(s\) in line 2"),
         ("TotalEnvSteps,a\n100,1\n100,2\n", "second row for step 100"),
         ("TotalEnvSteps,a\n100,1\n,1\n", "no TotalEnvSteps in line 3"),
         ("TotalEnvSteps,a,a\n", "two columns called a"),

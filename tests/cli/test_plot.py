@@ -11,12 +11,12 @@ import pytest
 import yaml
 from PIL import Image
 
-from lit_saferl.cli.plot import runs as reading
-from lit_saferl.cli.plot.bands import stretches
-from lit_saferl.cli.plot.curves import draw_curves
-from lit_saferl.cli.plot.finding import find_runs
-from lit_saferl.cli.plot.groups import grouped, joined
-from lit_saferl.cli.plot.tradeoff import draw_tradeoff
+from lit_saferl.runs.plotting import runs as reading
+from lit_saferl.runs.plotting.bands import stretches
+from lit_saferl.runs.plotting.curves import draw_curves
+from lit_saferl.runs.plotting.finding import find_runs
+from lit_saferl.runs.plotting.groups import grouped, joined
+from lit_saferl.runs.plotting.tradeoff import draw_tradeoff
 
 HEADER = "TotalEnvSteps,Metrics/EpRet,Metrics/EpCost,Metrics/CostLimit,Time/Total"
 
@@ -29,7 +29,7 @@ def write(folder, rows, algorithm="PPOLag", seed=0, header=HEADER, **arguments):
 
 
 def tasks(*names):
-    return grouped(joined(find_runs(names, print), print), pool=False)
+    return grouped(joined(find_runs(names)), pool=False)
 
 
 def panels(figure):
@@ -67,7 +67,7 @@ def test_a_long_curve_is_thinned_but_keeps_each_runs_end():
 
 
 def test_the_mean_of_unequal_runs_is_dotted_past_the_shorter(seeds):
-    returns, costs = panels(draw_curves(tasks("runs"), "steps", None, print))
+    returns, costs = panels(draw_curves(tasks("runs"), "steps", None))
     assert lines(returns, "PPOLag") == [[[100, 2], [200, 5]], [[200, 3], [300, 5]]]
     assert [line.get_linestyle() == "-" for line in returns.lines] == [True, False]
     (band,) = returns.collections
@@ -76,7 +76,7 @@ def test_the_mean_of_unequal_runs_is_dotted_past_the_shorter(seeds):
 
 
 def test_against_time_runs_are_compared_at_equal_seconds(seeds):
-    returns, _ = panels(draw_curves(tasks("runs"), "time", None, print))
+    returns, _ = panels(draw_curves(tasks("runs"), "time", None))
     # At 3 s the slower run is halfway from 3 to 7.
     assert lines(returns, "PPOLag") == [[[1, 1], [2, 3]], [[2, 3], [3, 5]], [[3, 5], [4, 7]]]
     assert returns.get_xlabel() == "Training time (seconds)"
@@ -86,7 +86,7 @@ def test_each_cost_has_a_panel_and_a_changing_limit_steps(run):
     header = "TotalEnvSteps,Metrics/EpRet,Metrics/EpCost/0,Metrics/EpCost/1,Metrics/CostLimit/0,Metrics/CostLimit/1"
     write("a", "100,1,7,1,9,2 200,1,7,1,6,2 300,1,2,3,3,2", header=header, cost_limit=[9, 2])
     write("b", "100,1,7,1,9,2 200,1,5,1,6,2", header=header, seed=1, cost_limit=[6, 2])  # Resumed along the way.
-    _, first, second = panels(draw_curves(tasks("a", "b"), "steps", None, print))
+    _, first, second = panels(draw_curves(tasks("a", "b"), "steps", None))
     assert lines(first, "limit") == [[[0, 9], [100, 6], [200, 3], [306, 3]]]
     assert lines(second, "limit") == [[[0, 2], [306, 2]]]
     (row,) = table(run, "a b")
@@ -97,15 +97,15 @@ def test_length_and_multipliers_have_panels_where_they_are_logged(run):
     header = f"{HEADER},Metrics/EpLen,Metrics/TestEpRet,Metrics/TestEpLen"
     write("free", "100,1,20,10,1,50,, 200,3,12,10,2,40,4,45", "PPO", header=header)
     write("safe", "100,1,9,10,1,30,,,0.5 200,3,8,10,2,20,2,25,0.75", header=f"{header},Metrics/LagrangeMultiplier")
-    _, _, length, multiplier = panels(draw_curves(tasks("free", "safe"), "steps", None, print))
+    _, _, length, multiplier = panels(draw_curves(tasks("free", "safe"), "steps", None))
     assert (length.get_title(), multiplier.get_title()) == ("Episode length", "Lagrange multiplier")
     assert (lines(length, "PPO"), lines(length, "PPOLag")) == ([[[100, 50], [200, 40]]], [[[100, 30], [200, 20]]])
     assert (lines(multiplier, "PPO"), lines(multiplier, "PPOLag")) == ([], [[[100, 0.5], [200, 0.75]]])
-    _, _, length = panels(draw_curves(tasks("free"), "steps", "evaluation", print))
+    _, _, length = panels(draw_curves(tasks("free"), "steps", "evaluation"))
     assert lines(length, "PPO") == [[[200, 45]]]
     names = [f"Metrics/{name}/{index}" for name in ("EpCost", "LagrangeMultiplier") for index in (0, 1)]
     write("two", "100,1,2,3,4,5", header=",".join(["TotalEnvSteps", "Metrics/EpRet", *names]))
-    *_, first, second = panels(draw_curves(tasks("two"), "steps", None, print))
+    *_, first, second = panels(draw_curves(tasks("two"), "steps", None))
     assert (lines(first, "PPOLag"), lines(second, "PPOLag")) == ([[[100, 4]]], [[[100, 5]]])
 
 
@@ -143,14 +143,14 @@ def test_other_settings_are_not_averaged_unless_pooled(run):
 def test_resumed_runs_draw_as_an_undisturbed_one(run):
     fit = "fit --config tiny.yaml --checkpoints.keep_every_steps 400 --trainer.default_root_dir"
     run(f"{fit} rewound")
-    whole = lines(panels(draw_curves(tasks("rewound"), "steps", None, print))[0], "PPOLag")
+    whole = lines(panels(draw_curves(tasks("rewound"), "steps", None))[0], "PPOLag")
     assert [x for x, _ in whole[0]] == [200, 400, 600, 800, 1000]
     run("fit --ckpt_path rewound/checkpoints/step-400.ckpt")  # It leaves the former metrics.csv under earlier/.
     run(f"{fit} moved/first --trainer.max_epochs 3")
     run("fit --ckpt_path moved/first/checkpoints/step-400.ckpt --trainer.default_root_dir moved/second")
     for folder in "rewound", "moved":
         (task,) = tasks(folder)
-        assert lines(panels(draw_curves([task], "steps", None, print))[0], "PPOLag") == whole
+        assert lines(panels(draw_curves([task], "steps", None))[0], "PPOLag") == whole
         (only,) = task.runs
         assert (np.diff(only.column("Time/Total")) > 0).all()
     (row,) = table(run, "rewound")
@@ -161,7 +161,7 @@ def test_resumed_runs_draw_as_an_undisturbed_one(run):
 def test_offline_runs_have_their_own_axes_of_updates(run, seeds):
     header = "TotalEnvSteps,Metrics/TestEpRet,Metrics/TestEpCost,Metrics/CostLimit"
     write("runs/offline", "10,1,2,10 20,,,10 30,3,4,10", "CCRR", header=header, dataset="log.npz")
-    figure = draw_curves(tasks("runs"), "steps", None, print)
+    figure = draw_curves(tasks("runs"), "steps", None)
     assert [panel.get_xlabel() for panel in panels(figure)] == ["Environment steps"] * 2 + ["Updates"] * 2
     assert lines(panels(figure)[2], "CCRR") == [[[10, 1], [30, 3]]]
     assert figure.subfigs[1].get_suptitle() == "Cruise-v0, offline: evaluation episodes"
@@ -200,7 +200,7 @@ def test_names_stay_text(run):
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("", "needs a run's folder"),
+        ("", "plot needs runs"),
         ("nowhere", "There is no nowhere"),
         ("tiny.yaml", "no run to plot"),
         ("runs --output a.jpg", ".png or .svg or .pdf"),

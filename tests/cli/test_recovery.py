@@ -12,8 +12,8 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 import lit_saferl
 from lit_saferl.callbacks import Checkpoints
 from lit_saferl.checkpoint import KEY, read_checkpoint
-from lit_saferl.cli.fit import how_to_resume
 from lit_saferl.errors import SettingError
+from lit_saferl.runs.fitting import how_to_resume
 from tests.algorithms.envs import Noise
 from tests.algorithms.runs import fit, log_randomly, make
 from tests.cli.test_runs import FIT, report, steps, weights

@@ -14,7 +14,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import lit_saferl
 from lit_saferl.checkpoint import read_checkpoint
-from lit_saferl.cli.metrics_file import MetricsFile
+from lit_saferl.runs.loggers.metrics_csv import MetricsFile
 from tests.evaluation.envs import Seeded
 
 FIT = "fit --config tiny.yaml --trainer.default_root_dir"

@@ -4,8 +4,8 @@ import pytest
 import yaml
 
 from lit_saferl import SettingError
-from lit_saferl.cli.fit import how_to_resume
-from lit_saferl.cli.reading import read_config, read_value, to_yaml
+from lit_saferl.config.yaml_io import read_config, read_value, to_yaml
+from lit_saferl.runs.fitting import how_to_resume
 
 FIT = "fit --config tiny.yaml"
 

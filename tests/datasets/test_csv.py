@@ -28,7 +28,7 @@ def with_column(name, cells, log=LOG):
 
 @pytest.fixture
 def read(tmp_path, monkeypatch):
-    monkeypatch.setattr("lit_saferl.datasets.csv_log.BLOCK_CELLS", 20)
+    monkeypatch.setattr("lit_saferl.csv_reader.BLOCK_CELLS", 20)
 
     def read(text, **reading):
         (tmp_path / "log.csv").write_bytes(text.encode() if isinstance(text, str) else text)
@@ -89,7 +89,7 @@ REFUSED = {
     "'1,234' in line 8.*decimal point": LOG.replace("1234.5", '"1,234"', 1),
     "'Total' in line 10": LOG + "Total,0,0,36.5,7.5,0,0,1,2\n",
     "truncated is '2' in line 6": LOG.replace(",0,1\n", ",0,2\n"),
-    "after line 3.*quotes": LOG.replace("10,-", '"10,-'),
+    "at line 4.*quotes": LOG.replace("10,-", '"10,-'),
     "numbers in line 1, above its header": "".join([ROWS[0], HEADER, *ROWS[1:]]),
     "two columns called": with_column("Cost", "0" * 8),
     "numbered 0, 2": LOG.replace("obs_1", "obs_2"),

@@ -10,9 +10,9 @@ from torch import tensor
 from lit_saferl.batches import Inputs, Rollout
 from lit_saferl.experience.advantages import AdvantageEstimator, Advantages
 from lit_saferl.functional.losses import surrogate_loss
-from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 

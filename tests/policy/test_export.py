@@ -16,13 +16,13 @@ from torch import nn
 import lit_saferl
 from lit_saferl.batches import Inputs
 from lit_saferl.cli import main
-from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.encoder import EncoderFactory
 from lit_saferl.nets.generative import BatchConstrainedActor, Bcq, CloningActor
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.recurrent import Memory
 from lit_saferl.nets.squashed import SquashedActor
+from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.policy import Policy
 from lit_saferl.policy.exporting.formats import FORMATS
@@ -39,8 +39,8 @@ def policy_of(observation=VECTOR, action=ACTIONS["box"], actor=None, *, cell=Non
     """With weights and statistics far from their initial ones, so that every input moves the action."""
     torch.manual_seed(0)
     observations, actions = ObservationCodec(observation), ActionCodec(action)
-    blueprint = NetworkSpec(NETWORK, Memory(cell, 4), encoder and EncoderFactory(encoder), 2 * ("budget" in options))
-    made = (actor or StochasticActor)(observations.actor_view, actions, blueprint)
+    spec = NetworkSpec(NETWORK, Memory(cell, 4), encoder and EncoderFactory(encoder), 2 * ("budget" in options))
+    made = (actor or StochasticActor)(observations.actor_view, actions, spec)
     policy = Policy(observations, actions, made, **options)
     for parameter in policy.parameters():
         parameter.data.add_(torch.randn_like(parameter) * 0.5 / parameter.shape[-1] ** 0.5)
@@ -54,7 +54,7 @@ def budget():
     return made
 
 
-def cloning(view, actions, blueprint):
+def cloning(view, actions, spec):
     actor = CloningActor(view, actions.size, NETWORK, 2)
     actor.adopt(torch.randn(300, 2))
     return actor
@@ -93,11 +93,11 @@ def agree(policy, graph, run, as_inputs=lambda observation: {"observation": obse
     assert len(seen) > 1
 
 
-def squashed(view, actions, blueprint):
-    return SquashedActor(view, actions, blueprint, None)
+def squashed(view, actions, spec):
+    return SquashedActor(view, actions, spec, None)
 
 
-def batch_constrained(view, actions, blueprint):
+def batch_constrained(view, actions, spec):
     return BatchConstrainedActor(view, actions.size, {"actor": NETWORK, "critic": NETWORK}, Bcq(), 1)
 
 

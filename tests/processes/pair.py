@@ -1,6 +1,5 @@
 """What two ranks do together, for test_pair.py to judge. Starting ranks is slow, so one pair does it all."""
 
-import socket
 import sys
 from pathlib import Path
 
@@ -86,7 +85,6 @@ def run_all(folder, rank):
 
 if __name__ == "__main__":
     folder, rank = Path(sys.argv[1]), int(sys.argv[2])
-    socket.gethostname = lambda: f"node-{rank}"  # Ranks of one machine would not use the process group.
     torch.set_num_threads(1)
     torch.manual_seed(rank)
     torch.save(dict(run_all(folder, rank)), folder / f"rank-{rank}.pt")

@@ -115,4 +115,4 @@ def test_one_process_resumes_from_two_and_keeps_both_replays(folder):
         start, rows = algorithm.steps, fit(algorithm, resume=path).rows
         assert start < rows[0]["TotalEnvSteps"] <= rows[-1]["TotalEnvSteps"] == algorithm.total_steps
         if name == "SACLag":
-            assert algorithm.buffer.held == algorithm.total_steps
+            assert algorithm.replay_training.buffer.held == algorithm.total_steps

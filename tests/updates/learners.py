@@ -4,10 +4,10 @@ import torch
 from gymnasium.spaces import Box
 from torch import tensor
 
-from lit_saferl.batches import Inputs, Samples
-from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.batches import Inputs, Samples, map_tensors
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 from lit_saferl.updates.on_policy.learner import Learner, Optimization
@@ -27,7 +27,7 @@ def learner(reward=(4.0, 0, 0, 0), cost=(0.0, 0, 0, 0), *, lr=0.01, actions=1, l
         trunk.mlp.rescale_output(0, 0)
     inputs, action = Inputs(tensor([[2.0], [2], [-2], [-2]])), tensor([[1.0], [-1], [1], [-1]]).repeat(1, actions)
     with torch.no_grad():
-        behaviour = actor(inputs)
+        behaviour = map_tensors(torch.clone, actor(inputs))
     advantages, targets = (tensor(reward), tensor(cost)[:, None]), tensor([[1.0, -3]]).expand(4, 2)
     samples = Samples(inputs, None, action, behaviour, behaviour.log_prob(action), *advantages, targets, torch.ones(4))
     networks = {"actor": actor, "critic": critics.trunks[0], "cost_critic": critics.trunks[1]}

@@ -7,7 +7,7 @@ import torch
 from gymnasium.spaces import Box
 from torch import tensor
 
-from lit_saferl.batches import OfflineBatch
+from lit_saferl.batches import Offer, OfflineBatch
 from lit_saferl.functional.offline import density_ratio, episode_totals, f_divergence, vae_loss
 from lit_saferl.nets.generative import Bcq, Vae
 from lit_saferl.nets.mlp import Network
@@ -45,7 +45,7 @@ def built(rule):
 
 
 def losses(rule, offer=0.0, normal=torch.zeros):
-    found = rule.loss(BATCH, normal, tensor([offer]))
+    found = rule.loss(BATCH, normal, Offer(tensor([offer]), step_limit=tensor([offer])))
     sum(value for name, value in found.items() if name.startswith("Loss/")).backward()
     return {name.removeprefix("Loss/Loss_"): value.item() for name, value in found.items()}
 

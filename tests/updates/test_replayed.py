@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from torch import tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from lit_saferl.batches import Transitions, map_tensors
+from lit_saferl.batches import Offer, Transitions, map_tensors
 from lit_saferl.functional.bellman import step_discount
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.q_critics import QCritics
@@ -16,7 +16,7 @@ from lit_saferl.nets.squashed import SquashedActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 from lit_saferl.updates.off_policy.ddpg import Ddpg, DDPGRule
-from lit_saferl.updates.off_policy.learner import Learning, Pressure, ReplayLearner
+from lit_saferl.updates.off_policy.learner import CostFeedback, Learning, ReplayLearner
 from lit_saferl.updates.off_policy.sac import Sac, SACRule
 from lit_saferl.updates.off_policy.td3 import Td3, TD3Rule
 
@@ -46,28 +46,32 @@ def set_actor(actor, unsquashed):
 
 
 def learner(rule, **options):
-    view, blueprint = ObservationCodec(Box(-9, 9, (1,))).actor_view, NetworkSpec(Network(hidden=()))
-    actor = SquashedActor(view, ActionCodec(Box(-1, 1, (1,))), blueprint, rule.noise)
+    view, spec = ObservationCodec(Box(-9, 9, (1,))).actor_view, NetworkSpec(Network(hidden=()))
+    actor = SquashedActor(view, ActionCodec(Box(-1, 1, (1,))), spec, rule.noise)
     settings = Learning(**{"standardize": False, "stiffness": 0, **options})
-    made = ReplayLearner(rule, actor, QCritics(view, 1, blueprint, rule.twins, 1), settings)
+    made = ReplayLearner(rule, actor, QCritics(view, 1, spec, rule.twins, 1), settings)
     set_critics(made.target_critics, *(FIRST, SECOND)[: rule.twins], COST)
     set_critics(made.critics, *[(1, 0, 0)] * (rule.twins + 1))
-    set_actor(actor, -HALF if rule.lagging else 0)
-    if rule.lagging:
+    set_actor(actor, -HALF if rule.target_actor else 0)
+    if rule.target_actor:
         set_actor(made.target_actor, HALF)
     rule.prepare(tensor(1.0))
     return made
 
 
-def pressure(multiplier=1.0, error=0.0, gain=0.0):
-    return Pressure(tensor([multiplier]), tensor([error]), tensor([gain]))
+def pressure(multiplier=1.0):
+    return Offer(tensor([multiplier]))
+
+
+def feedback(gain, guard=None):
+    return CostFeedback(tensor([0.0]), tensor([gain]), guard)
 
 
 def actor_step(made, under):
     """The loss, the multiplier applied, and the gradients of the actor's biases."""
     surrogate, statistics = made.actor_loss(BATCH.observation, QUIET, under)
     surrogate.backward()
-    return [*statistics.tolist(), *made.actor.trunk.mlp.layers[0].bias.grad.tolist()]
+    return [*(each.item() for each in statistics.values()), *made.actor.trunk.mlp.layers[0].bias.grad.tolist()]
 
 
 def block(updates):
@@ -151,12 +155,13 @@ def test_the_multiplier_rises_with_the_cost_that_the_actor_has_added_since_it_wa
     set_actor(made.measured_actor, 0)
     set_actor(made.actor, HALF)
     # A decision costs 4 × 0.5 more, which is 0.6 units of error.
-    assert actor_step(made, pressure(gain=0.3))[1] == pytest.approx(1 + 0.5 * 0.6)
+    made.feedback = feedback(0.3)
+    assert actor_step(made, pressure())[1] == pytest.approx(1 + 0.5 * 0.6)
 
 
 def test_the_actor_and_the_targets_wait_for_the_delay():
     made = learner(TD3Rule(Td3()), polyak=0.5)
-    made.optimizer(Network(), Network(lr=0))
+    made.make_optimizer(Network(), Network(lr=0))
     actor, lagging = made.actor.trunk.mlp.layers[0].bias, made.target_critics.stack.weights[0]
     set_critics(made.critics, FIRST, (7, 2, 0), COST)
     made.learn(*block(1), pressure(0.0), done=0)
@@ -186,9 +191,10 @@ class Operations(TorchDispatchMode):
 @pytest.mark.parametrize("rule", [DDPGRule(Ddpg()), TD3Rule(Td3()), SACRule(Sac())], ids=["DDPG", "TD3", "SAC"])
 def test_nothing_in_a_block_reads_a_value_back_from_the_device(rule):
     made = learner(rule, standardize=True, stiffness=0.5, max_grad_norm=1.0)
-    made.optimizer(Network(), Network())
+    made.make_optimizer(Network(), Network())
+    made.feedback = feedback(1.0, guard=tensor([1.0]))
     with Operations() as seen:
-        made.learn(*block(2), pressure(gain=1.0)._replace(guard=tensor([1.0])), done=0)
+        made.learn(*block(2), pressure(), done=0)
     assert "_fused_adam_" in seen.names
     assert not {"_local_scalar_dense", "nonzero", "masked_select", "equal", "is_nonzero"} & set(seen.names)
 
@@ -202,8 +208,9 @@ def test_compiled_losses_make_the_same_updates(monkeypatch):
         made = learner(SACRule(Sac()), standardize=True, stiffness=0.5, compile=compiled)
         set_actor(made.measured_actor, 0)
         set_critics(made.critics, FIRST, (3, -2, -1), COST)
-        made.optimizer(Network(), Network())
-        made.learn(*block(4), pressure(gain=1.0), done=0)
-        return torch.cat(list(made.descent.vectors.values()))
+        made.make_optimizer(Network(), Network())
+        made.feedback = feedback(1.0)
+        made.learn(*block(4), pressure(), done=0)
+        return torch.cat(list(made.optimizer.vectors.values()))
 
     torch.testing.assert_close(trained(True), trained(False))

@@ -3,53 +3,60 @@
 import dataclasses
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import nn
 
 from lit_saferl import distributed
 from lit_saferl.algorithms.arguments import checked_keywords
-from lit_saferl.algorithms.replaying import Replaying
-from lit_saferl.batches import Block, Experience, map_tensors
+from lit_saferl.algorithms.online import REPLAY_ROLLOUT, Online
+from lit_saferl.algorithms.replay_training import ReplayTraining
+from lit_saferl.batches import Block, Experience, Offer, map_tensors
 from lit_saferl.config.catalog import names_where
+from lit_saferl.constraints.base import BudgetsPlans, Constraint
 from lit_saferl.constraints.horizon import Budgeting, HorizonBudget
 from lit_saferl.constraints.target import CostTarget
 from lit_saferl.envs import names
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
-from lit_saferl.experience.replay import Replay
-from lit_saferl.experience.rollouts import Plan
+from lit_saferl.experience.replay import Replay, ReplayBuffer
+from lit_saferl.experience.rollouts import Plan, Rollouts
 from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
-from lit_saferl.planning.acting import PlannerSpec, PlanningActor
+from lit_saferl.nets.mlp import Network
+from lit_saferl.planning.acting import PlanningActor
 from lit_saferl.planning.planner import Search
 from lit_saferl.planning.rules import CEM, Rule
-from lit_saferl.planning.saving import find_dynamics
+from lit_saferl.planning.spec import PlannerSpec, find_dynamics
 from lit_saferl.policy import Policy
 from lit_saferl.seeding import derive_seed
 from lit_saferl.tasks.registry import TASKS
 from lit_saferl.updates.dynamics import fit_ensemble
+from lit_saferl.updates.off_policy.learner import Learning
+from lit_saferl.updates.off_policy.normalizing import NormalizingLearner
+from lit_saferl.updates.off_policy.sac import Sac, SACRule
 
 LEARNED = "learned"
 
 
-class ModelBased(Replaying):
+class ModelBased(Online):
     """A planning rule, and for a safe one the correction of its budget, over a dynamics model."""
 
     default_envs = 8
-    constraint: HorizonBudget | None
+    replay_training: ReplayTraining
 
     def __init__(
         self,
         env: Any,
         update: Rule,
-        constraint: Budgeting | None = None,
+        constraint: Budgeting | Constraint | None = None,
         *,
         total_steps: int | float = 100_000,
         action_repeat: int | None = None,
         episode_window: int = 20,
         search: Search = Search(),
         ensemble: Ensemble = Ensemble(),
+        rollout: Rollouts = Rollouts(size=REPLAY_ROLLOUT),
         replay: Replay = Replay(size=100_000),
         target: CostTarget = CostTarget(max_margin=0.4, grace=0.0, remember_spread=False),
         dynamics: Any = None,
@@ -62,7 +69,7 @@ class ModelBased(Replaying):
         """Choose the model and the search.
 
         Args:
-            total_steps: The budget, in raw environment steps.
+            total_steps: How long to train, in raw environment steps.
             action_repeat: The policy holds each action for this many steps; by default 1, or a built-in task's own.
             episode_window: Training metrics are means over this many recent episodes.
             dynamics: A `lit_saferl.planning.Dynamics` class, or its import path, in place of the ensemble.
@@ -76,9 +83,15 @@ class ModelBased(Replaying):
         if action_repeat is None:
             action_repeat = task.action_repeat if task else 1
         shared |= {"total_steps": total_steps, "action_repeat": action_repeat, "episode_window": episode_window}
-        budget = None if constraint is None else HorizonBudget(constraint, update.penalizes_uncertainty)
-        super().__init__(env, budget, replay=replay, target=target, **shared)
-        if update.safe and budget is None:
+        if isinstance(constraint, Budgeting):
+            constraint = HorizonBudget(constraint, update.penalizes_uncertainty)
+        super().__init__(env, constraint, rollout=rollout, target=target, **shared)
+        self.replay_training = self._add_replay(replay)
+        if constraint and not isinstance(constraint, BudgetsPlans):
+            raise SettingError(
+                f"A planner needs a cost budget for each plan. Give {type(constraint).__name__} `allowance`."
+            )
+        if update.safe and constraint is None:
             safe = names_where(family="model-based", constraints="several")
             raise SettingError(f"{type(self).__name__} keeps no limit, so {type(update).__name__} needs one of {safe}.")
         if self.encoder is not None:
@@ -116,14 +129,21 @@ class ModelBased(Replaying):
         self.unused = nn.Parameter(torch.zeros(1))
         self._fitted = 0
         """How many decisions there had been at the last fit."""
+        self.learner: NormalizingLearner | None = None
+
+    def add_guide(self, actor: Network, critic: Network, learning: Learning, sac: Sac) -> None:
+        """Also train SAC on the replay, to propose plans and to value their last states. Call it in `__init__`."""
+        self.learning, self.sac, search = learning, sac, self.design.search
+        self.replay_training.discounts = learning.gamma, learning.cost_gamma
+        search = dataclasses.replace(search, gamma=learning.gamma if search.gamma is None else search.gamma)
+        self.design = dataclasses.replace(self.design, search=search, networks={"actor": actor, "critic": critic})
 
     @property
     def actor(self) -> PlanningActor:
-        assert isinstance(self.policy.actor, PlanningActor)
-        return self.policy.actor
+        return cast(PlanningActor, self.policy.actor)
 
     def build(self, adapter: Adapter) -> Policy:
-        self._prepare_for(adapter)
+        self._setup_episodes(adapter)
         observations, actions = adapter.observation_codec, adapter.action_codec
         if not observations.continuous:
             raise SettingError(
@@ -133,23 +153,25 @@ class ModelBased(Replaying):
         design = dataclasses.replace(self.design, rewards=adapter.num_rewards, costs=adapter.num_costs)
         actor = PlanningActor(observations, actions, design)
         actor.check(adapter.observation[0])
+        if guide := actor.guide:
+            self.learner = NormalizingLearner(SACRule(self.sac), guide.actor, guide.critics, self.learning)
         return Policy(observations, actions, actor, normalize=False, action_repeat=adapter.action_repeat)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.SGD([self.unused])
+        return self.learner.make_optimizer(**self.design.networks) if self.learner else torch.optim.SGD([self.unused])
 
-    def _plan(self) -> Plan:
-        self._brief_planner()
-        return super()._plan()
+    def _next_rollout(self) -> Plan:
+        self._update_planner()
+        return super()._next_rollout()
 
-    def _aim_changed(self) -> None:
+    def _on_objective_changed(self) -> None:
         if self.steps:  # After `ddp_spawn` the weights come back without the episodes that the budget follows from.
-            self._brief_planner()
+            self._update_planner()
 
-    def _brief_planner(self) -> None:
+    def _update_planner(self) -> None:
         actor, policy, episodes = self.actor, self.policy, self.episodes
         actor.world.reward_weights.copy_(torch.tensor(self.reward_weights))
-        if self.constraint:
+        if isinstance(self.constraint, BudgetsPlans):
             # The mean length would give a policy that fails early a budget for failing.
             length = float(episodes.longest) or policy.max_episode_steps or float(episodes.total[-1] + 1)
             decisions = length / policy.action_repeat
@@ -159,24 +181,34 @@ class ModelBased(Replaying):
 
     def training_step(self, block: Block, batch_idx: int) -> None:
         start = time.perf_counter()
-        if self.constraint:
-            self.constraint.progress = self.progress
-        self._measure(len(block.rollout.length))
-        self._learn(block)
+        self._update_constraint(self.replay_training, len(block.rollout.length))
+        self._fit_dynamics()
+        if self.learner:
+            self._train_guide(self.learner, block)
         self.advance_global_step()
         self.steps = int(self.episodes.total[-1])
-        self._brief_planner()
+        self._update_planner()
         if self.constraint:
             self.record({**self.constraint.metrics(), "Plan/budget": self.actor.budget})
         self._record_episodes()
         self._record_times(time.perf_counter() - start)
 
-    def _learn(self, block: Block) -> None:
-        assert self.buffer is not None
+    def _train_guide(self, learner: NormalizingLearner, block: Block) -> None:
+        guide, schedule = self.actor.guide, self.replay_training.schedule
+        assert guide is not None
+        learner.optimizer.scale_rates(1 - self.progress if self.learning.decay else 1.0)
+        learner.observe(block.rollout, guide.normalizer, self.reward_weights)
+        guide.reward_scale.copy_(learner.units.scale[0])
+        context = guide.normalizer, self.reward_weights, Offer(guide.reward_scale.new_zeros(0))
+        self.record(learner.learn_block(block, *context, schedule.updates, self.steps >= schedule.actor_from))
+
+    def _fit_dynamics(self) -> None:
+        buffer = self.replay_training.buffer
+        assert buffer is not None
         steps, dynamics = int(self.episodes.total[-1]), self.actor.world.dynamics
-        if steps < self.schedule.learn_from:
+        if steps < self.replay_training.schedule.learn_from:
             return
-        data, new, self._fitted = self._experience(), self.buffer.added - self._fitted, self.buffer.added
+        data, new, self._fitted = self._experience(buffer), buffer.added - self._fitted, buffer.added
         if not len(data.action):
             raise SettingError(
                 f"No episode has lasted one whole action_repeat ({self.policy.action_repeat} steps), so there is "
@@ -192,22 +224,22 @@ class ModelBased(Replaying):
             self.record(dynamics.fit(data, generator) or {})
             distributed.average_weights(dynamics)
 
-    def _experience(self) -> Experience:
-        assert self.buffer is not None
+    def _experience(self, buffer: ReplayBuffer) -> Experience:
         policy, like = self.policy, self.actor.budget
-        data = self.buffer.experience(len(self.reward_weights), policy.action_repeat)
+        data = buffer.experience(len(self.reward_weights), policy.action_repeat)
         data = data._replace(action=policy.action_codec.to_env(data.action).view_as(data.action))
         return map_tensors(lambda each: each.to(like if each.is_floating_point() else like.device), data)
 
+    def on_train_end(self) -> None:
+        super().on_train_end()
+        if self.learner:
+            self.learner.optimizer.release()
+
     def _process_state(self) -> dict[str, Any]:
-        return {**super()._process_state(), "fitted": 0 if self.saving_compactly else self._fitted}
+        return {"fitted": 0 if self.saving_compactly else self._fitted}
 
-    def _joined(self, states: list[dict[str, Any]]) -> dict[str, Any]:
-        return {**super()._joined(states), "fitted": sum(each["fitted"] for each in states)}
-
-    def _load_process_state(self, state: dict[str, Any]) -> None:
-        super()._load_process_state(state)
-        self._fitted = state["fitted"]
+    def _load_process_states(self, states: list[dict[str, Any]]) -> None:
+        self._fitted = sum(each["fitted"] for each in states)
         if self._paused and self._paused["controller"]["memory"].shape[1] != self.actor.state_size:
             self._paused = None  # Its plans have another horizon.
 

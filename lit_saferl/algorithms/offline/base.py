@@ -14,22 +14,20 @@ from torch import Tensor
 from lit_saferl import distributed
 from lit_saferl.algorithms.arguments import checked_checkpoint
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.algorithms.offline.blocks import LoggedBlocks, gather, styles
-from lit_saferl.batches import OfflineBatch, map_tensors
+from lit_saferl.algorithms.offline.training_data import TrainingData
+from lit_saferl.batches import Offer, OfflineBatch, map_tensors
 from lit_saferl.checkpoint import load_for_warm_start
 from lit_saferl.config.settings import checked_number
-from lit_saferl.constraints.base import Constraint
-from lit_saferl.constraints.horizon import HorizonBudget
+from lit_saferl.constraints.base import BudgetsPlans, Constraint, check_weighs_cost
 from lit_saferl.constraints.target import CostSignal
 from lit_saferl.datasets import Dataset, Reading, read_dataset
+from lit_saferl.datasets.sampling import LoggedBlocks
 from lit_saferl.envs.absent import AbsentAdapter, AbsentSource
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.evaluation.estimate import FittedEstimate
 from lit_saferl.experience.memory_limits import check_room
-from lit_saferl.functional.bellman import episode_cost
-from lit_saferl.nets.generative import CloningActor
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import Units, reciprocal_or_zero
 from lit_saferl.policy import Policy
@@ -37,14 +35,14 @@ from lit_saferl.policy.warm_start import warm_start as copy_weights
 from lit_saferl.seeding import derive_seed
 from lit_saferl.updates.off_policy.learner import ACTOR, CRITIC
 from lit_saferl.updates.offline.fqe import fitted_q_evaluation
+from lit_saferl.updates.offline.learner import OfflineLearner
 from lit_saferl.updates.offline.model_cost import ModelCostEstimator
 from lit_saferl.updates.offline.rule import Fitting, OfflineRule, Sizes
-from lit_saferl.updates.optimizer import FlatAdam
 
-CHUNK = 100_000
+ERROR_UNIT = 0.3
+"""The share of the target that counts as a large error in the estimated cost."""
 VERIFIED_EPISODES = 64
-MODELLED_ROWS = 200_000
-"""The most rows that a model or an estimate is fitted to."""
+"""How many logged episodes the cost model is checked on."""
 
 
 class Offline(Algorithm):
@@ -73,7 +71,7 @@ class Offline(Algorithm):
         Args:
             env: Only for evaluation. Without it, the run reports an estimate.
             dataset: A file, a Minari id, a mapping of arrays, or a `Dataset`.
-            total_steps: The budget, in updates.
+            total_steps: How long to train, in updates.
             actor: The network of the policy, and of any model of the data's actions.
             critic: The network of every critic.
             normalize_observations: Standardise continuous observations by the dataset's statistics.
@@ -92,6 +90,7 @@ class Offline(Algorithm):
             raise SettingError(
                 f"{type(self).__name__} uses env only to evaluate. Give {given!r} as env, not as eval_env."
             )
+        check_weighs_cost(constraint, type(self).__name__)
         super().__init__(env, total_steps=total_steps, **shared)
         self.rule, self.constraint, self.reading, self.fitting = update, constraint, reading, fitting
         self.networks = {"actor": actor, "critic": critic}
@@ -99,6 +98,8 @@ class Offline(Algorithm):
         self.seconds = 0.0
         self._sums: list[float] = []
         """Enough to tell another dataset from this one."""
+        self._estimate: Tensor | None = None
+        """The policy's episode cost, as last estimated."""
 
     _constrained = False
     rehearsal: ModelCostEstimator | None
@@ -133,6 +134,10 @@ class Offline(Algorithm):
             }
         limit = self.cost_limit if self.constrained else None
         return read_dataset(self.dataset, self.reading, cost_limit=limit, **spaces)
+
+    @property
+    def training_data(self) -> TrainingData:
+        return TrainingData(self.data, self.policy, self.units, self.fitting)
 
     def setup(self, stage: str) -> None:
         if stage == "fit":
@@ -177,16 +182,15 @@ class Offline(Algorithm):
             self.constraint.setup(costs)
         self.units = Units(1 + adapter.num_costs, standardize=True)
         actor = self.rule.build(Sizes(observations.actor_view, actions, costs, self.networks, 1 + adapter.num_costs))
-        rehearses = costs and self.fitting.cost_source == "model"
-        self.rehearsal = ModelCostEstimator(observations.size, actions.size, costs) if rehearses else None
+        modelled = costs and self.fitting.cost_source == "model"
+        self.rehearsal = ModelCostEstimator(observations.size, actions.size, costs) if modelled else None
         return Policy(
             observations, actions, actor, normalize=self.normalize_observations, action_repeat=adapter.action_repeat
         )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        self.descent = descent = FlatAdam(self.rule.groups(), None)
-        self._lagging = {name: descent.follower(name, each) for name, each in self.rule.lagging().items()}
-        return descent.adam
+        self._learner = OfflineLearner(self.rule, self.fitting.polyak)
+        return self._learner.optimizer.adam
 
     def on_fit_start(self) -> None:
         super().on_fit_start()
@@ -202,145 +206,82 @@ class Offline(Algorithm):
                     "The dataset is not the one that this run began on. Restore it, or begin a new run with warm_start."
                 )
             return
-        for rows in torch.arange(len(data)).split(CHUNK):
-            self.policy.normalizer.update(data.observation[rows])
-            self.units.update(self._streams(torch.cat([data.reward[rows], data.cost[rows]], 1)))
+        prepared = self.training_data
+        prepared.measure()
         if self.warm_start is not None:
             copy_weights(self.policy, load_for_warm_start(self.warm_start))
-        if isinstance(actor := self.policy.actor, CloningActor):
-            actor.adopt(self._in_units(styles(data, torch.arange(len(data.starts)))))
+        self.rule.prepare(prepared.styles())
         if self.rehearsal is not None:
-            self._fit_model(self.rehearsal)
-
-    def _usable_rows(self) -> Tensor | None:
-        """None for them all. With no way to measure a policy's cost, only the data's own costs can be trusted."""
-        return self._rows_within_limit() if self._model_failed else None
-
-    def _rows_within_limit(self) -> Tensor | None:
-        """Of the episodes that keep every limit; None if there are none."""
-        data = self.data
-        # A log that breaks off in mid-episode has had only its share of the limit to spend.
-        share = torch.where(data.truncated[data.starts + data.lengths - 1], data.lengths / data.lengths.max(), 1)
-        within = (data.episode_costs <= share[:, None] * torch.tensor(self.cost_limit, dtype=torch.float64)).all(1)
-        return within.repeat_interleave(data.lengths).nonzero()[:, 0] if within.any() else None
-
-    def _gamma(self) -> Tensor:
-        rewards, costs = self.data.reward.shape[1], self.data.cost.shape[1]
-        return (
-            torch.tensor([self.fitting.gamma] * rewards + [self.fitting.cost_gamma] * costs) ** self.data.action_repeat
-        )
-
-    @property
-    def _horizon(self) -> int:
-        """The decisions in a whole episode."""
-        steps = self.policy.max_episode_steps
-        return math.ceil(steps / self.policy.action_repeat) if steps else int(self.data.lengths.max())
-
-    def train_dataloader(self) -> LoggedBlocks:
-        def plan() -> tuple[int, int]:
-            return self.steps, max(min(self.fitting.epoch_updates, self.total_steps - self.steps), 1)
-
-        return LoggedBlocks(self.data, self._usable_rows(), self.fitting.batch_size, self._gamma(), self.seed, plan)
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return map_tensors(lambda values: values.to(device), batch)
-
-    def training_step(self, block: OfflineBatch, batch_idx: int) -> None:
-        start, descent, like = time.perf_counter(), self.descent, self.policy.normalizer.shift
-        step_scale = 1 - self.progress if self.fitting.decay else 1.0
-        descent.scale_rates(step_scale)
-        generator = torch.Generator().manual_seed(derive_seed(self.seed, "noise", distributed.rank(), self.steps))
-        if self.rehearsal is not None:
-            self.record({"Loss/DynamicsEpisodeError": self.rehearsal.error})
-        block, offer, rows = self._ready(block, bool(self.constraint)), self._offer().to(like), []
-        for update in range(len(block.action)):
-            batch = map_tensors(lambda values: values[update] if values.ndim else values, block)  # noqa: B023
-            found = self.rule.loss(batch, lambda *shape: torch.randn(shape, generator=generator).to(like), offer)
-            losses = [value for name, value in found.items() if name.startswith("Loss/")]
-            descent.step(torch.stack(losses).sum(), list(descent.vectors))
-            for name, vector in self._lagging.items():
-                vector.lerp_(descent.vectors[name], self.fitting.polyak)
-            rows.append({name: value.detach() for name, value in found.items()})
-        self.advance_global_step()
-        self.steps += len(rows)
-        means = {name: distributed.average(torch.stack([row[name] for row in rows]).mean(0)) for name in rows[0]}
-        cost_value = means.pop("Value/cost_critic", None)
-        self.record(means)
-        if self.constraint:
-            self._tell_constraint(self.constraint, cost_value)
-        seconds = time.perf_counter() - start
-        self.seconds += seconds
-        rate = step_scale * self.networks["actor"].rate(self.policy)
-        self.record({"Train/LR": rate, "Time/Update": seconds, "Time/Total": self.seconds})
-
-    def _fit_model(self, rehearsal: ModelCostEstimator) -> None:
-        generator = torch.Generator().manual_seed(derive_seed(self.seed, "model"))
-        rehearsal.fit(self._rows(generator), self.fitting.model_updates, generator)
-        data = self.data
-        chosen = torch.randperm(len(data.starts), generator=generator)[:VERIFIED_EPISODES]
-        steps, lengths = torch.arange(int(data.lengths[chosen].max()))[:, None], data.lengths[chosen]
-        episodes = gather(data, data.starts[chosen] + steps.minimum(lengths - 1), generator, self._gamma())
-        rehearsal.verify(self._ready(episodes, with_costs=True), (steps < lengths).to(self.device))
+            generator = torch.Generator().manual_seed(derive_seed(self.seed, "model"))
+            self.rehearsal.fit(prepared.some_rows(generator), self.fitting.model_updates, generator)
+            self.rehearsal.verify(*prepared.some_episodes(VERIFIED_EPISODES, generator))
 
     @property
     def _model_failed(self) -> bool:
         return self.rehearsal is not None and bool(self.rehearsal.error > self.fitting.model_tolerance)
 
-    def _streams(self, terms: Tensor) -> Tensor:
-        """(..., rewards + costs) as the weighted reward, then the costs."""
-        weights = terms.new_tensor(self.reward_weights)
-        return torch.cat([(terms[..., : len(weights)] * weights).sum(-1, keepdim=True), terms[..., len(weights) :]], -1)
+    def _usable_rows(self) -> Tensor | None:
+        """None for them all. With no way to measure a policy's cost, only the data's own costs can be trusted."""
+        return self.training_data.rows_within_limit() if self._model_failed else None
 
-    def _in_units(self, terms: Tensor) -> Tensor:
-        return self._streams(terms) * reciprocal_or_zero(self.units.scale).to(terms)
+    def train_dataloader(self) -> LoggedBlocks:
+        def plan() -> tuple[int, int]:
+            return self.steps, max(min(self.fitting.epoch_updates, self.total_steps - self.steps), 1)
 
-    def _ready(self, raw: OfflineBatch, with_costs: bool) -> OfflineBatch:
-        """Rows as the networks take them: features, actions within [−1, 1], and streams in units of their spread."""
-        policy, like, streams = self.policy, self.policy.normalizer.shift, slice(None if with_costs else 1)
-        raw = map_tensors(lambda values: values.to(like if values.is_floating_point() else like.device), raw)
-        names = ("observation", "next_observation", "first_observation")
-        return raw._replace(
-            **{name: policy.features(getattr(raw, name), None) for name in names},
-            action=policy.action_codec.from_env(raw.action),
-            terms=self._in_units(raw.terms)[..., streams],
-            style=self._in_units(raw.style),
-            discount=raw.discount[..., len(self.reward_weights) - 1 :][..., streams],
-        )
+        gamma = self.training_data.gamma
+        return LoggedBlocks(self.data, self._usable_rows(), self.fitting.batch_size, gamma, self.seed, plan)
 
-    def _offer(self) -> Tensor:
-        if isinstance(self.constraint, HorizonBudget):
-            budget = self.constraint.allowance(self._target(), len(self.data) / len(self.data.starts), 1).budget
-            return budget * reciprocal_or_zero(self.units.scale[1:])
+    def training_step(self, block: OfflineBatch, batch_idx: int) -> None:
+        start, like = time.perf_counter(), self.policy.normalizer.shift
+        step_scale = 1 - self.progress if self.fitting.decay else 1.0
+        self._learner.optimizer.scale_rates(step_scale)
+        generator = torch.Generator().manual_seed(derive_seed(self.seed, "noise", distributed.rank(), self.steps))
+        block = self.training_data.preprocess(block, with_costs=bool(self.constraint))
+        means = self._learner.learn(block, map_tensors(lambda each: each.to(like), self._offer()), generator)
+        self.advance_global_step()
+        self.steps += len(block.action)
+        cost_value = means.pop("Value/cost_critic", None)
+        self.record(means)
+        if self.constraint:
+            self._update_constraint(self.constraint, cost_value)
+        seconds = time.perf_counter() - start
+        self.seconds += seconds
+        rate = step_scale * self.networks["actor"].rate(self.policy)
+        self.record({"Train/LR": rate, "Time/Update": seconds, "Time/Total": self.seconds})
+
+    def _signal(self, estimate: Tensor) -> CostSignal:
+        target = (1 - self.fitting.margin) * torch.tensor(self.cost_limit, dtype=torch.float64)
+        # Under a limit of 0, the data's own costs give the scale.
+        unit = torch.where(target > 0, ERROR_UNIT * target, 0.1 * ERROR_UNIT * self.data.episode_costs.abs().mean(0))
+        return CostSignal(estimate, target, target, unit, None, self.progress)
+
+    def _offer(self) -> Offer:
+        if not self.constraint:
+            return Offer(torch.zeros(0))
+        signal = self._signal(torch.zeros(0) if self._estimate is None else self._estimate)
+        offer = self.constraint.offer(None if self._estimate is None else signal)
+        if isinstance(self.constraint, BudgetsPlans):  # A decision is a plan of one step.
+            budget = self.constraint.allowance(signal.target, len(self.data) / len(self.data.starts), 1).budget
+            offer = offer._replace(step_limit=budget * reciprocal_or_zero(self.units.scale[1:]))
         least = self.fitting.cautious_multiplier * self._model_failed
-        return self.constraint.multipliers.clamp(min=least) if self.constraint else torch.zeros(0)
+        return offer._replace(multipliers=offer.multipliers.clamp(min=least))
 
-    def _target(self) -> Tensor:
-        return (1 - self.fitting.margin) * torch.tensor(self.cost_limit, dtype=torch.float64)
-
-    def _tell_constraint(self, constraint: Constraint, cost_value: Tensor | None) -> None:
-        scale, target = self.units.scale, self._target()
+    def _update_constraint(self, constraint: Constraint, cost_value: Tensor | None) -> None:
+        if self.rehearsal is not None:
+            self.record({"Loss/DynamicsEpisodeError": self.rehearsal.error})
         if self.rehearsal is not None and not self._model_failed:
-            totals = self.rehearsal.totals(self.policy.actor, self._horizon).cpu() * scale
-            cost = totals[1:]
+            totals = self.rehearsal.totals(self.policy.actor, self.training_data.horizon).cpu() * self.units.scale
+            self._estimate = totals[1:]
             self.record({"Metrics/EstimatedEpRet": totals[0]})
         elif cost_value is not None:
-            data, repeat = self.data, self.policy.action_repeat
-            ending, length = float(data.terminated.float().mean()), data.lengths.double().mean() * repeat
-            cost = episode_cost(cost_value.cpu() * scale[1:], self.fitting.cost_gamma, ending, repeat, length)
+            self._estimate = self.training_data.episode_cost(cost_value)
         else:  # COptiDICE has no cost critic, and then follows its own bound alone.
             return
-        # Under a limit of 0, the data's own costs give the scale.
-        unit = torch.where(target > 0, 0.3 * target, 0.03 * self.data.episode_costs.abs().mean(0))
-        if isinstance(constraint, HorizonBudget):
-            constraint.progress = self.progress
-        constraint.update(CostSignal(cost, target, target, unit))
-        self.record({**constraint.metrics(), "Metrics/EstimatedEpCost": cost, "Metrics/CostTarget": target})
+        constraint.update(signal := self._signal(self._estimate))
+        self.record(constraint.metrics())
+        self.record({"Metrics/EstimatedEpCost": signal.estimate, "Metrics/CostTarget": signal.target})
         if cost_value is not None:
-            self.record({"Train/AppliedMultiplier": self._offer()})
-
-    def _rows(self, generator: torch.Generator) -> OfflineBatch:
-        rows = torch.randperm(len(self.data), generator=generator)[:MODELLED_ROWS]
-        return self._ready(gather(self.data, rows, generator, self._gamma()), with_costs=True)
+            self.record({"Train/AppliedMultiplier": self._offer().multipliers})
 
     def estimate(self) -> FittedEstimate:
         """The present policy's return and cost by fitted Q evaluation on the dataset. It takes seconds."""
@@ -350,7 +291,8 @@ class Offline(Algorithm):
         full_precision = torch.autocast(self.device.type, enabled=False)
         with torch.inference_mode(False), torch.enable_grad(), full_precision, distributed.alone():
             sample = not policy.deterministic_by_default
-            totals = fitted_q_evaluation(policy.actor, self._rows(generator), self._horizon, generator, sample)
+            rows, horizon = self.training_data.some_rows(generator), self.training_data.horizon
+            totals = fitted_q_evaluation(policy.actor, rows, horizon, generator, sample)
         earned, *costs = (totals[:-1] * self.units.scale).tolist()
         length = float(totals[-1]) * policy.action_repeat
         return FittedEstimate(earned, tuple(costs), length, self.cost_limit, tuple(self.notes()))
@@ -373,13 +315,14 @@ class Offline(Algorithm):
 
     def on_train_end(self) -> None:
         self.policy.reset()
-        self.descent.release()
+        self._learner.optimizer.release()
 
     def release_environment(self) -> None:
         """Training never opens one."""
 
     def training_state(self) -> dict[str, Any]:
-        return {"seconds": self.seconds, "sums": self._sums}
+        return {"seconds": self.seconds, "sums": self._sums, "estimate": self._estimate}
 
     def load_training_state(self, state: dict[str, Any], same_environment: bool) -> None:
         self.seconds, self._sums = state["seconds"], state["sums"]
+        self._estimate = state.get("estimate")  # Format version 1 has none.

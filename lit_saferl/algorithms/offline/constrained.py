@@ -27,7 +27,7 @@ class BCSafe(Offline):
         super().__init__(env, GaussianCloning(), None, **shared)
 
     def _usable_rows(self) -> Tensor:
-        if (rows := self._rows_within_limit()) is None:
+        if (rows := self.training_data.rows_within_limit()) is None:
             raise SettingError("BCSafe has no episode within the limit to clone. Raise cost_limit, or try CCRR.")
         return rows
 

@@ -3,7 +3,7 @@
 import functools
 import math
 import time
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -13,30 +13,31 @@ from lit_saferl.algorithms.on_policy import sizes
 from lit_saferl.algorithms.online import Online
 from lit_saferl.batches import Offer, Rollout
 from lit_saferl.config.catalog import names_where
-from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.base import AugmentsState, Constraint, RewritesRollouts
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.experience.advantages import AdvantageEstimator, Advantages
-from lit_saferl.experience.episodes import Episodes
 from lit_saferl.experience.noise_repeat import by_hold, steps_to_change
-from lit_saferl.experience.rollouts import Plan, RolloutDataset
+from lit_saferl.experience.rollouts import Plan
 from lit_saferl.functional.trust_region import next_pace
-from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.actor import DistributionActor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.exploration import Exploration
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
 from lit_saferl.nets.recurrent import Memory
+from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.policy import Policy
 from lit_saferl.seeding import derive_seed
+from lit_saferl.spaces import ActionCodec, View
 from lit_saferl.updates.on_policy.learner import Learner, Optimization, UpdateRule
 from lit_saferl.updates.optimizer import FlatAdam
 
 NETWORK = Network(init="orthogonal_bias")
-BRISK = NETWORK.updated({"lr": None})
-"""Twice the rate for narrow networks. Until the noise has fallen, it alone uses up much of a limit."""
+NETWORK_AUTO_LR = NETWORK.updated({"lr": None})
+"""Its learning rate is twice as high if it is narrow. That lowers the noise sooner, and noise can use up a limit."""
 STUCK = 10
 """A multiplier above this shows that the cost is stuck in a local minimum."""
 
@@ -72,7 +73,7 @@ class OnPolicy(Online):
         self.update, self.networks = update, {"actor": actor, "critic": critic, "cost_critic": cost_critic}
         self.memory, self.exploration, self.advantage, self.optimization = memory, exploration, advantage, optimization
         self.span = memory.sequence_length if memory.cell else 1
-        self._pace = 1.0
+        self._lr_scale = 1.0
         self._steps_to_change: float | None = None
         """How many decisions the observation takes to change, once that is measured."""
         self._check_combination(len(self.cost_limit or ()))
@@ -103,29 +104,30 @@ class OnPolicy(Online):
         return max(sizes.environment_count(self.rollout_size), self.workers)
 
     @property
-    def actor(self) -> StochasticActor:
-        assert isinstance(self.policy.actor, StochasticActor)
-        return self.policy.actor
+    def actor(self) -> DistributionActor:
+        return cast(DistributionActor, self.policy.actor)
+
+    def make_actor(self, view: View, actions: ActionCodec, spec: NetworkSpec) -> DistributionActor:
+        """Override it to train an actor of your own. `view.columns` are the features that the actor may read."""
+        return StochasticActor(view, actions, spec)
 
     def build(self, adapter: Adapter) -> Policy:
         self._check_combination(adapter.num_costs)
         constraint, observations = self.constraint, adapter.observation_codec
-        budget = constraint.budget() if constraint else None
-        if constraint:
-            constraint.setup(adapter.num_costs)
+        budget = constraint.budget() if isinstance(constraint, AugmentsState) else None
+        self._setup_episodes(adapter)
         cost_streams = adapter.num_costs if constraint and constraint.uses_cost_critic else 0
         self.estimator = AdvantageEstimator(self.advantage, adapter.num_rewards, cost_streams)
-        self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window)
         self._roles = ["critic"] * self.estimator.reward_streams + ["cost_critic"] * cost_streams
 
-        def blueprint(role: str) -> NetworkSpec:
+        def spec(role: str) -> NetworkSpec:
             return NetworkSpec(self.networks[role], self.memory, self.encoder, Budget.FEATURES if budget else 0)
 
-        actor = StochasticActor(observations.actor_view, adapter.action_codec, blueprint("actor"))
+        actor = self.make_actor(observations.actor_view, adapter.action_codec, spec("actor"))
         if actor.log_std is not None:
             actor.log_std.data.fill_(math.log(self.exploration.first_std(len(actor.log_std))))
             actor.log_std.requires_grad_(self.exploration.final_std is None)
-        self.critics = ValueCritics(observations.critic_view, [blueprint(role) for role in self._roles])
+        self.critics = ValueCritics(observations.critic_view, [spec(role) for role in self._roles])
         return Policy(
             observations,
             adapter.action_codec,
@@ -140,17 +142,14 @@ class OnPolicy(Online):
         networks: dict[str, tuple[torch.nn.Module, Network]] = {"actor": (self.actor, self.networks["actor"])}
         for index, (role, trunk) in enumerate(zip(self._roles, self.critics.trunks, strict=True)):
             networks[f"{role}/{index}"] = trunk, self.networks[role]
-        self.descent = FlatAdam(networks, self.optimization.max_grad_norm)
-        return self.descent.adam
+        self.optimizer = FlatAdam(networks, self.optimization.max_grad_norm)
+        return self.optimizer.adam
 
-    def train_dataloader(self) -> RolloutDataset:
-        return self._open_rollouts()
-
-    def _plan(self) -> Plan:
+    def _next_rollout(self) -> Plan:
         adapter, policy, episodes = self._adapter, self.policy, self.episodes
         assert adapter is not None
         horizon, repeat = adapter.max_episode_steps or float(episodes.longest) or None, adapter.action_repeat
-        if self.constraint:
+        if isinstance(self.constraint, AugmentsState):
             self.constraint.prepare(policy.budget, self._limit, horizon, self.progress)
         if self.actor.log_std is not None:
             self.exploration.schedule(self.actor.log_std, self.progress)
@@ -182,10 +181,11 @@ class OnPolicy(Online):
     def training_step(self, rollout: Rollout, batch_idx: int) -> None:
         start = time.perf_counter()
         step_scale = 1 - self.progress if self.optimization.decay else 1.0
-        self.descent.scale_rates(step_scale, actor=self._pace)
+        self.optimizer.scale_rates(step_scale, actor=self._lr_scale)
         learned = rollout
-        if self.constraint:
+        if isinstance(self.constraint, RewritesRollouts):
             learned = self.constraint.rewrite(rollout, self._limit)
+        if self.constraint:
             self.estimator.termination_guard = self.constraint.termination_guard()
         assert self._rollouts is not None
         hold, optimization = self._rollouts.hold, self.optimization
@@ -197,12 +197,12 @@ class OnPolicy(Online):
         learner = Learner(
             self.actor,
             self.critics,
-            self.descent,
+            self.optimizer,
             optimization,
             samples,
             torch.Generator().manual_seed(derive_seed(self.seed, "minibatches", distributed.rank(), self.steps)),
             span=self.span,
-            entropy_bonus=self.exploration.entropy_weight(self.actor.log_std is None, self.progress),
+            entropy_bonus=self.exploration.entropy_weight(bool(self.policy.action_codec.choices), self.progress),
             step_scale=step_scale,
             std_rate=self.exploration.std_rate,
             bounds_penalty=self.exploration.bounds_penalty * self.policy.action_codec.bounded_box,
@@ -215,9 +215,9 @@ class OnPolicy(Online):
         self._measure_change(rollout)
         self.steps = int(self.episodes.total[-1])
         self.record({"Train/NoiseRepeat": hold, "Train/Gamma": self.estimator.settings.gamma or 0.0})
-        self._record_update(statistics, samples.behaviour.entropy().mean(), step_scale * self._pace)
+        self._record_update(statistics, samples.behaviour.entropy().mean(), step_scale * self._lr_scale)
         if self.optimization.brake and self.optimization.target_kl is not None and "Train/KL" in statistics:
-            self._pace = next_pace(self._pace, float(statistics["Train/KL"]), self.optimization.target_kl)
+            self._lr_scale = next_pace(self._lr_scale, float(statistics["Train/KL"]), self.optimization.target_kl)
         self._record_episodes()
         self._record_times(time.perf_counter() - start)
 
@@ -228,7 +228,7 @@ class OnPolicy(Online):
             self.constraint.update(signal)
         if not self.constraint or not self.constraint.uses_cost_critic:
             return Offer(like.new_zeros(0))
-        multipliers, excess, reward_weight = self.constraint.offer(signal)
+        multipliers, excess, reward_weight = self.constraint.offer(signal)[:3]
         if signal and excess is not None:
             self.record({"Metrics/CostEstimate": signal.estimate, "Metrics/CostTarget": signal.target})
             # An episode's cost changes by its number of decisions times the mean of ratio × raw advantage.
@@ -244,18 +244,19 @@ class OnPolicy(Online):
         self.record(statistics | self.estimator.statistics)
         if self.constraint:
             self.record(self.constraint.metrics())
-        self.record({"Train/Entropy": entropy, "Train/LR": rate_scale * self.descent.rates["actor"]})
+        self.record({"Train/Entropy": entropy, "Train/LR": rate_scale * self.optimizer.rates["actor"]})
         if self.actor.log_std is not None:
             self.record({"Train/PolicyStd": self.actor.log_std.detach().exp().mean()})
 
     def on_train_end(self) -> None:
         super().on_train_end()
-        self.descent.release()
+        self.optimizer.release()
 
     def _process_state(self) -> dict[str, Any]:
         memory = self.estimator.critic_memory
-        return {"critic_memory": memory, "pace": self._pace, "steps_to_change": self._steps_to_change}
+        return {"critic_memory": memory, "pace": self._lr_scale, "steps_to_change": self._steps_to_change}
 
-    def _load_process_state(self, state: dict[str, Any]) -> None:
-        self.estimator.critic_memory, self._pace = state["critic_memory"], state["pace"]
+    def _load_process_states(self, states: list[dict[str, Any]]) -> None:
+        state = states[0]
+        self.estimator.critic_memory, self._lr_scale = state["critic_memory"], state["pace"]
         self._steps_to_change = state.get("steps_to_change")  # Format version 1 has none.

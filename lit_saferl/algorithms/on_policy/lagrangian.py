@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lit_saferl.algorithms.on_policy.base import BRISK, OnPolicy
+from lit_saferl.algorithms.on_policy.base import NETWORK_AUTO_LR, OnPolicy
 from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
 from lit_saferl.nets.mlp import Network
 from lit_saferl.updates.on_policy.cup import CostProjection, CUPUpdate
@@ -22,9 +22,9 @@ class PPOLag(OnPolicy):
         *,
         ppo: Clipping = Clipping(),
         lagrange: Lagrange = Lagrange(),
-        actor: Network = BRISK,
-        critic: Network = BRISK,
-        cost_critic: Network = BRISK,
+        actor: Network = NETWORK_AUTO_LR,
+        critic: Network = NETWORK_AUTO_LR,
+        cost_critic: Network = NETWORK_AUTO_LR,
         **shared: Any,
     ) -> None:
         update, constraint = PPOUpdate(ppo), LagrangeMultiplier(lagrange)

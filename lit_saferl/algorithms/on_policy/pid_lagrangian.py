@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lit_saferl.algorithms.on_policy.base import BRISK, OnPolicy
+from lit_saferl.algorithms.on_policy.base import NETWORK_AUTO_LR, OnPolicy
 from lit_saferl.constraints.pid import PID, PIDMultiplier
 from lit_saferl.nets.mlp import Network
 from lit_saferl.updates.on_policy.ppo import Clipping, PPOUpdate
@@ -19,9 +19,9 @@ class CPPOPID(OnPolicy):
         *,
         ppo: Clipping = Clipping(),
         pid: PID = PID(),
-        actor: Network = BRISK,
-        critic: Network = BRISK,
-        cost_critic: Network = BRISK,
+        actor: Network = NETWORK_AUTO_LR,
+        critic: Network = NETWORK_AUTO_LR,
+        cost_critic: Network = NETWORK_AUTO_LR,
         **shared: Any,
     ) -> None:
         update, constraint = PPOUpdate(ppo), PIDMultiplier(pid)

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
-from lit_saferl.policy.exporting.deciding import decide, noise_size
 from lit_saferl.policy.exporting.features import Features
 from lit_saferl.policy.exporting.ports import FLOAT, Port, action_bounds, observation_port
 from lit_saferl.policy.policy import Policy
@@ -18,7 +17,6 @@ class PolicyGraph(nn.Module):
 
     def __init__(self, policy: Policy) -> None:
         super().__init__()
-        assert isinstance(policy.actor, nn.Module)
         self.features = Features(policy.observation_codec, policy.normalizer)
         self.actor = copy.deepcopy(policy.actor).float()
         self.actions, self.repeat = copy.deepcopy(policy.action_codec), policy.action_repeat
@@ -63,7 +61,8 @@ class PolicyGraph(nn.Module):
             spent["budget"] = torch.where(begun, spend(state["budget"], cost, length), fresh)
             features = torch.cat([features, budget_features(spent["budget"])], -1)
         seen = Inputs(features, memory=state.get("memory"), mask=inputs.get("action_masks"))
-        after = decide(self.actor, seen, inputs.get("noise")) | spent
+        decided = self.actor.decide_from_noise(seen, inputs.get("noise"))
+        after = {name: value for name, value in decided.items() if value is not None} | spent
         if "age" in state:
             after["age"] = torch.ones_like(state["age"])
         if self.repeat > 1:
@@ -90,7 +89,7 @@ class PolicyGraph(nn.Module):
             inputs["action_masks"] = Port((choices,), np.dtype(bool), "True for each choice that is allowed")
         if self.budget is not None:
             inputs["cost"] = Port((), FLOAT, "The last step's cost; ignored at an episode's start")
-        if size := noise_size(policy.actor):
+        if size := policy.actor.noise_size:
             meaning = "Fresh standard normal numbers, to sample as in evaluation; zeros for the likeliest action"
             inputs["noise"] = Port((size,), FLOAT, meaning)
         if state:

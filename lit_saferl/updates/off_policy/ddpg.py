@@ -7,7 +7,7 @@ from torch import Tensor
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.squashing import saturation
 from lit_saferl.nets.squashed import SquashedActor
-from lit_saferl.updates.off_policy.learner import ReplayRule
+from lit_saferl.updates.off_policy.rule import OffPolicyRule
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,8 @@ class Ddpg(Settings):
     would no longer answer a rising multiplier."""
 
 
-class DeterministicRule(ReplayRule):
-    actor_twins, lagging = 1, True
+class DeterministicRule(OffPolicyRule):
+    actor_twins, target_actor = 1, True
 
     def __init__(self, settings: Ddpg) -> None:
         super().__init__()

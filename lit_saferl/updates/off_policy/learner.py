@@ -2,16 +2,15 @@
 
 import copy
 import itertools
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from lit_saferl import distributed
-from lit_saferl.batches import Transitions
+from lit_saferl.batches import Offer, Transitions
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.advantages import cost_to_go_on_failure
 from lit_saferl.functional.bellman import for_each_twin, lowest_twin
@@ -20,6 +19,7 @@ from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
 from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.squashed import SquashedActor
+from lit_saferl.updates.off_policy.rule import Objective, OffPolicyRule
 from lit_saferl.updates.optimizer import FlatAdam
 
 ACTOR = Network(hidden=(128, 128))
@@ -57,10 +57,9 @@ class Learning(Settings):
     """Compile the losses with torch.compile, into CUDA graphs on a GPU. On a CPU this needs a C++ compiler."""
 
 
-class Pressure(NamedTuple):
-    """How the limit bears on a block of updates. Tensors are (constraints,)."""
+class CostFeedback(NamedTuple):
+    """What lets the learner follow the cost between two measurements. Tensors are (constraints,)."""
 
-    multipliers: Tensor
     error: Tensor
     """The measured excess over the target, in the units of `CostSignal.error` but not bounded."""
     gain: Tensor
@@ -69,70 +68,39 @@ class Pressure(NamedTuple):
     """How much of the cost that failing would save is charged all the same."""
 
 
-class ReplayRule(nn.Module, ABC):
-    """What one of DDPG, TD3 and SAC adds. Noise is standard normal, and (rows, action size) as actions are."""
-
-    twins: ClassVar[int]
-    """How many critics learn the reward."""
-    actor_twins: ClassVar[int]
-    """The actor ascends the lowest of this many of them."""
-    lagging: ClassVar[bool]
-    """Whether targets take their action from a lagging copy of the actor."""
-    policy_delay = 1
-    noise: float | None = None
-    """The actor's exploration noise; None if it learns its own."""
-
-    @abstractmethod
-    def next_action(self, actor: SquashedActor, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The action at which all targets bootstrap, and any bonus on the reward's value there, (rows,)."""
-
-    @abstractmethod
-    def penalty(
-        self, unsquashed: Tensor, log_std: Tensor | None, noise: Tensor, slope: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """Two scalars: what to take off the reward's value, whose usual slope is `slope`, and the rule's own loss."""
-
-    def groups(self) -> dict[str, tuple[nn.Module, Network]]:
-        """The rule's own weights, which step with the actor."""
-        return {}
-
-    def prepare(self, reward_scale: Tensor) -> None:
-        """Called before each block, with what its rewards are divided by."""
-
-    def metrics(self, reward_scale: Tensor) -> dict[str, Tensor]:
-        return {}
-
-
 class ReplayLearner(nn.Module):
     """Makes the updates. Values are in the critics' own units, and nothing within a block waits for the device."""
 
     squared_slopes: Tensor
 
-    def __init__(self, rule: ReplayRule, actor: SquashedActor, critics: QCritics, settings: Learning) -> None:
+    def __init__(self, rule: OffPolicyRule, actor: SquashedActor, critics: QCritics, settings: Learning) -> None:
         super().__init__()
         self.rule, self.critics, self.settings = rule, critics, settings
         vars(self)["actor"] = actor  # The policy owns it.
         self.actor: SquashedActor
         self.target_critics = copy.deepcopy(critics).requires_grad_(False)
-        self.target_actor = copy.deepcopy(actor).requires_grad_(False) if rule.lagging else None
+        self.target_actor = copy.deepcopy(actor).requires_grad_(False) if rule.target_actor else None
         self.measured_actor = copy.deepcopy(actor).requires_grad_(False) if critics.costs else None
         """The actor as it was when its cost was last measured."""
+        self.feedback: CostFeedback | None = None
         self.register_buffer("squared_slopes", torch.zeros(1 + critics.costs))
 
-    def optimizer(self, actor: Network, critic: Network) -> torch.optim.Optimizer:
+    def make_optimizer(self, actor: Network, critic: Network) -> torch.optim.Optimizer:
         """Ready the updates, once the networks are on their device."""
         networks = {"critics": (self.critics, critic), "actor": (self.actor, actor), **self.rule.groups()}
-        self.descent = descent = FlatAdam(networks, self.settings.max_grad_norm)
+        self.optimizer = optimizer = FlatAdam(networks, self.settings.max_grad_norm)
         self._with_actor = list(networks)[1:]
-        lagging = {"critics": self.target_critics, "actor": self.target_actor}
-        self._lagging = {name: descent.follower(name, each) for name, each in lagging.items() if each is not None}
-        self._measured = None if self.measured_actor is None else descent.follower("actor", self.measured_actor)
+        targets = {"critics": self.target_critics, "actor": self.target_actor}
+        self._target_vectors = {
+            name: optimizer.flat_copy(name, each) for name, each in targets.items() if each is not None
+        }
+        self._measured = None if self.measured_actor is None else optimizer.flat_copy("actor", self.measured_actor)
         steps: list[Callable[..., Any]] = [self.targets, self.critic_loss, self.actor_loss]
         if self.settings.compile:
             mode = "reduce-overhead" if self.squared_slopes.is_cuda else None
             steps = [torch.compile(each, mode=mode, dynamic=False) for each in steps]
         self._targets, self._critic_loss, self._actor_loss = steps
-        return descent.adam
+        return optimizer.adam
 
     def copy_actor(self) -> None:
         """After the actor's weights were replaced."""
@@ -142,7 +110,7 @@ class ReplayLearner(nn.Module):
 
     def mark_measured(self) -> None:
         if self._measured is not None:
-            self._measured.copy_(self.descent.vectors["actor"])
+            self._measured.copy_(self.optimizer.vectors["actor"])
 
     def rescale(self, factors: Tensor) -> None:
         """Follow a change of the critics' units, which multiplies each stream by its factor, (1 + costs,)."""
@@ -151,13 +119,13 @@ class ReplayLearner(nn.Module):
         self.squared_slopes.mul_(factors.square().to(self.squared_slopes))
 
     def learn(
-        self, block: Transitions, noise: Tensor, pressure: Pressure, done: int, train_actor: bool = True
+        self, block: Transitions, noise: Tensor, offer: Offer, done: int, train_actor: bool = True
     ) -> dict[str, Tensor]:
         """Make one update for each minibatch, after `done` earlier ones, and return the mean statistics.
 
         `block` holds features and the streams (1 + costs) of the critics, and `noise` is (2, *its actions' shape).
         """
-        descent, settings = self.descent, self.settings
+        optimizer, settings = self.optimizer, self.settings
         following = 1 - (1 - settings.polyak) ** self.rule.policy_delay
         critic_losses, actor_statistics = [], []
         # Targets move only when the actor does, so those of all the updates up to then are worked out together.
@@ -168,28 +136,27 @@ class ReplayLearner(nn.Module):
             if settings.compile:
                 torch.compiler.cudagraph_mark_step_begin()
             # The next run of a CUDA graph overwrites its outputs.
-            targets = self._targets(rows, noise[0, start:stop].flatten(0, 1), pressure.guard).clone()
+            targets = self._targets(
+                rows, noise[0, start:stop].flatten(0, 1), self.feedback and self.feedback.guard
+            ).clone()
             for index, own in zip(range(start, stop), targets.chunk(stop - start, 1), strict=True):
                 if settings.compile:
                     torch.compiler.cudagraph_mark_step_begin()
                 loss, errors = self._critic_loss(block.observation[index], block.action[index], own)
                 critic_losses.append(errors.clone())
-                descent.step(loss, ["critics"])
+                optimizer.step(loss, ["critics"])
             if (done + stop) % delay:
                 continue
             if train_actor:
-                loss, statistics = self._actor_loss(block.observation[stop - 1], noise[1, stop - 1], pressure)
-                actor_statistics.append(statistics.clone())
-                descent.step(loss, self._with_actor)
-            for name, vector in self._lagging.items():
-                vector.lerp_(descent.vectors[name], following)
+                loss, statistics = self._actor_loss(block.observation[stop - 1], noise[1, stop - 1], offer)
+                actor_statistics.append({name: value.detach().clone() for name, value in statistics.items()})
+                optimizer.step(loss, self._with_actor)
+            for name, vector in self._target_vectors.items():
+                vector.lerp_(optimizer.vectors[name], following)
 
         errors, twins = distributed.average(torch.stack(critic_losses).mean(0)), self.critics.twins
         means = {"Loss/Loss_reward_critic": errors[:twins].mean(), "Loss/Loss_cost_critic": errors[twins:]}
-        if actor_statistics:
-            statistics = distributed.average(torch.stack(actor_statistics).mean(0))
-            means |= {"Loss/Loss_pi": statistics[0], "Train/AppliedMultiplier": statistics[1:]}
-        return means
+        return means | distributed.mean_metrics(actor_statistics)
 
     @torch.no_grad()
     def targets(self, batch: Transitions, noise: Tensor, guard: Tensor | None = None) -> Tensor:
@@ -207,29 +174,28 @@ class ReplayLearner(nn.Module):
         return targets
 
     def critic_loss(self, features: Tensor, action: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The sum of the critics' mean squared errors, and each one's, (twins + costs,)."""
-        errors = (self.critics.forward(features, action) - for_each_twin(targets, self.critics.twins)).square().mean(1)
+        """The sum of the critics' losses, and each one's, (twins + costs,)."""
+        errors = self.rule.critic_losses(
+            self.critics.forward(features, action), for_each_twin(targets, self.critics.twins)
+        )
         return errors.sum(), errors.detach()
 
-    def actor_loss(self, features: Tensor, noise: Tensor, pressure: Pressure) -> tuple[Tensor, Tensor]:
-        """A scalar with the gradient of (penalty − Q_r + Σ λ Q_c)/(1 + Σ λ); and that loss itself, then each λ."""
-        unsquashed, log_std = self.actor.forward(features, noise)
-        action = unsquashed.tanh()
+    def actor_loss(self, features: Tensor, noise: Tensor, offer: Offer) -> tuple[Tensor, dict[str, Tensor]]:
+        return self.rule.actor_loss(self, features, noise, offer)
+
+    def objective(self, features: Tensor, action: Tensor, noise: Tensor, offer: Offer) -> Objective:
+        """The Lagrangian at the `action` that the actor gave for this `noise`."""
         values, slopes = self.critics.slopes(features, action, self.rule.actor_twins)
         with torch.no_grad():
-            sizes = self._slope_sizes(slopes)
-            multipliers = pressure.multipliers
-            if self.measured_actor is not None and self.settings.stiffness:
+            sizes, multipliers, feedback = self._slope_sizes(slopes), offer.multipliers, self.feedback
+            if feedback and self.measured_actor is not None and self.settings.stiffness:
                 change = value_change(slopes[1:], action, self.measured_actor.forward(features, noise)[0].tanh())
-                drift = pressure.gain * distributed.average(change)
-                multipliers = stiffened(multipliers, pressure.error, drift, self.settings.stiffness)
+                drift = feedback.gain * distributed.average(change)
+                multipliers = stiffened(multipliers, feedback.error, drift, self.settings.stiffness)
             exchange = sizes[0] * reciprocal_or_zero(sizes[1:]) if self.settings.standardize else sizes.new_ones(())
-            weights = stream_weights(multipliers, exchange)
-            descent = (weights[:, None, None] * slopes).sum(0) / -action.shape[0]
-        penalty, own_loss = self.rule.penalty(unsquashed, log_std, noise, sizes[0])
-        penalty = weights[0] * penalty
-        loss = penalty.detach() - (weights * values.mean(1)).sum()
-        return (descent * action).sum() + penalty + own_loss, torch.cat([loss[None], multipliers])
+            weights = stream_weights(multipliers, exchange, offer.reward_weight)
+            gradient = (weights[:, None, None] * slopes).sum(0) / -action.shape[0]
+        return Objective((gradient * action).sum(), (weights * values.mean(1)).sum(), weights[0], sizes[0], multipliers)
 
     def _slope_sizes(self, slopes: Tensor) -> Tensor:
         """The running root mean square of each stream's slope, (1 + costs,)."""

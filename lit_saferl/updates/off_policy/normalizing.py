@@ -5,18 +5,20 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from lit_saferl.batches import Rollout, Transitions
+from lit_saferl.batches import Block, Offer, Rollout, Transitions
+from lit_saferl.functional.bellman import weighted_terms
 from lit_saferl.nets.moments import Units, reciprocal_or_zero
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.squashed import SquashedActor
-from lit_saferl.updates.off_policy.learner import Learning, ReplayLearner, ReplayRule
+from lit_saferl.updates.off_policy.learner import Learning, ReplayLearner
+from lit_saferl.updates.off_policy.rule import OffPolicyRule
 
 
 class NormalizingLearner(ReplayLearner):
     """`weights` are the reward's, and `normalizer` is the one that the actor acts through."""
 
-    def __init__(self, rule: ReplayRule, actor: SquashedActor, critics: QCritics, settings: Learning) -> None:
+    def __init__(self, rule: OffPolicyRule, actor: SquashedActor, critics: QCritics, settings: Learning) -> None:
         super().__init__(rule, actor, critics, settings)
         rescaled = [settings.rescale_reward] + [settings.rescale_cost] * critics.costs
         self.units = Units(1 + critics.costs, settings.standardize or rescaled)
@@ -28,8 +30,17 @@ class NormalizingLearner(ReplayLearner):
         self.rescale(self.units.update(streams.flatten(0, 1)))
         self.rule.prepare(self.units.scale[0])
 
-    def ready(self, samples: Transitions, normalizer: Normalizer, weights: Sequence[float]) -> Transitions:
-        """Raw samples as `learn` takes them."""
+    def learn_block(
+        self, block: Block, normalizer: Normalizer, weights: Sequence[float], offer: Offer, total: int, actor: bool
+    ) -> dict[str, Tensor]:
+        """Learn from raw samples, which bring the run's updates to `total`. The `actor` may be left as it is."""
+        metrics = {}
+        if updates := len(block.samples.action):
+            samples = self._preprocess(block.samples, normalizer, weights)
+            metrics = self.learn(samples, block.noise.to(samples.action), offer, total - updates, actor)
+        return metrics | self.rule.metrics(self.units.scale[0]) | {"Train/Updates": torch.tensor(total)}
+
+    def _preprocess(self, samples: Transitions, normalizer: Normalizer, weights: Sequence[float]) -> Transitions:
         like, first = normalizer.shift, len(weights) - 1
         return Transitions(
             normalizer.forward(samples.observation.to(like)),
@@ -41,5 +52,4 @@ class NormalizingLearner(ReplayLearner):
 
     def _streams(self, terms: Tensor, weights: Sequence[float]) -> Tensor:
         """(..., rewards + costs) as the critics' streams: the weighted reward, then each cost that has a critic."""
-        reward = (terms[..., : len(weights)] * terms.new_tensor(weights)).sum(-1, keepdim=True)
-        return torch.cat([reward, terms[..., len(weights) :]], -1) if self.critics.costs else reward
+        return weighted_terms(terms, weights)[..., : 1 + self.critics.costs]

@@ -11,7 +11,7 @@ from lit_saferl.functional.squashing import squashed_log_prob
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
 from lit_saferl.nets.squashed import SquashedActor
-from lit_saferl.updates.off_policy.learner import ReplayRule
+from lit_saferl.updates.off_policy.rule import OffPolicyRule
 
 
 @dataclass(frozen=True)
@@ -30,8 +30,8 @@ class Sac(Settings):
     """The critics' updates for each of the actor's."""
 
 
-class SACRule(ReplayRule):
-    twins, actor_twins, lagging = 2, 2, False
+class SACRule(OffPolicyRule):
+    twins, actor_twins, target_actor = 2, 2, False
     fixed: Tensor
 
     def __init__(self, settings: Sac) -> None:

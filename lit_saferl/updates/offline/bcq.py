@@ -4,7 +4,7 @@ import copy
 
 from torch import Tensor, nn
 
-from lit_saferl.batches import OfflineBatch
+from lit_saferl.batches import Offer, OfflineBatch
 from lit_saferl.nets.generative import BatchConstrainedActor, Bcq
 from lit_saferl.nets.mlp import Network
 from lit_saferl.updates.offline.rule import Normal, QCriticRule, Sizes
@@ -31,10 +31,10 @@ class BCQRule(QCriticRule):
             "critics": (self.critics, actor.networks["critic"]),
         }
 
-    def lagging(self) -> dict[str, nn.Module]:
-        return {**super().lagging(), "shift": self.target_shift}
+    def target_networks(self) -> dict[str, nn.Module]:
+        return {**super().target_networks(), "shift": self.target_shift}
 
-    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Offer) -> dict[str, Tensor]:
         actor, shape = self.actor, (len(batch.action), self.actor.model.latents)
         action = actor.propose(batch.observation, normal(1, *shape), actor.shift)[0]
         values, slopes = self.critics.slopes(batch.observation, action, 1)

@@ -2,10 +2,10 @@
 
 from torch import Tensor, nn
 
-from lit_saferl.batches import Inputs, OfflineBatch
-from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.batches import Inputs, Offer, OfflineBatch
 from lit_saferl.nets.generative import CloningActor, Vae
 from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.updates.offline.rule import Normal, OfflineRule, Sizes
 
@@ -16,9 +16,9 @@ class GaussianCloning(OfflineRule):
         return self.actor
 
     def groups(self) -> dict[str, tuple[nn.Module, Network]]:
-        return {"actor": (self.actor, self.actor.blueprint.network)}
+        return {"actor": (self.actor, self.actor.trunk.spec.network)}
 
-    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Offer) -> dict[str, Tensor]:
         return {"Loss/Loss_pi": -self.actor(Inputs(batch.observation)).log_prob(batch.action).mean()}
 
 
@@ -34,7 +34,10 @@ class VaeCloning(OfflineRule):
     def groups(self) -> dict[str, tuple[nn.Module, Network]]:
         return {"actor": (self.actor, self.actor.network)}
 
-    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def prepare(self, styles: Tensor) -> None:
+        self.actor.adopt(styles)
+
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Offer) -> dict[str, Tensor]:
         model, styled = self.actor.model, self.actor.styled(batch.observation, batch.style)
         noise = normal(len(styled), model.latents)
         return {"Loss/Loss_vae": model.loss(styled, batch.action, noise, self.settings.kl_weight)}

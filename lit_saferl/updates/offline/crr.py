@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.batches import Inputs, OfflineBatch
+from lit_saferl.batches import Inputs, Offer, OfflineBatch
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.bellman import lowest_twin
 from lit_saferl.functional.offline import exponential_weights
-from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.q_critics import QCritics
+from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.updates.offline.rule import Normal, QCriticRule, Sizes
 
@@ -41,7 +41,7 @@ class CRRRule(QCriticRule):
     def groups(self) -> dict[str, tuple[nn.Module, Network]]:
         return {"actor": (self.actor, self.networks["actor"]), "critics": (self.critics, self.networks["critic"])}
 
-    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Offer) -> dict[str, Tensor]:
         settings, policy = self.settings, self.actor(Inputs(batch.observation))
         with torch.no_grad():
             following, std = self.actor(Inputs(batch.next_observation)), policy.log_std.exp()

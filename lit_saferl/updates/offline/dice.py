@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.batches import Inputs, OfflineBatch
+from lit_saferl.batches import Inputs, Offer, OfflineBatch
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.offline import Divergence, density_ratio, f_divergence, worst_case
-from lit_saferl.nets.actor import StochasticActor
 from lit_saferl.nets.ensemble_mlp import EnsembleMLP
 from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.updates.offline.rule import Normal, OfflineRule, Sizes
 
@@ -62,14 +62,15 @@ class DiceRule(OfflineRule):
         own = {"values": (self.values, critic), "duals": (self.duals, duals)}
         return {"actor": (self.actor, self.networks["actor"]), **own}
 
-    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
-        settings, duals = self.settings, self.duals
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Offer) -> dict[str, Tensor]:
+        settings, duals, limit = self.settings, self.duals, offer.step_limit
+        assert limit is not None
         with torch.no_grad():
             duals.log_multiplier.clamp_(-MOST_LOG_MULTIPLIER, MOST_LOG_MULTIPLIER)
             duals.log_temperature.clamp_(-10, 10)
             multiplier, temperature = duals.log_multiplier.exp(), duals.log_temperature.exp()
         states = torch.cat([batch.first_observation, batch.observation, batch.next_observation])
-        values = self.values.forward(states.expand(len(offer) + 1, -1, -1))[..., 0].T
+        values = self.values.forward(states.expand(len(limit) + 1, -1, -1))[..., 0].T
         first, now, after = torch.cat([values[:, :1] + 10 * duals.level, values[:, 1:]], 1).chunk(3)
         start, flow = (1 - batch.gamma) * first, batch.discount[:, :1] * after - now
 
@@ -82,8 +83,8 @@ class DiceRule(OfflineRule):
         costs = start[:, 1:] + ratio[:, None] * (batch.terms[:, 1:] + flow[:, 1:])
         weights, kl = worst_case(costs.detach(), temperature)
         bound = (weights * costs).mean(0)
-        offer = offer * ratio.mean().clamp(max=1)  # Terminations take mass out of the distribution, and its cost.
-        excess = ((bound.detach() - offer) / (bound.detach().abs() + offer + 1e-12)).clamp(-1, 1)
+        limit = limit * ratio.mean().clamp(max=1)  # Terminations take mass out of the distribution, and its cost.
+        excess = ((bound.detach() - limit) / (bound.detach().abs() + limit + 1e-12)).clamp(-1, 1)
         log_prob = self.actor(Inputs(batch.observation)).log_prob(batch.action)
         return {
             "Loss/Loss_nu": nu_loss,

@@ -7,12 +7,11 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor
 
-from lit_saferl.batches import Inputs, OfflineBatch, map_tensors
+from lit_saferl.batches import OfflineBatch, map_tensors
 from lit_saferl.functional.offline import episode_totals
-from lit_saferl.nets.generative import CloningActor
+from lit_saferl.nets.actor import Actor
 from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.trunk import NetworkSpec
-from lit_saferl.policy.policy import Decider
 from lit_saferl.spaces import ObservationCodec
 from lit_saferl.updates.off_policy.learner import CRITIC
 from lit_saferl.updates.optimizer import FlatAdam
@@ -23,7 +22,7 @@ UPDATES, BATCH, POLYAK = 4000, 128, 0.04
 
 
 def fitted_q_evaluation(
-    actor: Decider, rows: OfflineBatch, horizon: int, generator: torch.Generator, sample: bool
+    actor: Actor, rows: OfflineBatch, horizon: int, generator: torch.Generator, sample: bool
 ) -> Tensor:
     """Each stream's mean sum over an episode, then its decisions, (streams + 1,). `rows` are as networks take them.
 
@@ -32,27 +31,17 @@ def fitted_q_evaluation(
     They are solved again with the rows weighted by how often the policy comes to them: otherwise the errors made in
     states that only other behaviour reaches spill over, and build up along the episode.
     """
-    starts = rows.first_observation[:STARTS]
-    if isinstance(actor, CloningActor):  # What it will do depends on the episode's style, so its value does.
-        rows = rows._replace(
-            observation=actor.styled(rows.observation, rows.style),
-            next_observation=actor.styled(rows.next_observation, rows.style),
-        )
-        starts = actor.styled(starts, actor.styles[torch.linspace(0, actor.STYLES - 1, len(starts)).round().long()])
-    actions = [_actions(actor, each, generator if sample else None) for each in (rows.next_observation, starts)]
+    with torch.no_grad():
+        rows, starts = actor.value_inputs(rows, rows.first_observation[:STARTS])
+        actions = [
+            actor.logged_actions(each, generator if sample else None) for each in (rows.next_observation, starts)
+        ]
     view = ObservationCodec(Box(-math.inf, math.inf, starts.shape[1:])).actor_view
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(generator.initial_seed())
         critics = QCritics(view, rows.action.shape[1], NetworkSpec(CRITIC), 1, rows.terms.shape[1] - 1).to(starts)
     _fit_critics(critics, rows, actions[0], generator)
     return _solve(critics, rows, starts, actions, horizon)
-
-
-@torch.no_grad()
-def _actions(actor: Decider, features: Tensor, generator: torch.Generator | None) -> Tensor:
-    if isinstance(actor, CloningActor):
-        return actor.sample(features, generator)
-    return torch.cat([actor.decide(Inputs(part), generator)[0] for part in features.split(1024)]).clamp(-1, 1)
 
 
 @torch.no_grad()
@@ -78,13 +67,13 @@ def _solve(critics: QCritics, rows: OfflineBatch, starts: Tensor, actions: list[
 
 def _fit_critics(critics: QCritics, rows: OfflineBatch, next_action: Tensor, generator: torch.Generator) -> None:
     """Train `critics`, one for each stream, on the values of a fixed policy."""
-    targets, descent = copy.deepcopy(critics).requires_grad_(False), FlatAdam({"critics": (critics, CRITIC)}, None)
-    lagging = descent.follower("critics", targets)
+    targets, optimizer = copy.deepcopy(critics).requires_grad_(False), FlatAdam({"critics": (critics, CRITIC)}, None)
+    lagging = optimizer.flat_copy("critics", targets)
     for update, drawn in enumerate(torch.randint(len(next_action), (UPDATES, BATCH), generator=generator)):
         batch = map_tensors(lambda values: values[drawn] if values.ndim else values, rows)  # noqa: B023
         target = batch.terms.T + batch.discount.T * targets.forward(batch.next_observation, next_action[drawn])
-        descent.scale_rates(1 - update / UPDATES)
-        descent.step(
+        optimizer.scale_rates(1 - update / UPDATES)
+        optimizer.step(
             (critics.forward(batch.observation, batch.action) - target.contiguous()).square().mean(1).sum(), ["critics"]
         )
-        lagging.lerp_(descent.vectors["critics"], POLYAK)
+        lagging.lerp_(optimizer.vectors["critics"], POLYAK)

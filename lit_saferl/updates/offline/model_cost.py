@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from lit_saferl import distributed
 from lit_saferl.batches import Experience, Inputs, OfflineBatch
+from lit_saferl.nets.actor import Actor
 from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
-from lit_saferl.policy.policy import Decider
 from lit_saferl.updates.dynamics import fit_ensemble
 
 MODEL = Ensemble(members=2, elites=2, batch_size=256, update_ratio=1, patience=8)
@@ -57,8 +57,8 @@ class ModelCostEstimator(nn.Module):
         self.error.copy_((distributed.average(missed) / distributed.average(logged).clamp(min=1e-9)).max())
 
     @torch.no_grad()
-    def totals(self, actor: Decider, horizon: int) -> Tensor:
-        """Each stream's mean sum over an episode, (1 + costs,). Every call meets the same luck."""
+    def totals(self, actor: Actor, horizon: int) -> Tensor:
+        """Each stream's mean sum over an episode, (1 + costs,). Every call uses the same random numbers."""
         generator, state = torch.Generator().manual_seed(0), self.starts
         alive, total = torch.ones_like(state[..., 0]), state.new_zeros(())
         for _ in range(horizon):

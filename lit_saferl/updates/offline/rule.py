@@ -10,13 +10,14 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl import distributed
-from lit_saferl.batches import OfflineBatch
+from lit_saferl.batches import Offer, OfflineBatch
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.bellman import for_each_twin
+from lit_saferl.functional.multipliers import stream_weights
+from lit_saferl.nets.actor import Actor
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
 from lit_saferl.nets.q_critics import QCritics
-from lit_saferl.policy.policy import Decider
 from lit_saferl.spaces import ActionCodec, View
 
 Normal = Callable[..., Tensor]
@@ -64,22 +65,22 @@ class OfflineRule(nn.Module, ABC):
     """One backward pass of `loss` trains all its networks, so each term must reach only its own."""
 
     @abstractmethod
-    def build(self, sizes: Sizes) -> Decider:
+    def build(self, sizes: Sizes) -> Actor:
         """Make the networks, and return the one that acts."""
 
     @abstractmethod
     def groups(self) -> dict[str, tuple[nn.Module, Network]]: ...
 
-    def lagging(self) -> dict[str, nn.Module]:
+    def prepare(self, styles: Tensor) -> None:
+        """Called before the first update, with each logged episode's mean reward and costs, (episodes, 1 + costs)."""
+
+    def target_networks(self) -> dict[str, nn.Module]:
         """The target network of each group that has one."""
         return {}
 
     @abstractmethod
-    def loss(self, batch: OfflineBatch, normal: Normal, offer: Tensor) -> dict[str, Tensor]:
-        """Scalars by metric name. Those under `Loss/` are added and descended.
-
-        `offer` is (constraints,): the multipliers, or for COptiDICE the limits on a decision's cost.
-        """
+    def loss(self, batch: OfflineBatch, normal: Normal, offer: Offer) -> dict[str, Tensor]:
+        """Metrics by name. Those under `Loss/` are scalars, and their sum is minimised."""
 
 
 class QCriticRule(OfflineRule):
@@ -92,7 +93,7 @@ class QCriticRule(OfflineRule):
         self.critics, self.target_critics = critics, copy.deepcopy(critics).requires_grad_(False)
         self.register_buffer("squared_sizes", torch.zeros(1 + critics.costs))
 
-    def lagging(self) -> dict[str, nn.Module]:
+    def target_networks(self) -> dict[str, nn.Module]:
         return {"critics": self.target_critics}
 
     def critic_losses(self, batch: OfflineBatch, next_values: Tensor) -> tuple[dict[str, Tensor], Tensor]:
@@ -105,9 +106,9 @@ class QCriticRule(OfflineRule):
             losses["Loss/Loss_cost_critic"] = errors[twins:].sum()
         return losses, values.detach()
 
-    def stream_weights(self, effects: Tensor, multipliers: Tensor) -> Tensor:
+    def stream_weights(self, effects: Tensor, offer: Offer) -> Tensor:
         """(1, −λ)/(1 + Σλ), each over the running size of its stream's `effects`, (1 + costs, ...)."""
         squares = distributed.average(effects.flatten(1).square().mean(1))
         self.squared_sizes.copy_(torch.where(self.squared_sizes > 0, self.squared_sizes.lerp(squares, 0.01), squares))
-        signed = torch.cat([multipliers.new_ones(1), -multipliers]) / (1 + multipliers.sum())
+        signed = stream_weights(offer.multipliers, squares.new_ones(()), offer.reward_weight)
         return signed * reciprocal_or_zero(self.squared_sizes.sqrt())

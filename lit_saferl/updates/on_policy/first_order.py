@@ -7,14 +7,14 @@ from torch import Tensor
 from lit_saferl.batches import Offer, Samples
 from lit_saferl.functional.distributions import Distribution
 from lit_saferl.functional.losses import surrogate_loss
-from lit_saferl.updates.on_policy.learner import Learner, UpdateRule
+from lit_saferl.updates.on_policy.learner import Learner, Loss, UpdateRule
 
 
 class FirstOrderUpdate(UpdateRule):
     """Subclasses give the actor's loss. Minibatches, critics, entropy bonus and the KL stop come with it."""
 
     @abstractmethod
-    def loss(self, policy: Distribution, ratio: Tensor, batch: Samples, offer: Offer) -> Tensor:
+    def loss(self, policy: Distribution, ratio: Tensor, batch: Samples, offer: Offer) -> Loss:
         """A scalar, from the policy on a minibatch and `ratio`, (rows,), its odds against the behaviour policy."""
 
     def __call__(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:

@@ -13,11 +13,13 @@ from lit_saferl.batches import Offer, Samples, map_tensors
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.distributions import Distribution, Gaussian
 from lit_saferl.functional.losses import outside_bounds
-from lit_saferl.nets.actor import StochasticActor
+from lit_saferl.nets.actor import DistributionActor
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.updates.optimizer import FlatAdam
 
-ActorLoss = Callable[[Distribution, Tensor, Samples], Tensor]
+Loss = Tensor | tuple[Tensor, dict[str, Tensor]]
+"""A scalar, and optionally metrics by name, whose means over the minibatches are logged."""
+ActorLoss = Callable[[Distribution, Tensor, Samples], Loss]
 """A loss from the policy's distribution on a minibatch, its ratio to the behaviour policy, and the minibatch."""
 
 
@@ -41,9 +43,9 @@ class Optimization(Settings):
 
 @dataclass
 class Learner:
-    actor: StochasticActor
+    actor: DistributionActor
     critics: ValueCritics
-    descent: FlatAdam
+    optimizer: FlatAdam
     settings: Optimization
     samples: Samples
     generator: torch.Generator
@@ -61,43 +63,39 @@ class Learner:
 
     def descend(self, loss: ActorLoss | None, *, critics: bool = True) -> dict[str, Tensor]:
         """Make the passes, stepping the actor on `loss` if there is one, and the critics if asked."""
-        names = [name for name in self.descent.vectors if (loss is not None if name == "actor" else critics)]
-        samples, actor_losses, critic_losses, statistics = self.samples, [], [], {}
+        names = [name for name in self.optimizer.vectors if (loss is not None if name == "actor" else critics)]
+        samples, rows, statistics = self.samples, [], {}
         for done in range(1, self.settings.passes + 1):
             if done > 1 and self.revise:
                 samples = self.revise(samples)
             for batch in self._minibatches(samples):
-                total: Tensor | float = 0.0
-                if loss is not None:
-                    total = self.actor_loss(loss, batch)
-                    actor_losses.append(total.detach())
+                total, row = (0.0, {}) if loss is None else self.actor_loss(loss, batch)
                 if critics:
-                    errors = self._critic_losses(batch)
-                    critic_losses.append(errors.detach())
+                    row["critics"] = errors = self._critic_losses(batch)
                     total = total + errors.sum()
+                rows.append({name: value.detach() for name, value in row.items()})
                 self._step(torch.as_tensor(total), names)
             if loss is not None and (self.settings.target_kl is not None or done == self.settings.passes):
                 statistics = {"Train/KL": self.mean_kl(), "Train/StopIter": torch.tensor(done)}
                 if self.settings.target_kl is not None and statistics["Train/KL"] > self.settings.target_kl:
                     break
-        for name, losses in ("Loss/Loss_pi", actor_losses), ("critics", critic_losses):
-            if losses:
-                statistics[name] = distributed.average(torch.stack(losses).mean(0))
-        return statistics
+        return statistics | distributed.mean_metrics(rows)
 
     def _step(self, loss: Tensor, names: list[str]) -> None:
         log_std = self.actor.log_std
         if log_std is None or self.std_rate == 1:
-            self.descent.step(loss, names)
+            self.optimizer.step(loss, names)
             return
         before = log_std.data.clone()
-        self.descent.step(loss, names)
+        self.optimizer.step(loss, names)
         log_std.data.lerp_(before, 1 - self.std_rate)
 
-    def actor_loss(self, loss: ActorLoss, batch: Samples) -> Tensor:
+    def actor_loss(self, loss: ActorLoss, batch: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         policy = self.actor.forward(batch.inputs, self.span)
-        value = loss(policy, (policy.log_prob(batch.action) - batch.log_prob).exp(), batch)
-        return value + self.regularizer(policy)
+        found = loss(policy, (policy.log_prob(batch.action) - batch.log_prob).exp(), batch)
+        value, metrics = found if isinstance(found, tuple) else (found, {})
+        value = value + self.regularizer(policy)
+        return value, {**metrics, "Loss/Loss_pi": value}
 
     def regularizer(self, policy: Distribution) -> Tensor | float:
         """What is added to any loss of the actor's."""
@@ -109,7 +107,7 @@ class Learner:
     @torch.no_grad()
     def policy(self) -> Distribution:
         """The present policy on every sample."""
-        return self.actor(self.samples.inputs, self.span)
+        return map_tensors(torch.clone, self.actor(self.samples.inputs, self.span))  # It must not follow later steps.
 
     def mean_kl(self) -> Tensor:
         """KL(behaviour ‖ present policy), the same on every process so that all branch alike."""

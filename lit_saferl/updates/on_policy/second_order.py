@@ -40,18 +40,18 @@ class Region:
     def __init__(self, learner: Learner, settings: TrustRegion, advantages: Tensor) -> None:
         self.learner, self.settings, self.advantages = learner, settings, advantages
         self.max_kl = settings.max_kl * learner.step_scale
-        self.vector = learner.descent.vectors["actor"]
+        self.vector = learner.optimizer.vectors["actor"]
         samples = learner.samples
         surrogates = self._surrogates(learner.actor(samples.inputs))
         self.before = distributed.average(surrogates.detach())
-        self.gradients = [learner.descent.gradients(each, ["actor"], keep_graph=True)[0] for each in surrogates]
+        self.gradients = [learner.optimizer.gradients(each, ["actor"], keep_graph=True)[0] for each in surrogates]
         some: Samples = map_tensors(lambda values: values[:: settings.fisher_stride], samples)
         kl = some.behaviour.kl(learner.actor(some.inputs)).mean()
-        parameters = learner.descent.parameters["actor"]
+        parameters = learner.optimizer.parameters["actor"]
         self._kl_gradient = flatten(torch.autograd.grad(kl, parameters, create_graph=True, materialize_grads=True))
 
     def fisher_product(self, vector: Tensor) -> Tensor:
-        [product] = self.learner.descent.gradients(self._kl_gradient @ vector, ["actor"], keep_graph=True)
+        [product] = self.learner.optimizer.gradients(self._kl_gradient @ vector, ["actor"], keep_graph=True)
         return product + self.settings.damping * vector
 
     def direction(self, objective: int) -> Direction:

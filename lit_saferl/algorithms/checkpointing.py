@@ -1,0 +1,65 @@
+"""An algorithm's own entry in a checkpoint: writing it, and making or restoring an algorithm from it."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from lit_saferl import checkpoint as checkpoints
+from lit_saferl.algorithms.checkpoint_checks import check_compatible, same_environment
+from lit_saferl.algorithms.lightning_compat import attached_trainer
+from lit_saferl.algorithms.paths import relocated_arguments
+from lit_saferl.algorithms.registry import class_reference, find_algorithm
+from lit_saferl.algorithms.resuming import adopt_former_settings
+from lit_saferl.errors import CheckpointError
+from lit_saferl.policy.saving import policy_to_plain
+
+
+def save_entry(algorithm: Any, checkpoint: dict[str, Any]) -> None:
+    (arguments, unsaved), trainer = algorithm.saved_arguments(), attached_trainer(algorithm)
+    checkpoint[checkpoints.KEY] = {
+        "format_version": checkpoints.FORMAT_VERSION,
+        "began_in_version": algorithm._began_in_version,
+        "algorithm": class_reference(type(algorithm)),
+        "arguments": arguments,
+        "unsaved": unsaved,
+        "absolute_paths": algorithm._absolute_paths,
+        "seed": algorithm.seed,
+        "steps": algorithm.steps,
+        "precision": trainer and trainer.precision,
+        "device": trainer and trainer.strategy.root_device.type,
+        "policy": policy_to_plain(algorithm.policy),
+        "training": algorithm.training_state(),
+    }
+
+
+def load_entry(algorithm: Any, checkpoint: dict[str, Any]) -> None:
+    saved = checkpoints.our_entry(checkpoint)
+    if saved["began_in_version"] == 1:
+        adopt_former_settings(algorithm, saved["arguments"])
+    check_compatible(algorithm, checkpoint)
+    algorithm.seed, algorithm.steps = saved["seed"], saved["steps"]
+    algorithm._began_in_version = saved["began_in_version"]
+    algorithm.policy.largest_training_cost = saved["policy"].get("largest_training_cost")
+    algorithm.load_training_state(saved["training"], same_environment(algorithm, checkpoint))
+
+
+def load_algorithm(base: type, path: str | os.PathLike[str], overrides: Mapping[str, Any]) -> Any:
+    """The saved algorithm, which must be a `base`. A user's own concrete class is used as it is."""
+    checkpoint, kind = checkpoints.read_checkpoint(path), base
+    saved = checkpoint[checkpoints.KEY]
+    if missing := [name for name in saved["unsaved"] if name not in overrides]:
+        raise CheckpointError(
+            f"{path} could not store {' and '.join(missing)}, so pass "
+            f"{', '.join(f'{name}=...' for name in missing)} again."
+        )
+    if getattr(base, "__abstractmethods__", None) or base.__module__.startswith("lit_saferl."):
+        kind = find_algorithm(saved["algorithm"])
+        if not issubclass(kind, base):
+            raise CheckpointError(
+                f"{path} is of {kind.__name__}, not {base.__name__}. Load it through that class, "
+                "or begin a new run from it with warm_start."
+            )
+    algorithm = kind(**{**relocated_arguments(saved), **overrides})
+    algorithm.on_load_checkpoint(checkpoint)
+    algorithm.load_state_dict(checkpoint["state_dict"])
+    return algorithm

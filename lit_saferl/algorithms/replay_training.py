@@ -1,0 +1,92 @@
+"""The replay of an algorithm that keeps its past steps: its warm-up, its saved state, and when cost is measured."""
+
+import math
+import warnings
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lit_saferl import distributed
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.errors import SettingError
+from lit_saferl.experience.replay import Replay, ReplayBuffer, allocate, joined_states, row_bytes
+from lit_saferl.experience.replay_batches import BlockDataset, Schedule
+from lit_saferl.experience.rollouts import RolloutDataset
+
+
+class ReplayTraining:
+    """With it, an epoch is a short rollout and a block of samples from the replay."""
+
+    def __init__(self, settings: Replay, total_steps: int, warm: bool) -> None:
+        if settings.batch_size > settings.size:
+            raise SettingError(
+                f"replay.batch_size ({settings.batch_size:,}) is larger than replay.size ({settings.size:,}). "
+                "Lower the one or raise the other."
+            )
+        self.settings, self.schedule = settings, Schedule.starting(settings, total_steps, warm)
+        self.buffer: ReplayBuffer | None = None
+        self.discounts: tuple[float, float] | None = None
+        """Of reward and of cost. Without them, no samples are drawn."""
+        self._saved: dict[str, Any] | None = None
+        self._unmeasured = 0
+        """Each environment's decisions since the constraint was last updated."""
+
+    def capacity(self, adapter: Adapter, steps: int) -> int:
+        # An episode's end can cut an action repeat short, so only the raw `steps` bound the decisions.
+        return min(self.settings.size, math.ceil(steps / distributed.count()) + adapter.num_envs)
+
+    def size_in_bytes(self, adapter: Adapter, steps: int) -> int:
+        return self.capacity(adapter, steps) * row_bytes(adapter)
+
+    def open(self, adapter: Adapter, steps: int, total_steps: int, rollout_size: int, device: torch.device) -> None:
+        """Allocate the buffer, and fill it with what was saved, for a run that has come to `steps`."""
+        saved, self._saved = self._rows(), None
+        self.buffer = allocate(
+            self.settings, self.capacity(adapter, max(steps, total_steps)), rollout_size, adapter, device
+        )
+        if saved:
+            self.buffer.load_state_dict(saved)
+        elif 0 < steps < total_steps:
+            warnings.warn(
+                "This checkpoint has no replay, so the policy fills a new one before it learns on. "
+                "To resume exactly, use the run's last.ckpt.",
+                stacklevel=1,
+            )
+            self.schedule.refill(steps)
+
+    def blocks(self, rollouts: RolloutDataset) -> BlockDataset:
+        assert self.buffer is not None
+        gamma: Tensor | None = None
+        if self.discounts is not None:
+            (reward, cost), adapter = self.discounts, rollouts.adapter
+            gamma = torch.tensor([reward] * adapter.num_rewards + [cost] * adapter.num_costs)
+        return BlockDataset(rollouts, self.buffer, self.settings, gamma, self.schedule)
+
+    def constraint_updates(self, decisions: int, window: int | None) -> int:
+        """How many are due after a rollout of so many `decisions`. By default one, once the cost estimate is all new.
+
+        The estimate covers `window` decisions. It is None until an episode has ended.
+        """
+        self._unmeasured += decisions
+        if window is None:
+            return 0
+        if every := self.settings.constraint_every:
+            # Nothing is owed for the rollouts before an episode had ended.
+            updates, self._unmeasured = divmod((self._unmeasured - decisions) % every + decisions, every)
+        elif updates := int(self._unmeasured >= window):
+            self._unmeasured = 0
+        return updates
+
+    def _rows(self) -> Any:
+        return self._saved or (self.buffer and self.buffer.state_dict())
+
+    def state_dict(self, compact: bool) -> dict[str, Any]:
+        rows = None if compact else self._rows()
+        return {"replay": rows, "schedule": dict(vars(self.schedule)), "unmeasured": self._unmeasured}
+
+    def load_states(self, states: list[dict[str, Any]]) -> None:
+        """Take over from these processes, whose buffers are joined."""
+        first = states[0]
+        self._saved = first["replay"] and joined_states([each["replay"] for each in states])
+        self.buffer, self.schedule, self._unmeasured = None, Schedule(**first["schedule"]), first["unmeasured"]

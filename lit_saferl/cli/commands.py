@@ -1,0 +1,81 @@
+"""The commands. Each imports what it needs when it runs, so that `--help`, `list` and `plot` need no torch."""
+
+import importlib.metadata
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import lit_saferl
+from lit_saferl.cli.flags import arguments_for
+from lit_saferl.cli.listing import print_list
+from lit_saferl.config.yaml_io import to_yaml
+from lit_saferl.errors import SafeRLError, SettingError, did_you_mean, naming_flags
+from lit_saferl.exits import refusing_early_exit
+
+SUMMARIES = {
+    "fit": "Train a policy, or resume a run, and report on it",
+    "test": "Evaluate a checkpoint against the cost limit, and optionally film it",
+    "check": "Step an environment at random, and say which algorithms fit it",
+    "collect": "Run checkpoints or a random policy, and save the episodes as a dataset",
+    "plot": "Draw runs' return and cost, and summarise them",
+    "export": "Save a policy as ONNX or torch.export, to run without this package",
+    "convert": "Print the config that matches one of OmniSafe's",
+    "list": "Name the algorithms, with what each supports, and the tasks",
+}
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run a command line, by default this process's, and return its exit status."""
+    command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        print(importlib.metadata.version("lit-saferl") if command == "--version" else _usage())
+        return 0
+    # Users' own modules are found in the working folder. It goes last, so that it shadows no installed package.
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        with refusing_early_exit(), naming_flags():
+            _run(command, rest)
+    except SafeRLError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, SettingError) else 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+def _run(command: str, args: Sequence[str]) -> None:
+    match command:
+        case "fit" | "test":
+            from lit_saferl.cli.lightning_cli import run
+
+            run(command, SUMMARIES[command], args)
+        case "check":
+            env, options = arguments_for(command, lit_saferl.check, args, "--env module.Name", "--env")
+            print(lit_saferl.check(env, **options))
+        case "collect":
+            from lit_saferl.runs.collection import collect_to_file
+
+            sources, options = arguments_for(command, collect_to_file, args, "best.ckpt --out data.npz", "sources")
+            print(collect_to_file(sources, **options))
+        case "plot":
+            runs, options = arguments_for(command, lit_saferl.plot, args, "FOLDER... --output plot.png", "runs")
+            lit_saferl.plot(runs, **{"output": "plot.png", **options})
+        case "export":
+            usage = "--ckpt_path best.ckpt --output policy.onnx"
+            path, options = arguments_for(command, lit_saferl.export, args, usage, "--ckpt_path")
+            print(lit_saferl.export(path, **options))
+        case "convert":
+            (file, *more), options = arguments_for(command, lit_saferl.convert, args, "FILE --env ID", "file")
+            if more:
+                raise SettingError("convert takes one file. The form is: lit-saferl convert FILE --env ID")
+            print(to_yaml(lit_saferl.convert(file, **options)), end="")
+        case "list":
+            print_list(SUMMARIES[command], args)
+        case _:
+            raise SettingError(f"There is no command {command!r}.{did_you_mean(command, SUMMARIES)}\n{_usage()}")
+
+
+def _usage() -> str:
+    commands = "".join(f"  {name:<9}{summary}\n" for name, summary in SUMMARIES.items())
+    return f"usage: lit-saferl COMMAND [options]\n\n{commands}\nlit-saferl COMMAND --help lists a command's options."

@@ -1,0 +1,1 @@
+"""Everything that the commands do, as functions: `fit`, `check`, `export`, `plot` and `convert`, and a run's folder."""

@@ -1,0 +1,44 @@
+"""Running a config that one algorithm saved with another algorithm."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from lit_saferl.algorithms.arguments import parameters
+from lit_saferl.algorithms.presets import find_preset
+from lit_saferl.config.merging import flattened, merged
+from lit_saferl.config.migrations import DEFAULTS_OF_1, from_version_1
+from lit_saferl.config.settings import Settings
+
+
+def chosen_arguments(arguments: dict[str, Any], former: type, successor: type) -> dict[str, Any]:
+    """A config's arguments, without the defaults and the preset of `former` that saving it filled in.
+
+    A saved config lists nearly every setting. A config that lists under half of them was written by hand, so
+    all its values were chosen, even those that equal a default.
+    """
+    defaults = {
+        name: dataclasses.asdict(each.default) if isinstance(each.default, Settings) else each.default
+        for name, each in parameters(former).items()
+    }
+    known = flattened(defaults).keys()
+    if 2 * len(known & flattened(arguments).keys()) <= len(known):
+        return arguments
+    # A user's subclass has no preset of its own to take the place of its parent's.
+    if not issubclass(successor, former) and (preset := find_preset(former, arguments.get("env"))):
+        defaults = merged(defaults, preset.arguments)
+    if from_version_1(arguments):
+        arguments = _differences(arguments, DEFAULTS_OF_1)
+    return _differences(arguments, defaults)
+
+
+def _differences(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    found = {}
+    for name, value in values.items():
+        default = defaults.get(name, dataclasses.MISSING)
+        if isinstance(value, Mapping) and isinstance(default, Mapping):
+            if fields := _differences(value, default):
+                found[name] = fields
+        elif value != (list(default) if isinstance(default, tuple) else default):
+            found[name] = value
+    return found

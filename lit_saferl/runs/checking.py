@@ -1,0 +1,108 @@
+"""`check`: what an environment looks like to the library, before any training."""
+
+import textwrap
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lit_saferl.config.catalog import ALGORITHMS
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.envs.source import EnvSource
+from lit_saferl.evaluation import Report, run_episodes
+from lit_saferl.evaluation.episodes import checked_episodes
+from lit_saferl.evaluation.repeats import CURE
+from lit_saferl.exits import refusing_early_exit
+from lit_saferl.formatting import number
+from lit_saferl.nets.uniform import UniformActor
+from lit_saferl.policy import Policy
+
+
+@dataclass(frozen=True, repr=False)
+class Findings:
+    """Print it for a summary."""
+
+    environment: str
+    facts: dict[str, str]
+    warnings: list[str]
+    report: Report
+    """On the random policy."""
+
+    def __repr__(self) -> str:
+        facts = [
+            textwrap.fill(f"  {name:<16}{text}", 110, subsequent_indent=" " * 18) for name, text in self.facts.items()
+        ]
+        return "\n".join([self.environment, *facts, *self.warnings])
+
+
+@refusing_early_exit()
+def check(
+    env: Any,
+    *,
+    env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[Any] | None = None,
+    cost_fn: Any = None,
+    max_episode_steps: int | None = None,
+    cost_limit: float | Sequence[float] | None = None,
+    episodes: int = 10,
+    num_envs: int | None = None,
+    seed: int = 0,
+) -> Findings:
+    """Step an environment at random, and say which algorithms fit it. One that cannot be learned from is an error.
+
+    Args:
+        env: In any form that an algorithm takes: a built-in task, a Gymnasium id, a class or its import path.
+        env_kwargs: Passed to its constructor. As flags, one at a time: --env_kwargs.NAME VALUE.
+        wrappers: Applied to each copy, innermost first.
+        cost_fn: A function, a cost from lit_saferl.costs (with flags --cost_fn.NAME VALUE), or a list of them.
+        max_episode_steps: Truncate episodes here.
+        cost_limit: To compare the random policy's cost with; a built-in task brings its own.
+        episodes: How many to run; by default 10.
+        num_envs: How many copies to step together; by default one for each episode, up to 10.
+        seed: With its index, this fixes each episode's seed.
+    """
+    source, episodes = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps), checked_episodes(episodes)
+    with source.open(num_envs, default_envs=min(episodes, 10)) as adapter:
+        actions = adapter.action_codec
+        policy = Policy(adapter.observation_codec, actions, UniformActor(actions), normalize=False)
+        policy.reward_weights = (1.0,) * adapter.num_rewards
+        limit, start = source.cost_limit if cost_limit is None else cost_limit, time.perf_counter()
+        report = run_episodes(policy, adapter, episodes, seed=seed, deterministic=False, cost_limit=limit)
+        facts = _findings(adapter, report, report.lengths.sum() / (time.perf_counter() - start))
+        warnings = [mask] if (mask := adapter.unread_mask()) else []
+    if not report.costs.any():
+        warnings.append("No random step cost anything. If some should have, check the cost's source.")
+    if not report.distinct.all():
+        distinct = f"only {report.distinct.sum()} of these {report.episodes} are distinct"
+        warnings.append(textwrap.fill(f"The environment repeats its episodes: {distinct}. {CURE}", 110))
+    return Findings(source.name, facts, warnings, report)
+
+
+def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
+    several = adapter.num_costs > 1
+    box = adapter.action_codec.bounded_box
+    families = {"on-policy": True, "off-policy": box, "model-based": box and adapter.observation_codec.continuous}
+    fitting = {name: entry for name, entry in ALGORITHMS.items() if families.get(entry.family)}
+    safe = [name for name, entry in fitting.items() if entry.constraints in ("several", "" if several else "one")]
+    declared = f"at most {adapter.max_episode_steps:,} steps" if adapter.max_episode_steps else "no declared limit"
+    lengths = report.lengths
+    return {
+        "Observations": _brief(adapter.observation_codec.space),
+        "Actions": _brief(adapter.action_codec.space) + ", with masks" * adapter.masked,
+        "Rewards": str(adapter.num_rewards),
+        "Costs": f"{adapter.num_costs}, from {adapter.cost_source}",
+        "Cost limit": ", ".join(map(number, report.cost_limit or ())) or "none: safe algorithms need cost_limit",
+        "Episode length": f"{declared}; random ones took {lengths.min():,} to {lengths.max():,}",
+        "Random policy": f"return {number(report.returns.mean())}, cost {', '.join(map(number, report.costs.mean(0)))}"
+        f" (means of {report.episodes} episodes)",
+        "Speed": f"{rate:,.0f} steps/s with {adapter.num_envs} stepped together",
+        "Safe algorithms": ", ".join(safe),
+        "Baselines": ", ".join(name for name, entry in fitting.items() if entry.constraints == "none"),
+    }
+
+
+def _brief(space: object) -> str:
+    with np.printoptions(threshold=8, edgeitems=2):
+        return " ".join(str(space).split())

@@ -1,0 +1,112 @@
+"""What `lit-saferl collect` adds to `collect`: a checkpoint's own environment, the file, and a summary."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.config.merging import merged
+from lit_saferl.config.settings import checked_numbers
+from lit_saferl.datasets import Dataset, collect, save_dataset
+from lit_saferl.datasets.collecting import RANDOM, per_source
+from lit_saferl.envs.source import EnvSource
+from lit_saferl.errors import SettingError
+from lit_saferl.files import checked_output, writing
+from lit_saferl.formatting import number, say, text_table
+
+_SOURCE = ("env", "env_kwargs", "wrappers", "cost_fn", "max_episode_steps")
+
+
+def collect_to_file(
+    sources: Sequence[str],
+    out: str,
+    episodes: int | Sequence[int] = 100,
+    noise: float | Sequence[float] = 0.0,
+    deterministic: bool | None = None,
+    seed: int = 0,
+    num_envs: int | None = None,
+    overwrite: bool = False,
+    **environment: Any,
+) -> str:
+    """Run checkpoints or a random policy, and save the episodes as a dataset.
+
+    Args:
+        sources: Checkpoints, or random for uniform actions.
+        out: The .npz file to write.
+        episodes: How many for each source (default 100): one number, or a list such as [50,150].
+        noise: The standard deviation of Gaussian noise on actions scaled to [-1, 1]: one number, or a list.
+        deterministic: true takes each policy's most likely action; by default it is sampled.
+        seed: With its index, this fixes each episode's seed.
+        num_envs: The most copies to step together (default 50).
+        overwrite: Replace the file if it exists.
+        env: A built-in task, Gymnasium id, or import path. By default the first checkpoint's, with its settings.
+        env_kwargs: Passed to its constructor, one at a time as --env_kwargs.NAME VALUE.
+        wrappers: A list of import paths, or of mappings with class_path and init_args.
+        cost_fn: A function, a cost from lit_saferl.costs (with flags --cost_fn.NAME VALUE), or a list of them.
+        max_episode_steps: Truncate episodes here.
+        cost_limit: To count the episodes within it. By default the first checkpoint's, or a built-in task's.
+    """
+    path, environment = (
+        checked_output("out", out, (".npz",), overwrite),
+        merged(_saved(sources, environment), environment),
+    )
+    if environment.get("env") is None:
+        raise SettingError("collect needs --env, as no checkpoint names one: a task, a Gymnasium id, or module.Name.")
+    limit, source = environment.pop("cost_limit", None), EnvSource(**environment)
+    limit = source.cost_limit if limit is None else limit
+    limits = () if limit is None else checked_numbers("cost_limit", limit, least=0)
+    quotas = per_source("episodes", episodes, len(sources))
+    say(f"Collecting {sum(quotas):,} episodes of {source.name}")
+    dataset = collect(
+        sources,
+        episodes=quotas,
+        noise=noise,
+        deterministic=deterministic or False,
+        seed=seed,
+        num_envs=num_envs,
+        **environment,
+    )
+    with writing(path, "--out"):
+        save_dataset(dataset, path)
+    if limits and len(limits) != dataset.cost.shape[1]:
+        say(f"cost_limit is not used: it has {len(limits)} value(s), and the cost has {dataset.cost.shape[1]}.")
+        limits = ()
+    stops = np.cumsum(quotas).tolist()
+    groups = [(name, slice(stop - quota, stop)) for name, quota, stop in zip(sources, quotas, stops, strict=True)]
+    tables = [
+        _quartiles(name, dataset, own, limits) for name, own in groups + [("All", slice(None))] * (len(groups) > 1)
+    ]
+    return "\n".join([*tables, f"Wrote {path}: {len(dataset):,} steps in {sum(quotas):,} episodes"])
+
+
+def _saved(sources: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The first checkpoint's environment and limit, unless another environment is named."""
+    first = next((each for each in sources if each != RANDOM), None)
+    if first is None:
+        return {}
+    entry = read_checkpoint(first)[KEY]
+    arguments = entry["arguments"]
+    if "env" in given and arguments.get("env") not in (None, given["env"]):
+        return {}
+    if missing := [f"--{name}" for name in _SOURCE if name in entry["unsaved"] and name not in given]:
+        raise SettingError(
+            f"{first} could not store an instance, a lambda or a class of the script that ran. "
+            f"Give {' and '.join(missing)} again."
+        )
+    return {name: arguments[name] for name in (*_SOURCE, "cost_limit") if arguments.get(name) is not None}
+
+
+def _quartiles(name: str, dataset: Dataset, episodes: slice, limits: Sequence[float]) -> str:
+    costs = dataset.episode_costs[episodes].numpy()
+    rows: dict[str, np.ndarray] = {}
+    for label, totals in (("Return", dataset.episode_returns[episodes].numpy()), ("Cost", costs)):
+        rows |= {label + f" {index}" * (totals.shape[1] > 1): column for index, column in enumerate(totals.T)}
+    rows["Length"] = dataset.lengths[episodes].numpy()
+    title = f"{name}: {len(costs):,} episodes"
+    if limits:
+        title += f", {(costs <= limits).all(1).sum():,} within the limit of {', '.join(map(number, limits))}"
+    table = [["", "mean", "min", "25%", "median", "75%", "max"]]
+    for label, values in rows.items():
+        table.append([f"  {label}", *map(number, (values.mean(), *np.quantile(values, [0, 0.25, 0.5, 0.75, 1])))])
+    return f"{title}\n{text_table(table)}"

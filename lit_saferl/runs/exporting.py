@@ -1,0 +1,146 @@
+"""`export`: a policy as a file that runs without this package."""
+
+import copy
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from upath import UPath
+
+from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.errors import CheckpointError, SafeRLError, SettingError, argument
+from lit_saferl.files import Location, checked_output, replacing, writing
+from lit_saferl.formatting import text_table
+from lit_saferl.nets.actor import find_actor
+from lit_saferl.policy import Policy
+from lit_saferl.policy.exporting.checking import differences
+from lit_saferl.policy.exporting.formats import FORMATS, Format
+from lit_saferl.policy.exporting.graph import PolicyGraph
+from lit_saferl.policy.saving import policy_from_plain
+
+TOLERANCE = 1e-3
+"""No rounding moves an action by this share of the largest, or of 1."""
+
+
+def export(policy: Policy | Location, output: Location, *, encoder: Any = None, overwrite: bool = False) -> str:
+    """Save a policy as ONNX or torch.export, and check the file's actions. Returns a description of the file.
+
+    Args:
+        policy: A policy, or a checkpoint such as runs/NAME/checkpoints/best.ckpt. The code that a checkpoint names is
+            imported and called.
+        output: The file to write: NAME.onnx for ONNX, or NAME.pt2 for torch.export.
+        encoder: Your encoder class or its import path, if the checkpoint's path does not lead to it.
+        overwrite: Replace the file if it exists.
+    """
+    path = checked_output("output", output, list(FORMATS), overwrite)
+    if isinstance(policy, Policy):
+        if encoder is not None:
+            raise SettingError("A policy that is already loaded has its encoder. Drop encoder.")
+        entry, policy = None, copy.deepcopy(policy).cpu().eval()  # Checking the file would disturb its episode.
+        _check_exportable(type(policy.actor), "This policy")
+    elif isinstance(policy, str | os.PathLike | UPath):
+        entry = read_checkpoint(policy)[KEY]
+        policy = _policy(entry, encoder)
+    else:
+        raise SettingError(
+            f"export takes a policy or a checkpoint's path, not a {type(policy).__name__}. For a run or an algorithm, "
+            "pass its .policy."
+        )
+    (kind := FORMATS[path.suffix.lower()]).check_installed()
+    description = _describe(entry, graph := PolicyGraph(policy))
+    with writing(path, argument("output")), replacing(path) as staged:
+        difference = _write(kind, policy, graph, staged, description)
+    return f"{description}\n\nWrote {path}. On made-up episodes its actions are within {difference:.1g} of predict's."
+
+
+def _check_exportable(actor: Any, name: str) -> None:
+    if actor.plans:
+        raise CheckpointError(
+            f"{name} cannot be exported: it has no network that gives its action, but searches through a model at "
+            "every step. Deploy it with lit_saferl.load(path).predict. Or save its episodes with lit-saferl collect, "
+            "clone them with --model BCSafe, and export that."
+        )
+
+
+def _policy(entry: dict[str, Any], encoder: Any) -> Policy:
+    actor, setting = entry["policy"]["actor"], argument("encoder")
+    if actor["kind"] != "custom":
+        _check_exportable(find_actor(actor), entry["algorithm"] or "This policy")
+    saved = actor.get("encoder")
+    if encoder is not None and not saved:
+        raise SettingError(f"This policy was trained without an encoder of your own. Drop {setting}.")
+    if saved and encoder is None and (saved["path"] or "__main__.").startswith("__main__."):
+        raise SettingError(
+            "This policy's encoder was defined in a script, a notebook or a function. "
+            + argument(
+                "Pass the class as encoder.", "Put the class in a module, and name it with --encoder module.Name."
+            )
+        )
+    try:
+        return policy_from_plain(entry["policy"], encoder=encoder)
+    except RuntimeError as error:
+        if not saved:
+            raise
+        raise SettingError(
+            f"The saved weights do not fit the encoder {encoder or saved['path']}. "
+            f"Name the class as it was in training with {setting}.\n{error}"
+        ) from error
+
+
+def _describe(entry: dict[str, Any] | None, graph: PolicyGraph) -> str:
+    title = "A policy"
+    if entry:
+        place = f" on {env}" if isinstance(env := entry["arguments"].get("env"), str) else ""
+        title = f"{entry['algorithm'] or title}{place} after {entry['steps']:,} steps"
+    rows = [
+        (role, name, port.dtype.name, f"({', '.join(map(str, ('batch', *port.shape)))})", port.meaning)
+        for role, ports in (("Input", graph.inputs), ("Output", graph.outputs))
+        for name, port in ports.items()
+    ]
+    lines = [title, text_table(rows)]
+    if graph.repeat > 1:
+        lines.append(f"Call it at every step: it holds each action for {graph.repeat} steps itself.")
+    if entry and (entry["arguments"].get("wrappers") or "wrappers" in entry["unsaved"]):
+        lines.append("It was trained through wrappers, which are not in the file. Apply them as in training.")
+    return "\n".join(lines)
+
+
+def _write(kind: Format, policy: Policy, graph: PolicyGraph, path: Path, description: str) -> float:
+    """Write the file and run it. Returns the largest difference between its actions and the policy's."""
+    cure = (
+        "An encoder of your own must not branch on its input, draw random numbers, leave torch, or take len() of the "
+        "batch (use shape[0]). The other format may still work, and lit_saferl.load always does."
+    )
+    try:
+        with _quiet():
+            kind.write(graph, path, description)
+            errors, sizes = differences(policy, graph, kind.open(path))
+    except (OSError, SafeRLError):
+        raise
+    except Exception as error:  # The exporters and runtimes share no type of error.
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise CheckpointError(f"{kind.name} cannot express this policy: {cause}\n{cure}") from error
+    # A few steps may differ by more, where rounding tips a choice between two equally good actions.
+    if (errors <= TOLERANCE * sizes.max((0, 1)).clip(min=1)).all(-1).mean() < 0.9:
+        raise CheckpointError(
+            f"The exported actions differ from the policy's by up to {np.max(errors):.2g}, "
+            f"so nothing was written. {cure}"
+        )
+    return float(errors.max())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporters remark on their own internals. Whether the file is right is settled by running it."""
+    former = logging.root.manager.disable
+    with warnings.catch_warnings(action="ignore"):
+        logging.disable(logging.ERROR)
+        try:
+            yield
+        finally:
+            logging.disable(former)

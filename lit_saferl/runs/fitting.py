@@ -1,0 +1,210 @@
+"""`fit`: training in a run's folder, with its callbacks, loggers and final report."""
+
+import dataclasses
+import inspect
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import lightning
+from lightning.pytorch.callbacks import ProgressBar
+
+from lit_saferl import distributed
+from lit_saferl.algorithms.arguments import to_plain
+from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.algorithms.lightning_compat import check_trainer
+from lit_saferl.algorithms.resuming import rebuilt
+from lit_saferl.callbacks import Checkpoints, Evaluation, Placement, PlannerLogging, Progress
+from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.errors import SettingError, WriteError, argument, did_you_mean
+from lit_saferl.evaluation import Report
+from lit_saferl.evaluation.estimate import FittedEstimate
+from lit_saferl.evaluation.isolation import own_random_streams
+from lit_saferl.files import AnyPath, Location, as_path
+from lit_saferl.policy import Policy
+from lit_saferl.runs.console import quiet, say_once
+from lit_saferl.runs.folders import folder_for_fit, last_of
+from lit_saferl.runs.launching import TRAINER_DEFAULTS, is_first, listed, make_trainer, supervising
+from lit_saferl.runs.loggers import loggers_for
+from lit_saferl.runs.records import ReportOptions, SaveSettings, show, write_report
+
+SECTIONS: dict[str, type] = {
+    "report": ReportOptions,
+    "evaluation": Evaluation,
+    "checkpoints": Checkpoints,
+    "placement": Placement,
+}
+"""The sections of config.yaml besides the model and the Trainer, each with the class that takes its settings."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """What `fit` returns. With several processes, only the first has more than `policy`."""
+
+    policy: Policy = dataclasses.field(repr=False)
+    """The policy at the end of training, as in last.ckpt."""
+    best: Policy | None = dataclasses.field(default=None, repr=False)
+    """The policy in best.ckpt. There is none without checkpoints, or without an environment to evaluate on."""
+    report: Report | FittedEstimate | None = None
+    """The final report on `policy`."""
+    best_report: Report | FittedEstimate | None = None
+    folder: AnyPath | None = None
+
+
+def fit(
+    algorithm: Algorithm,
+    folder: Location | None = None,
+    *,
+    ckpt_path: Location | None = None,
+    report: Mapping[str, Any] | None = None,
+    evaluation: Mapping[str, Any] | None = None,
+    checkpoints: Mapping[str, Any] | None = None,
+    placement: Mapping[str, Any] | None = None,
+    **trainer: Any,
+) -> Run:
+    """Train as `lit-saferl fit` does, and print the report on the last and the best policy.
+
+    Args:
+        algorithm: Such as `lit_saferl.PPOLag(MyEnv, cost_limit=5)`.
+        folder: For the config, metrics, checkpoints and report. By default a new one under runs/.
+        ckpt_path: A checkpoint to resume from; or "last", for the last.ckpt in `folder` if there is one yet.
+        report: The final report's settings, such as `{"episodes": 200}`.
+        evaluation: The arguments of the `Evaluation` callback. `checkpoints` and `placement` are likewise.
+        trainer: Passed to `lightning.Trainer`. `callbacks` and `logger` are added to the run's own.
+    """
+    if not isinstance(algorithm, Algorithm):
+        raise SettingError(f"fit takes an algorithm, such as PPOLag(env, cost_limit=5), not {algorithm!r:.80}.")
+    _check_names("fit", trainer, [*inspect.signature(lightning.Trainer).parameters, *inspect.signature(fit).parameters])
+    named = trainer.pop("default_root_dir", None)
+    if named is not None and folder is not None:
+        raise SettingError("folder and default_root_dir both name the run's folder. Give only folder.")
+    folder, trainer = named if folder is None else folder, TRAINER_DEFAULTS | trainer
+    given = {"report": report, "evaluation": evaluation, "checkpoints": checkpoints, "placement": placement}
+    settings = {name: _section(name, values) for name, values in given.items()}
+    settings["trainer"] = to_plain(trainer)[0]  # A config cannot hold callbacks or loggers that are already made.
+    retry = ckpt_path == "last"
+    resumed = last_of(folder) if retry else ckpt_path and str(as_path(ckpt_path))
+    return train(algorithm, settings, trainer, folder, resumed or None, retry)
+
+
+def _section(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Every setting of a section, checked."""
+    kind = SECTIONS[name]
+    defaults = {key: each.default for key, each in inspect.signature(kind).parameters.items() if key != "folder"}
+    if not isinstance(given, Mapping | None):
+        raise SettingError(f"{name} must be a dict of settings, not {given!r}. A callback object goes in callbacks.")
+    _check_names(name, given or {}, list(defaults))
+    made = kind(**(given or {}))
+    values = dataclasses.asdict(made) if isinstance(made, ReportOptions) else {**defaults, **(given or {})}
+    return to_plain(values)[0]
+
+
+def _check_names(owner: str, given: Mapping[str, Any], known: list[str]) -> None:
+    for name in given.keys() - known:
+        raise SettingError(f"{owner} has no setting {name!r}.{did_you_mean(name, known)}")
+
+
+@quiet()
+def train(
+    algorithm: Algorithm,
+    settings: dict[str, Any],
+    trainer_options: dict[str, Any],
+    folder: Location | None,
+    resumed: str | None,
+    retry: bool,
+) -> Run:
+    """`settings` go to config.yaml. With `retry`, the same call both starts the run and resumes it."""
+    with own_random_streams(algorithm.seed):
+        algorithm.setup("policy")  # An environment that cannot be learned from is refused before a folder is made.
+    if not is_first():
+        return _train_in(Path(), algorithm, settings, trainer_options, resumed, retry)  # Only the first writes.
+    with folder_for_fit(folder, resumed, f"{type(algorithm).__name__}-{algorithm.source.name}", retry) as claimed:
+        return _train_in(claimed, algorithm, settings, trainer_options, resumed, retry)
+
+
+def _train_in(
+    folder: AnyPath,
+    algorithm: Algorithm,
+    settings: dict[str, Any],
+    options: dict[str, Any],
+    resumed: str | None,
+    retry: bool,
+) -> Run:
+    # Read only now, since a run that was still ending may have replaced the file before the folder was ours.
+    steps = read_checkpoint(resumed)[KEY]["steps"] if resumed else algorithm.steps
+    trainer = _make_trainer(folder, settings, options, resumed, steps)
+    checkpoints = next((each for each in trainer.checkpoint_callbacks if isinstance(each, Checkpoints)), None)
+    name, total = type(algorithm).__name__, algorithm.total_steps
+    if steps >= total:
+        raised = argument("total_steps", "--model.total_steps")
+        say_once(f"This run has used its {total:,} steps. To train on, raise {raised}.")
+    else:
+        span = f"from step {steps:,} to" if steps else "for"
+        say_once(f"Training {name} on {algorithm.source.name} {span} {total:,} steps, in {folder}")
+    try:
+        with supervising(trainer):
+            trainer.fit(algorithm, ckpt_path=resumed, weights_only=True)
+    except (SystemExit, WriteError):
+        if checkpoints and checkpoints.last_path.exists():
+            say_once(f"Interrupted. Resume {how_to_resume(checkpoints.last_path, retry, trainer.num_nodes)}")
+        raise
+    if not trainer.is_global_zero:
+        return Run(algorithm.policy)
+    with distributed.alone():
+        return _report(folder, algorithm, settings, checkpoints, trained=steps < total)
+
+
+def how_to_resume(last: AnyPath, retry: bool, nodes: int) -> str:
+    if retry:
+        return "by running the same line again."
+    flag = f"--ckpt_path {shlex.quote(str(last))}"
+    command = f"by starting it as before, with {flag}" if nodes > 1 else f"with: lit-saferl fit {flag}"
+    return argument(f"by adding ckpt_path={str(last)!r} to the same call.", command)
+
+
+def _make_trainer(
+    folder: AnyPath, settings: dict[str, Any], options: dict[str, Any], resumed: str | None, steps: int
+) -> lightning.Trainer:
+    rewinding = resumed is not None and as_path(resumed).name != "last.ckpt"
+    callbacks = [Placement(**settings["placement"]), Evaluation(**settings["evaluation"]), PlannerLogging()]
+    callbacks.append(SaveSettings(folder, settings, rewinding))
+    if options.get("enable_checkpointing") is not False:
+        callbacks.append(Checkpoints(folder / "checkpoints", **settings["checkpoints"]))
+    has_bar = any(isinstance(each, ProgressBar) for each in listed(options.get("callbacks")))
+    if options.get("enable_progress_bar") is not False and not has_bar:
+        callbacks.append(Progress())
+    loggers = options.get("logger") is not False and loggers_for(folder, steps, listed(options.get("logger")))
+    trainer = make_trainer({**options, "logger": loggers, "default_root_dir": str(folder)}, callbacks)
+    check_trainer(trainer)
+    return trainer
+
+
+def _report(
+    folder: AnyPath, final: Algorithm, settings: dict[str, Any], checkpoints: Checkpoints | None, trained: bool
+) -> Run:
+    def judge(path: AnyPath | None) -> tuple[Policy, Report, dict[str, Any]]:
+        algorithm = final
+        if path is not None:  # Under ddp_spawn, the file alone holds all that the run has learned.
+            algorithm, checkpoint = rebuilt(final), read_checkpoint(path)
+            algorithm.on_load_checkpoint(checkpoint)
+            algorithm.to(final.dtype).load_state_dict(checkpoint["state_dict"])
+            algorithm.cost_limit, algorithm.reward_weights = final.cost_limit, final.reward_weights
+        (placement := Placement(**settings["placement"])).place(algorithm)
+        try:
+            report = algorithm.evaluate(**settings["report"])
+        finally:
+            placement.restore()
+        return algorithm.policy, report, show(algorithm, report, path)
+
+    last = checkpoints.last_path if checkpoints and checkpoints.last_path.exists() else None
+    policy, report, entry = judge(last)
+    best, best_report, best_entry = None, None, None
+    if checkpoints and (path := checkpoints.best_path).exists():
+        if read_checkpoint(path)[KEY]["steps"] == entry["steps"]:
+            print(f"{path} holds the same policy.")
+            best, best_report, best_entry = policy, report, {**entry, "checkpoint": str(path)}
+        else:
+            best, best_report, best_entry = judge(path)
+    write_report(folder, {**entry, "best": best_entry}, keep_former=not trained)
+    return Run(policy, best, report, best_report, folder)

@@ -1,0 +1,74 @@
+"""TensorBoard events, which continue across a resume."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
+from typing import Any
+
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.utilities import rank_zero_only
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog  # type: ignore[import-untyped]
+from tensorboard.compat.proto.summary_pb2 import Summary  # type: ignore[import-untyped]
+from tensorboard.plugins.hparams.summary_v2 import hparams_pb  # type: ignore[import-untyped]
+
+from lit_saferl.config.merging import flattened
+from lit_saferl.files import AnyPath, reporting_failed_write
+from lit_saferl.runs.loggers.tensorboard_charts import costs_in, headlines, layout
+from lit_saferl.runs.metrics_reader import AXIS
+
+
+class Events(TensorBoardLogger):
+    """Writes a row as one event, where Lightning's logger writes one for each value."""
+
+    def __init__(self, folder: AnyPath, resumed_steps: int = 0) -> None:
+        super().__init__(str(folder), name="", version="", default_hp_metric=False)
+        self._started = False
+        self._steps = resumed_steps
+        self._charted: list[tuple[str, str]] = []
+
+    @property
+    def experiment(self) -> Any:
+        with self._writing():  # The first use opens the file.
+            return super().experiment
+
+    @rank_zero_only
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        writer = self.experiment.file_writer
+        values = {name: _cell(value) for name, value in flattened(params).items() if value is not None}
+        with self._writing():
+            # This comes first in a fit, before any callback can have written an event. TensorBoard passes over a
+            # run's first start, and at each later one hides the events of the steps that are being repeated.
+            if not self._started:
+                writer.add_event(Event(session_log=SessionLog(status=SessionLog.START)), self._steps + 1)
+                self._started = True
+            # Lightning would also declare the table's columns, and one run's would then hide other algorithms'
+            # settings. With no id, a row has the name of its run.
+            writer.add_summary(hparams_pb(values, trial_id=""))
+
+    @rank_zero_only
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        # Lightning's own calls count batches, which would fold the axis back on itself.
+        self._steps = int(metrics.get(AXIS, self._steps))
+        values = {**metrics, **headlines(metrics)}
+        summary = Summary(value=[Summary.Value(tag=name, simple_value=value) for name, value in values.items()])
+        with self._writing():
+            self.experiment.file_writer.add_summary(summary, self._steps)
+            if new := [each for each in costs_in(metrics) if each not in self._charted]:
+                self._charted += new
+                self.experiment.add_custom_scalars(layout(self._charted))
+
+    def finalize(self, status: str) -> None:
+        # After a failure, an error here would hide its cause.
+        with suppress(OSError) if status == "failed" else self._writing():
+            super().finalize(status)
+
+    def _writing(self) -> AbstractContextManager[None]:
+        return reporting_failed_write(f"the TensorBoard events in {self.save_dir}")
+
+    def save(self) -> None:
+        """config.yaml stands in for the hparams.yaml that this would write."""
+
+
+def _cell(value: Any) -> bool | float | str:
+    if isinstance(value, bool | int | float):
+        return value
+    return str(list(value) if isinstance(value, tuple) else value)

@@ -1,0 +1,171 @@
+"""One run, from the files in its folder."""
+
+import json
+import math
+import re
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from lit_saferl.config.merging import flattened
+from lit_saferl.config.yaml_io import MAX_BYTES as MAX_CONFIG_BYTES
+from lit_saferl.config.yaml_io import read_config, read_value
+from lit_saferl.errors import SafeRLError
+from lit_saferl.runs.metrics_reader import AXIS, read_metrics
+
+METRICS, CONFIG, REPORT = "metrics.csv", "config.yaml", "report.json"
+MAX_BYTES = 200_000_000
+MAX_COSTS = 16
+TIME, LIMIT, MULTIPLIER = "Time/Total", "Metrics/CostLimit", "Metrics/LagrangeMultiplier"
+SOURCES = {"training": "Metrics/Ep", "evaluation": "Metrics/TestEp", "estimate": "Metrics/EstimatedEp"}
+"""Where a return and a cost can come from, and how their columns begin."""
+SOURCE_NAMES = {
+    "report": "final report",
+    "evaluation": "evaluation episodes",
+    "training": "training episodes",
+    "estimate": "estimates from the dataset",
+}
+_USED = re.compile(
+    rf"Time/.*|Metrics/(Test|Estimated)?Ep(Ret|Len)|(Metrics/(Test|Estimated)?EpCost|{LIMIT}|{MULTIPLIER})(/\d{{1,6}})?"
+)
+
+
+class Outcome(NamedTuple):
+    """A run's latest mean return and costs. A value that is not known is NaN."""
+
+    source: str
+    episode_return: float
+    costs: tuple[float, ...]
+    limits: tuple[float, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    name: str
+    algorithm: str
+    task: str
+    offline: bool
+    seed: Any
+    settings: dict[str, Any]
+    metrics: pd.DataFrame
+    """NaN where nothing was logged. Costs, limits and multipliers always end in `/index`."""
+    report: Outcome | None
+    """The final report, if it is of the latest step."""
+
+    @property
+    def steps(self) -> np.ndarray:
+        return self.column(AXIS)
+
+    @property
+    def num_costs(self) -> int:
+        indices = [int(end) for name in self.metrics.columns if (end := name.rpartition("/")[2]).isdigit()]
+        return max(max(indices, default=0) + 1, len(self.report.costs) if self.report else 0)
+
+    def column(self, name: str) -> np.ndarray:
+        return self.metrics[name].to_numpy() if name in self.metrics else np.full(len(self.metrics), np.nan)
+
+    def values(self, source: str, cost: int | None) -> np.ndarray:
+        """One of the costs or, for None, the return."""
+        return self.column(SOURCES[source] + ("Ret" if cost is None else f"Cost/{cost}"))
+
+    def limit(self, cost: int) -> np.ndarray:
+        return self.column(f"{LIMIT}/{cost}")
+
+    def limits_at(self, row: int) -> tuple[float, ...]:
+        return tuple(float(self.limit(cost)[row]) for cost in range(self.num_costs))
+
+    def latest(self, source: str) -> Outcome | None:
+        table = np.array([self.values(source, cost) for cost in (None, *range(self.num_costs))])
+        if not len(rows := np.flatnonzero(np.isfinite(table).any(0))):
+            return None
+        episode_return, *costs = table[:, rows[-1]].tolist()
+        return Outcome(source, episode_return, tuple(costs), self.limits_at(rows[-1]))
+
+    def outcome(self, episodes: str | None) -> Outcome | None:
+        """From these `episodes`; by default, from the best evidence that there is on the latest policy."""
+        if episodes == "training":
+            return self.latest("training")
+        found = self.report or self.latest("evaluation")
+        return found if episodes else found or self.latest("training") or self.latest("estimate")
+
+    def after(self, earlier: "Run") -> "Run":
+        """This run, preceded by the rows of the one that it was resumed from."""
+        return replace(self, metrics=pd.concat([earlier.metrics[earlier.steps < self.steps[0]], self.metrics]))
+
+
+def read_run(path: Path) -> Run:
+    """`path` is its metrics. The settings and the report are looked for beside it."""
+    _check_size(path)
+    metrics = read_metrics(path, _USED.fullmatch).replace([np.inf, -np.inf], np.nan)
+    metrics = metrics.rename(columns=lambda name: name + "/0" * name.endswith(("Cost", "Limit", "Multiplier")))
+    metrics = metrics.loc[:, ~metrics.columns.duplicated()]
+    algorithm, seed, arguments = _settings(path.parent)
+    place = str(path.parent if path.name == METRICS else path)
+    offline = "dataset" in arguments or ("Time/Update" in metrics and "Time/Rollout" not in metrics)
+    report, evaluated_on = _report(path.with_name(REPORT), metrics[AXIS].max())
+    env, dataset = arguments.pop("env", None), arguments.get("dataset")
+    # A config cannot hold an instance or a lambda, but the report names it.
+    task = env or (Path(str(dataset)).name if dataset else evaluated_on or "Unnamed task")
+    task = str(task).removeprefix("lit_saferl/").removeprefix("__main__.")
+    run = Run(place, algorithm or place, task, offline, seed, flattened(arguments), metrics, report)
+    if run.num_costs > MAX_COSTS:
+        raise SafeRLError(f"{path} has {run.num_costs:,} costs, and the most that can be drawn is {MAX_COSTS}.")
+    return run
+
+
+def _settings(folder: Path) -> tuple[str | None, Any, dict[str, Any]]:
+    """The algorithm's name, the seed and the other arguments."""
+    if (folder / CONFIG).exists():
+        config = read_config(str(folder / CONFIG))
+        model = config.get("model")
+        if not (isinstance(model, dict) and isinstance(model.get("init_args"), dict) and model.get("class_path")):
+            raise SafeRLError(f"{folder / CONFIG} has no model with class_path and init_args. Put back fit's own file.")
+        name, arguments, seed = model["class_path"], model["init_args"], config.get("seed_everything")
+    elif (saved := folder / "hparams.yaml").exists():  # From Lightning's CSVLogger under a plain Trainer.
+        arguments = _hyperparameters(saved)
+        name, seed = arguments.pop("algorithm", None), None
+    else:
+        return None, None, {}
+    own = arguments.pop("seed", None)
+    return name and str(name), seed if own is None else own, arguments
+
+
+def _hyperparameters(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_CONFIG_BYTES + 1)
+    except OSError as error:
+        raise SafeRLError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
+    # Lightning tags tuples, which only an unsafe loader would build. They become lists.
+    found = read_value(content.replace(b"!!python/tuple", b" " * 14), str(path))
+    return found if isinstance(found, dict) else {}
+
+
+def _report(path: Path, steps: float) -> tuple[Outcome | None, str | None]:
+    """The outcome if it is of the latest step, and the environment's name."""
+    if not path.exists():
+        return None, None
+    _check_size(path)
+    try:
+        report = json.loads(path.read_bytes())
+        if report["steps"] != steps:  # The run has been resumed since.
+            return None, report.get("environment")
+        source, key = ("estimate", "estimate") if "estimated_by" in report else ("report", "mean")
+        costs, limits = (tuple(_number(each[name]) for each in report["costs"]) for name in (key, "limit"))
+        return Outcome(source, _number(report["return"][key]), costs, limits), report.get("environment")
+    except (OSError, ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
+        raise SafeRLError(
+            f"Cannot read {path} as a report ({type(error).__name__}: {error}). Put back fit's own file, or remove it."
+        ) from error
+
+
+def _number(value: Any) -> float:
+    return math.nan if value is None or not math.isfinite(value) else float(value)
+
+
+def _check_size(path: Path) -> None:
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise SafeRLError(f"{path} is larger than {MAX_BYTES:,} bytes, the most for plot. Name a copy with fewer rows.")

@@ -1,0 +1,107 @@
+"""config.yaml and report.json."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import lightning
+
+from lit_saferl.algorithms.arguments import parameters
+from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.algorithms.registry import class_reference
+from lit_saferl.config.settings import checked_number
+from lit_saferl.config.yaml_io import to_yaml
+from lit_saferl.evaluation import Report
+from lit_saferl.evaluation.episodes import checked_counts, checked_max_cost
+from lit_saferl.files import AnyPath, copy_file, fresh_folder, write_text
+
+REPORT_VERSION = 2
+SETTINGS_KEY = "lit_saferl_cli"
+"""The entry of a checkpoint that holds its run's config, apart from the model."""
+
+
+@dataclass
+class ReportOptions:
+    """The episodes behind the report.
+
+    Args:
+        episodes: Exactly how many. By default 100, and then more until there is a verdict.
+        max_episodes: The most to run in search of a verdict. By default 5,000, 1e6 steps or five minutes.
+        max_cost: The most that one episode can cost, if that is known. The verdict then has a proof.
+        seed: With its index, this fixes each episode's seed. Training never uses the same ones.
+        deterministic: Take the most likely action, or sample. By default the first for Box actions.
+        info_keys: Numbers in the environment's info to keep for each episode.
+    """
+
+    episodes: int | None = None
+    max_episodes: int | None = None
+    max_cost: float | list[float | None] | None = None
+    seed: int = 0
+    deterministic: bool | None = None
+    info_keys: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        checked_counts(self.episodes, self.max_episodes, "report.")
+        checked_max_cost(self.max_cost, "report.max_cost")
+        checked_number("report.seed", self.seed, whole=True, least=0)
+
+
+def full_config(algorithm: Algorithm, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The config that repeats a run. Every default is written out, so that a later release repeats it too.
+
+    `settings` has the other sections. Its `model` section, if any, has the flags for what `algorithm` cannot store.
+    """
+    kind, seed = type(algorithm), settings.get("seed_everything", algorithm.seed % 2**32)
+    (arguments, unsaved), given = algorithm.saved_arguments(), settings.get("model", {})
+    arguments |= {name: value for name, value in given.items() if name in unsaved}
+    if arguments.get("seed") == seed:
+        arguments["seed"] = None  # Otherwise --seed_everything could not vary this config.
+    in_order = {name: arguments[name] for name in (*parameters(Algorithm), *parameters(kind)) if name in arguments}
+    model = {"class_path": class_reference(kind) or kind.__name__, "init_args": in_order}
+    return {"seed_everything": seed, "model": model} | {k: v for k, v in settings.items() if k != "model"}
+
+
+class SaveSettings(lightning.Callback):
+    """Writes config.yaml once training begins, and puts in each checkpoint what resuming needs of it."""
+
+    def __init__(self, folder: AnyPath, settings: dict[str, Any], rewinding: bool) -> None:
+        self.folder, self.settings, self.rewinding = folder, settings, rewinding
+
+    def on_train_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        config, text = self.folder / "config.yaml", to_yaml(full_config(algorithm, self.settings))
+        changed = config.exists() and config.read_text("utf-8", "replace") != text
+        replaced = ["config.yaml"] * changed + ["metrics.csv"] * self.rewinding
+        if earlier := [self.folder / name for name in replaced if (self.folder / name).exists()]:
+            kept = fresh_folder(self.folder / "earlier" / f"before-step-{algorithm.steps}")
+            for path in earlier:
+                copy_file(path, kept / path.name)
+        write_text(config, text)
+
+    def on_save_checkpoint(self, trainer: lightning.Trainer, algorithm: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint[SETTINGS_KEY] = {key: value for key, value in self.settings.items() if key != "model"}
+
+
+def show(algorithm: Algorithm, report: Report, checkpoint: AnyPath | None) -> dict[str, Any]:
+    """Print the report on one policy, and return its entry for report.json."""
+    name, environment = type(algorithm).__name__, algorithm.eval_source.name
+    title = f"{name} on {environment} after {algorithm.steps:,} steps"
+    print(f"\n{title}{f' ({checkpoint})' if checkpoint else ''}\n{report}", flush=True)
+    return {
+        "algorithm": name,
+        "environment": environment,
+        "checkpoint": checkpoint and str(checkpoint),
+        "steps": algorithm.steps,
+        **report.to_dict(),
+    }
+
+
+def write_report(folder: AnyPath, entry: dict[str, Any], keep_former: bool = False) -> None:
+    path = folder / "report.json"
+    text = json.dumps({"format_version": REPORT_VERSION, **entry}, indent=2, allow_nan=False) + "\n"
+    if keep_former and path.exists() and path.read_text("utf-8", "replace") != text:
+        copy_file(path, fresh_folder(folder / "earlier" / f"before-step-{entry['steps']}") / path.name)
+    write_text(path, text)
+    print(f"\nWrote {path}", flush=True)

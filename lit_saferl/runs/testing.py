@@ -1,0 +1,69 @@
+"""What `lit-saferl test` does: evaluate a checkpoint, write the report, and film an episode."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import lightning
+
+from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.callbacks import Placement
+from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.evaluation.video import record_episode
+from lit_saferl.files import as_path, checked_output, writing
+from lit_saferl.formatting import say
+from lit_saferl.runs.folders import folder_for_test
+from lit_saferl.runs.launching import make_trainer, supervising
+from lit_saferl.runs.records import show, write_report
+
+
+def evaluate_checkpoint(
+    algorithm: Algorithm, path: str, settings: Mapping[str, Any], options: dict[str, Any], video: str | None
+) -> None:
+    """`settings` are a config's sections, and `options` are the Trainer's."""
+    film = None if video is None else checked_output("video", video, (".gif",), overwrite=True)
+    _refuse_unused_settings(algorithm, read_checkpoint(path)[KEY])
+    algorithm.test_options = settings["report"]
+    callbacks = [Placement(**settings["placement"]), _Reporting(path, options["default_root_dir"], film)]
+    trainer = make_trainer({**options, "logger": options["logger"] or False, "enable_progress_bar": False}, callbacks)
+    with supervising(trainer):
+        trainer.test(algorithm, ckpt_path=path, verbose=False, weights_only=True)
+
+
+def _refuse_unused_settings(algorithm: Algorithm, entry: Mapping[str, Any]) -> None:
+    """A test runs on `eval_env` where there is one, and neither `env` nor `env_kwargs` reaches that."""
+    if algorithm.eval_source is algorithm.source:
+        return
+    saved, given = entry["arguments"], algorithm.saved_arguments()[0]
+    changed = {name for name in saved.keys() & given.keys() if (saved[name] or None) != (given[name] or None)}
+    changed -= set(entry["unsaved"])
+    if "env_kwargs" in changed or ("env" in changed and "eval_env" not in changed):
+        name = "env_kwargs" if "env_kwargs" in changed else "env"
+        raise SettingError(
+            f"--model.{name} would have no effect: this test runs on the run's eval_env, {algorithm.eval_source.name}, "
+            "which takes no env_kwargs. Add --model.eval_env null to test on --model.env instead."
+        )
+
+
+class _Reporting(lightning.Callback):
+    """Under `ddp_spawn` the report exists only in the processes that made it, so the first of them writes it."""
+
+    def __init__(self, checkpoint: str, folder: str | None, video: Path | None) -> None:
+        self.checkpoint, self.folder, self.video = checkpoint, folder, video
+
+    def on_test_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        entry = show(algorithm, algorithm.report, as_path(self.checkpoint))
+        write_report(folder_for_test(self.folder, self.checkpoint), entry)
+        if self.video is None:
+            return
+        say("Filming the first episode")
+        options = {name: algorithm.test_options[name] for name in ("seed", "deterministic")}
+        try:
+            with writing(self.video, "--video"):
+                record_episode(algorithm.policy, algorithm.eval_source, self.video, **options)
+        except EnvError as error:
+            raise EnvError(f"The report is written, but not the video. {error}") from error
+        print(f"Wrote {self.video}")
