@@ -7,11 +7,15 @@ _FIELDS_OF_1 = {
     "exploration": "initial_std final_max_std final_std entropy_bonus",
     "target": "margin min_margin max_margin estimate",
     "pid": "kp ki kd p_smoothing d_smoothing delay initial max guard relative",
+    "optimization": "passes batch_size target_kl brake max_grad_norm decay",
+    "learning": "gamma cost_gamma polyak standardize rescale_reward rescale_cost stiffness max_grad_norm decay compile",
 }
 ADDED_IN_2: dict[str, dict[str, Any]] = {
     "exploration": {"early_entropy_bonus": 0.0, "noise_repeat": 1, "std_rate": 1.0, "bounds_penalty": 0.0},
     "target": {"grace": 0.0, "remember_spread": False},
     "pid": {"log_scale": False},
+    "optimization": {"freeze_normalizer": 1.0},
+    "learning": {"freeze_normalizer": 1.0},
 }
 """The settings that format version 2 added, each with the value that behaves as version 1 did."""
 DEFAULTS_OF_1: dict[str, dict[str, Any]] = {
@@ -21,7 +25,9 @@ DEFAULTS_OF_1: dict[str, dict[str, Any]] = {
     "lagrange": {"lr": 0.03, "damping": 0.3, "rule": "relative", "max": 20.0},
     **{name: {"init": "orthogonal", "lr": 2e-3} for name in ("actor", "critic", "cost_critic")},
     "rollout": {"size": 4096},
-    "optimization": {"batch_size": 1024},
+    "optimization": {"batch_size": 1024, **ADDED_IN_2["optimization"]},
+    "learning": ADDED_IN_2["learning"],
+    "replay": {"n_step": 1},
     "advantage": {"gamma": 0.99, "lam": 0.95, "cost_gamma": 0.99, "cost_lam": 0.95},
 }
 """The settings of online training whose defaults have changed since version 1, as they were then."""

@@ -52,6 +52,11 @@ class GracePeriod:
         self.times: list[float] = []
         self.returns: list[float] = []
 
+    @property
+    def lifting(self) -> bool:
+        """Whether some limit is lifted now."""
+        return self.ended is None and self.reached is not None and bool(self.reached.any())
+
     def enforced(
         self, limit: Tensor, costs: Tensor, returns: Tensor, progress: float, longest: float, may_end_early: bool = True
     ) -> Tensor:

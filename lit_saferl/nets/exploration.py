@@ -59,9 +59,15 @@ class Exploration(Settings):
         longest = min(episode / HOLDS_PER_EPISODE * (3 if stuck else 1), LONGEST_REPEAT)
         return self.noise_repeat or max(round(min(wanted, longest)), 1)
 
-    def schedule(self, log_std: Tensor, progress: float) -> None:
-        """Change `log_std` in place, for a rollout at this share of the run."""
+    def schedule(self, log_std: Tensor, progress: float, grace: float = 0.0) -> None:
+        """Change `log_std` in place, for a rollout at this share of the run.
+
+        While the limit is lifted, for at most the share `grace`, a floor falls linearly to 0. A reward that
+        penalises large actions would otherwise remove the noise before the goal has been found.
+        """
         first = self.first_std(len(log_std))
+        if progress < grace:
+            log_std.data.clamp_(min=math.log(first * (1 - progress / grace)))
         if self.final_std is not None:
             log_std.data.fill_(math.log(first + progress * (self.final_std - first)))
         elif self.final_max_std is not None:

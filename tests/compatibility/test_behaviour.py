@@ -71,7 +71,7 @@ def test_a_program_keeps_the_behaviour_through_a_second_interruption():
         ("--config PPOLag.yaml", 0, "relative"),
         ("--ckpt_path PPOLag.ckpt", 0, "relative"),
         ("--ckpt_path PPOLag.ckpt --model.target.grace 0.1", 0.1, "relative"),
-        ("--config PPOLag.yaml --model SACLag --model.replay.batch_size 8", 0.2, "log"),
+        ("--config PPOLag.yaml --model SACLag --model.replay.batch_size 8", 0.3, "relative"),
         ("--model PPOLag --model.env Cruise-v0 --model.target.margin 0.3", 0.2, "log"),
     ],
 )

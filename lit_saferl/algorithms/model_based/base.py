@@ -197,7 +197,7 @@ class ModelBased(Online):
         guide, schedule = self.actor.guide, self.replay_training.schedule
         assert guide is not None
         learner.optimizer.scale_rates(1 - self.progress if self.learning.decay else 1.0)
-        learner.observe(block.rollout, guide.normalizer, self.reward_weights)
+        learner.observe(block.rollout, guide.normalizer, self.reward_weights, self.progress)
         guide.reward_scale.copy_(learner.units.scale[0])
         context = guide.normalizer, self.reward_weights, Offer(guide.reward_scale.new_zeros(0))
         self.record(learner.learn_block(block, *context, schedule.updates, self.steps >= schedule.actor_from))

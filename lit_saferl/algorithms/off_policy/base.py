@@ -11,7 +11,7 @@ from lit_saferl.algorithms.online import REPLAY_ROLLOUT, Online
 from lit_saferl.algorithms.replay_training import ReplayTraining
 from lit_saferl.batches import Block, Offer, Rollout, map_tensors
 from lit_saferl.constraints.base import Constraint
-from lit_saferl.constraints.target import CostSignal
+from lit_saferl.constraints.target import CostSignal, CostTarget
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.experience.replay import Replay
 from lit_saferl.experience.rollouts import Plan, Rollouts
@@ -44,7 +44,8 @@ class OffPolicy(Online):
         critic: Network = CRITIC,
         learning: Learning = Learning(),
         rollout: Rollouts = Rollouts(size=REPLAY_ROLLOUT),
-        replay: Replay = Replay(),
+        replay: Replay = Replay(n_step=4),
+        target: CostTarget = CostTarget(grace=0.3),
         **shared: Any,
     ) -> None:
         """Choose the parts.
@@ -53,7 +54,7 @@ class OffPolicy(Online):
             actor: The policy's network.
             critic: The network of every critic, of reward or of cost.
         """
-        super().__init__(env, constraint, rollout=rollout, **shared)
+        super().__init__(env, constraint, rollout=rollout, target=target, **shared)
         self.replay_training = self._add_replay(replay)
         self.replay_training.discounts = learning.gamma, learning.cost_gamma
         self.networks, self.learning = {"actor": actor, "critic": critic}, learning
@@ -100,7 +101,7 @@ class OffPolicy(Online):
         step_scale = 1 - self.progress if self.learning.decay else 1.0
         learner.optimizer.scale_rates(step_scale)
         self._record_values(rollout)
-        learner.observe(rollout, self.policy.normalizer, self.reward_weights)
+        learner.observe(rollout, self.policy.normalizer, self.reward_weights, self.progress)
         signal, updated = self._update_constraint(self.replay_training, len(rollout.length))
         if signal and updated:
             self._mark_measured(signal)

@@ -152,7 +152,7 @@ class OnPolicy(Online):
         if isinstance(self.constraint, AugmentsState):
             self.constraint.prepare(policy.budget, self._limit, horizon, self.progress)
         if self.actor.log_std is not None:
-            self.exploration.schedule(self.actor.log_std, self.progress)
+            self.exploration.schedule(self.actor.log_std, self.progress, self.target.grace * self._grace.lifting)
         episode = (episodes.usual_length or horizon or math.inf) / repeat
         payments = episodes.payments(self.reward_weights)
         stuck = self.constraint is not None and bool((self.constraint.multipliers > STUCK).any())
@@ -210,8 +210,9 @@ class OnPolicy(Online):
         )
         statistics = self.update(learner, self._offer(learned))
         self.advance_global_step()
-        # Only now, so that the update saw the very features that the policy acted on.
-        self.policy.normalizer.update(rollout.observation.flatten(0, 1))
+        if self.progress <= self.optimization.freeze_normalizer:
+            # Only now, so that the update saw the very features that the policy acted on.
+            self.policy.normalizer.update(rollout.observation.flatten(0, 1))
         self._measure_change(rollout)
         self.steps = int(self.episodes.total[-1])
         self.record({"Train/NoiseRepeat": hold, "Train/Gamma": self.estimator.settings.gamma or 0.0})

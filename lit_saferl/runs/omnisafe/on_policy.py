@@ -15,7 +15,7 @@ def translate(t: Translation) -> None:
     critics = ["critic", "cost_critic"] if costs else ["critic"]
     if steps := t.get(EPOCH):
         t.model["rollout.size"] = steps // t.get("train_cfgs.parallel", 1)
-    t.model["rollout.stagger"] = False
+    t.model.update({"rollout.stagger": False, "optimization.freeze_normalizer": 1})
     t.carry("algo_cfgs.update_iters", "optimization.passes")
     t.carry("algo_cfgs.batch_size", "optimization.batch_size")
     switched(t, "algo_cfgs.use_max_grad_norm", "algo_cfgs.max_grad_norm", "optimization.max_grad_norm", off=None)

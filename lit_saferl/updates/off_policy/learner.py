@@ -55,6 +55,8 @@ class Learning(Settings):
     nearly the policy that is deployed. It falls to this in the third quarter of the run."""
     compile: bool = False
     """Compile the losses with torch.compile, into CUDA graphs on a GPU. On a CPU this needs a C++ compiler."""
+    freeze_normalizer: float = setting(0.75, least=0, most=1)
+    """As `Optimization.freeze_normalizer`."""
 
 
 class CostFeedback(NamedTuple):

@@ -23,9 +23,10 @@ class NormalizingLearner(ReplayLearner):
         rescaled = [settings.rescale_reward] + [settings.rescale_cost] * critics.costs
         self.units = Units(1 + critics.costs, settings.standardize or rescaled)
 
-    def observe(self, rollout: Rollout, normalizer: Normalizer, weights: Sequence[float]) -> None:
+    def observe(self, rollout: Rollout, normalizer: Normalizer, weights: Sequence[float], progress: float) -> None:
         """Bring the normaliser and the critics' units up to date."""
-        normalizer.update(rollout.observation.flatten(0, 1))
+        if progress <= self.settings.freeze_normalizer:
+            normalizer.update(rollout.observation.flatten(0, 1))
         streams = self._streams(torch.cat([rollout.reward, rollout.cost], -1), weights)
         self.rescale(self.units.update(streams.flatten(0, 1)))
         self.rule.prepare(self.units.scale[0])

@@ -39,6 +39,9 @@ class Optimization(Settings):
     """Clip each network's gradient to this norm."""
     decay: bool = True
     """Shrink learning rates, and any trust region, linearly to 0 over the run."""
+    freeze_normalizer: float = setting(0.75, least=0, most=1)
+    """Stop updating the observation statistics at this share of the run. Changing them also changes the policy, and
+    the small learning rates at the end could not bring its cost back under the limit."""
 
 
 @dataclass
