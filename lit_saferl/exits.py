@@ -16,10 +16,12 @@ def refusing_early_exit() -> Iterator[None]:
     try:
         yield
     except SystemExit as stop:
+        # Python's own `exit()` is one more frame, and so is the function that wandb puts in place of `sys.exit`.
         frames = [
             (frame.f_globals.get("__name__", ""), frame, line) for frame, line in traceback.walk_tb(stop.__traceback__)
         ]
-        module, frame, line = [each for each in frames if each[0] != "_sitebuiltins"][-1]  # Where `exit()` is defined.
+        callers = [each for each in frames if each[0] != "_sitebuiltins" and each[1].f_code.co_name != "exit"]
+        module, frame, line = callers[-1]
         if stop.code not in (0, None) or module.partition(".")[0] in _PRINT_HELP:
             raise
         raise SafeRLError(

@@ -10,8 +10,8 @@ from benchmarks.scoreboard.runs import Row
 BEGIN, END = "<!-- From here, written by benchmarks.scoreboard. -->\n", "<!-- To here. -->\n"
 
 
-def with_tables(page: Path, results: list[Result], rows: list[Row]) -> str:
-    """The page's text, with its marked part replaced. Those of all the `rows` that are in no result are listed too."""
+def with_tables(page: Path, results: list[Result]) -> str:
+    """The page's text, with its marked part replaced."""
     before, _, rest = page.read_text("utf-8").partition(BEGIN)
     measured = [result for result in results if result.rows]
     parts = [_tally([result for result in results if len(result.rows) == result.cell.seeds]), _means(measured)]
@@ -19,8 +19,6 @@ def with_tables(page: Path, results: list[Result], rows: list[Row]) -> str:
         parts += ["Short of the targets:", "\n".join(f"- {line}" for line in missed)]
     current = [row for result in measured for row in result.rows]
     parts += ["## Every run", _runs(current)]
-    if replaced := [row for row in rows if row not in current]:
-        parts += ["These were also run on the reporting seeds, with settings or code since changed:", _runs(replaced)]
     return before + BEGIN + "\n\n".join(parts) + "\n" + END + rest.partition(END)[2]
 
 

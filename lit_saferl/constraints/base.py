@@ -1,4 +1,4 @@
-"""The contract of a constraint, which is the same in all four families, and three optional interfaces."""
+"""The contract of a constraint, which is the same in all four families, and two optional interfaces."""
 
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
@@ -13,7 +13,22 @@ from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.moments import HostState
 
 
-class Constraint(HostState):
+class RolloutShaping:
+    """Hooks by which a constraint changes what an on-policy rule learns from. By default they change nothing."""
+
+    def rewrite(self, rollout: Rollout, limit: Tensor) -> Rollout:
+        """The rollout to learn from. Metrics always come from the original."""
+        return rollout
+
+    def budget(self) -> Budget | None:
+        """A safety state, which shows the actor how much of the limit its episode has left."""
+        return None
+
+    def prepare(self, budget: Budget | None, limit: Tensor, horizon: float | None, progress: float) -> None:
+        """Called before each rollout, with that state, the longest episode and the share of the run that is done."""
+
+
+class Constraint(HostState, RolloutShaping):
     """Is given a `CostSignal` in `update`, and answers with an `Offer` for the update rule.
 
     Tensor attributes are checkpointed. They are (constraints,) float64, and are made in `setup`.
@@ -46,23 +61,6 @@ class Constraint(HostState):
         return False
 
 
-@runtime_checkable
-class RewritesRollouts(Protocol):
-    """A constraint that changes what an on-policy rule learns from. Metrics always come from the original."""
-
-    def rewrite(self, rollout: Rollout, limit: Tensor) -> Rollout: ...
-
-
-@runtime_checkable
-class AugmentsState(Protocol):
-    """A constraint that shows an on-policy actor how much of the limit its episode has left."""
-
-    def budget(self) -> Budget: ...
-
-    def prepare(self, budget: Budget | None, limit: Tensor, horizon: float | None, progress: float) -> None:
-        """Called before each rollout, with the policy's budget, the longest episode and the run's share done."""
-
-
 class Allowance(NamedTuple):
     budget: Tensor
     """(constraints,): the most that a plan may cost."""
@@ -81,11 +79,10 @@ class BudgetsPlans(Protocol):
 
 
 def check_weighs_cost(constraint: Constraint | None, algorithm: str) -> None:
-    """Only the on-policy family can run a constraint that has no cost critic."""
-    if constraint and (isinstance(constraint, RewritesRollouts | AugmentsState) or not constraint.uses_cost_critic):
-        raise SettingError(
-            f"{type(constraint).__name__} changes rollouts, so it needs an on-policy algorithm, not {algorithm}."
-        )
+    """Only the on-policy family shapes rollouts, or can do without a cost critic."""
+    kind = type(constraint or Constraint())
+    if kind.rewrite is not Constraint.rewrite or kind.budget is not Constraint.budget or not kind.uses_cost_critic:
+        raise SettingError(f"{kind.__name__} changes rollouts, so it needs an on-policy algorithm, not {algorithm}.")
 
 
 class Multiplier(Constraint):

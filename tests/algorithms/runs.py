@@ -41,7 +41,8 @@ def make(name, env, **settings):
 
 def make_offline(name, dataset, env=None, **settings):
     small = {"cost_limit": 2.0, "total_steps": 12, "seed": 0, "actor": TINY, "critic": TINY, "fitting": BRIEF}
-    return getattr(lit_saferl, name)(env, dataset=dataset, **{**small, **settings})
+    kind = getattr(lit_saferl, name) if isinstance(name, str) else name
+    return kind(env, dataset=dataset, **{**small, **settings})
 
 
 def make_any(name, env, dataset, total_steps=96, **settings):

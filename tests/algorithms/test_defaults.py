@@ -3,6 +3,7 @@
 import math
 
 import gymnasium
+import lightning
 import numpy as np
 import pytest
 import torch
@@ -119,3 +120,40 @@ def test_a_large_one_hot_observation_is_looked_up_with_the_same_result():
     torch.testing.assert_close(looked_up, multiplied)
     gradients = [torch.autograd.grad(each.square().sum(), list(trunk.parameters())) for each in (looked_up, multiplied)]
     torch.testing.assert_close(*gradients)
+
+
+def test_the_noise_ends_under_its_ceiling():
+    frozen = {"hidden": (8,), "lr": 0.0}  # Only the schedule can then move the standard deviation.
+    exploration = {"initial_std": 1, "final_max_std": 0.1}
+    rows = fit(make("PPO", Noise, total_steps=128, actor=frozen, exploration=exploration)).rows
+    # The ceiling is 0.1 + 2.5 (1 − progress)².
+    assert [row["Train/PolicyStd"] for row in rows] == pytest.approx([1, 1, 0.725, 0.25625])
+    unbounded = make("PPO", Noise, total_steps=128, actor=frozen, exploration={**exploration, "final_max_std": None})
+    assert fit(unbounded).rows[-1]["Train/PolicyStd"] == 1
+
+
+@pytest.mark.parametrize(("limit", "std"), [(1, 0.5), (100, 0.001)])
+def test_the_noise_has_a_floor_only_while_the_limit_is_lifted(limit, std):
+    class Collapse(lightning.Callback):
+        def on_train_epoch_start(self, trainer, algorithm):
+            algorithm.actor.log_std.data.fill_(math.log(0.001))
+
+    algorithm = make("PPOLag", Counter, cost_limit=limit, total_steps=640, actor={"hidden": (8,), "lr": 0.0})
+    # The third rollout begins halfway through the grace period.
+    assert fit(algorithm, Collapse(), max_epochs=3).rows[-1]["Train/PolicyStd"] == pytest.approx(std)
+
+
+@pytest.mark.parametrize(("name", "part"), [("PPOLag", "optimization"), ("SACLag", "learning")])
+@pytest.mark.parametrize(("share", "rows"), [(0.75, 7 * 32), (1, 8 * 32)])
+def test_the_normaliser_is_frozen_late_in_the_run(name, part, share, rows):
+    small = {"cost_limit": 1, "total_steps": 256, "num_envs": 4, "rollout": {"size": 32}}
+    warmup = {"replay": {"warmup_steps": 32}} if name == "SACLag" else {}
+    fit(algorithm := getattr(lit_saferl, name)(Noise, **small, **warmup, **{part: {"freeze_normalizer": share}}))
+    assert algorithm.policy.normalizer.moments.count == rows
+
+
+@pytest.mark.parametrize("name", ["PPOLag", "SACLag", "CCEPETS"])
+def test_the_total_cost_counts_every_step_of_training(name):
+    # Each step costs 1, also in the episodes that staggering cuts short or that never end.
+    rows = fit(make(name, Counter, env_kwargs={"length": 5}, max_episode_steps=5)).rows
+    assert [row["Metrics/TotalCost"] for row in rows] == [32, 64, 96]

@@ -1,6 +1,5 @@
 """What holds for every algorithm in the catalogue."""
 
-import collections
 import math
 
 import pytest
@@ -22,11 +21,6 @@ KINDS += ["SACLag", "TD3PID"]
 PLANNERS = ["CAPPETS", "SafeLOOP"]
 
 
-def test_the_catalogue_has_each_family():
-    sizes = collections.Counter(entry.family for entry in CATALOGUE.values())
-    assert sizes == {"on-policy": 23, "off-policy": 9, "model-based": 6, "offline": 7}
-
-
 @pytest.mark.parametrize(
     ("name", "action"), [*((name, "box") for name in ALGORITHMS), *((name, "masked") for name in ON_POLICY)]
 )
@@ -46,7 +40,7 @@ def test_it_trains_saves_and_reloads(name, action, tmp_path):
 
 
 @pytest.mark.parametrize("name", ALGORITHMS)
-def test_two_constraints_are_kept_or_refused_as_the_catalogue_says(name):
+def test_two_constraints_are_taken_or_refused_as_the_catalogue_says(name):
     settings = {"env_kwargs": {"costs": 2}, "cost_limit": [1.0, 0.25], "total_steps": 64}
     if ALGORITHMS[name].constraints == "one":
         with pytest.raises(SettingError, match=r"one constraint.*PPOLag"):

@@ -12,7 +12,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 import lit_saferl
 from lit_saferl.callbacks import Checkpoints
 from lit_saferl.checkpoint import KEY, read_checkpoint
-from lit_saferl.errors import SettingError
+from lit_saferl.errors import SettingError, naming_flags
 from lit_saferl.runs.fitting import how_to_resume
 from tests.algorithms.envs import Noise
 from tests.algorithms.runs import fit, log_randomly, make
@@ -159,6 +159,7 @@ def test_a_relative_dataset_is_found_from_another_folder_and_after_a_move(run, m
     assert read_checkpoint("a/checkpoints/last.ckpt")[KEY]["steps"] == 3
 
 
+@naming_flags()
 def test_printed_commands_are_quoted_for_the_shell(run):
     last = Path("Ann's runs $1/checkpoints/last.ckpt")
     for nodes in 1, 2:

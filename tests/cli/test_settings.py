@@ -5,6 +5,7 @@ import yaml
 
 from lit_saferl import SettingError
 from lit_saferl.config.yaml_io import read_config, read_value, to_yaml
+from lit_saferl.errors import naming_flags
 from lit_saferl.runs.fitting import how_to_resume
 
 FIT = "fit --config tiny.yaml"
@@ -181,6 +182,7 @@ def test_a_file_that_cannot_be_meant_is_explained(text, words, run, tmp_path):
     assert words in run(f"{FIT} --config {tmp_path / 'odd.yaml'}", status=2).err
 
 
+@naming_flags()
 def test_several_nodes_are_not_told_to_resume_with_a_line_for_one():
     assert how_to_resume("last.ckpt", retry=False, nodes=2) == "by starting it as before, with --ckpt_path last.ckpt"
 

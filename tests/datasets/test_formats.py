@@ -166,17 +166,28 @@ def test_nothing_is_unpickled(arrays, tmp_path):
     assert not (tmp_path / "sprung").exists()
 
 
-def test_a_file_too_large_is_refused_from_its_header(arrays, tmp_path):
+def test_a_file_too_large_is_refused_from_its_header(arrays, tmp_path, monkeypatch):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for name in arrays:
+            file.create_dataset(name, (2**42,), "f4", chunks=(1024,))
+    with pytest.raises(DatasetError, match=r"takes 90,112\.0 GiB"):  # Five fields of four bytes and two of one.
+        read_dataset(tmp_path / "a.h5")
+
+    np.savez_compressed(tmp_path / "a.npz", **dict.fromkeys(arrays, np.zeros(2**20, np.float32)))
+    monkeypatch.setattr("lit_saferl.datasets.log.free_bytes", lambda device: 2**24)
+    monkeypatch.setattr(np.lib.format, "read_array", None)
+    with pytest.raises(DatasetError, match="GiB"):
+        read_dataset(tmp_path / "a.npz")
+
+
+def test_an_array_whose_header_claims_more_than_the_file_holds_is_damaged(arrays, tmp_path):
     header = io.BytesIO()
     np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": (2**42,)})
-    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive, h5py.File(tmp_path / "a.h5", "w") as file:
+    with zipfile.ZipFile(tmp_path / "a.npz", "w") as archive:
         for name in arrays:
             archive.writestr(f"{name}.npy", header.getvalue())
-            file.create_dataset(name, (2**42,), "f4", chunks=(1024,))
-    for name in ("a.npz", "a.h5"):
-        # Five fields of four bytes and two of one.
-        with pytest.raises(DatasetError, match=r"takes 90,112\.0 GiB"):
-            read_dataset(tmp_path / name)
+    with pytest.raises(DatasetError, match="damaged"):
+        read_dataset(tmp_path / "a.npz")
 
 
 def test_files_that_cannot_be_read(arrays, tmp_path, monkeypatch):

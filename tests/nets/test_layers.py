@@ -5,7 +5,7 @@ from gymnasium import spaces
 from torch import nn, tensor
 from torch.testing import assert_close
 
-from lit_saferl.nets import products
+from lit_saferl.nets import onednn
 from lit_saferl.nets.encoder import Encoder
 from lit_saferl.nets.ensemble_mlp import EnsembleMLP
 from lit_saferl.nets.mlp import MLP, Network
@@ -78,7 +78,7 @@ def test_a_view_keeps_its_own_columns_and_the_extra_features():
 def test_large_networks_and_their_gradients_are_torchs_own(kind, monkeypatch):
     network = Network(hidden=(256, 180), activation="silu", init="kaiming_uniform")
     module = MLP(7, 3, network) if kind == "mlp" else EnsembleMLP(2, 7, 3, network)
-    module.product = products.linear
+    module.product = onednn.linear
     values = torch.randn((200, 7) if kind == "mlp" else (2, 200, 7), requires_grad=True)
 
     def results():
@@ -86,9 +86,9 @@ def test_large_networks_and_their_gradients_are_torchs_own(kind, monkeypatch):
         wanted = [values] if kind == "frozen stack" else [values, *module.parameters()]
         return outputs, *torch.autograd.grad(outputs.square().sum(), wanted)
 
-    assert products.is_large(values, torch.empty(256, 180)) == torch.backends.mkldnn.is_available()
+    assert onednn.is_large(values, torch.empty(256, 180)) == torch.backends.mkldnn.is_available()
     ours = results()
-    monkeypatch.setattr(products, "LARGE", 2**62)
+    monkeypatch.setattr(onednn, "LARGE", 2**62)
     torch.testing.assert_close(ours, results(), atol=1e-4, rtol=1e-4)
 
 

@@ -262,9 +262,9 @@ def test_a_file_is_replaced_only_on_request(trained, export, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("", "needs a checkpoint and a file"),
-        ("--output", "expected one argument"),
-        ("--output policy.pt", r"\.onnx, or in \.pt2"),
+        ("", "export needs --output"),
+        ("--output", "--output needs a value"),
+        ("--output policy.pt", r"\.onnx or \.pt2"),
         ("--ouput policy.onnx", "Did you mean --output"),
         ("--output policy.onnx --encoder my.Encoder", "Drop --encoder"),
         ("--output file/policy.onnx", "Cannot write to"),

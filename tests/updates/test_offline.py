@@ -12,7 +12,7 @@ from lit_saferl.functional.offline import density_ratio, episode_totals, f_diver
 from lit_saferl.nets.generative import Bcq, Vae
 from lit_saferl.nets.mlp import Network
 from lit_saferl.spaces import ActionCodec, ObservationCodec
-from lit_saferl.updates.offline import evaluating
+from lit_saferl.updates.offline import fqe
 from lit_saferl.updates.offline.bcq import BCQRule
 from lit_saferl.updates.offline.cloning import GaussianCloning, VaeCloning
 from lit_saferl.updates.offline.crr import Crr, CRRRule
@@ -154,7 +154,7 @@ def test_weights_decide_between_rows_that_the_features_cannot_tell_apart():
     assert total.item() == pytest.approx(10 * (3 * 1 + 5) / 4)
 
 
-@pytest.mark.parametrize(("reweightings", "total"), [(0, 10 * 2 / 3), (evaluating.REWEIGHTINGS, 10)])
+@pytest.mark.parametrize(("reweightings", "total"), [(0, 10 * 2 / 3), (fqe.REWEIGHTINGS, 10)])
 def test_reweighting_keeps_states_that_the_policy_never_visits_out_of_its_estimate(reweightings, total, monkeypatch):
     class Line:
         def hidden(self, observation, action):
@@ -169,6 +169,6 @@ def test_reweighting_keeps_states_that_the_policy_never_visits_out_of_its_estima
         terms=tensor([[1.0], [0], [1]]),
         terminated=torch.zeros(3, dtype=torch.bool),
     )
-    monkeypatch.setattr(evaluating, "REWEIGHTINGS", reweightings)
-    found = evaluating._solve(Line(), rows, states[:1], [actions, actions[:1]], horizon=10)
+    monkeypatch.setattr(fqe, "REWEIGHTINGS", reweightings)
+    found = fqe._solve(Line(), rows, states[:1], [actions, actions[:1]], horizon=10)
     assert found.tolist() == pytest.approx([total, 10], rel=0.01)

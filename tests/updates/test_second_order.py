@@ -127,7 +127,7 @@ def test_the_excess_reaches_the_rule_in_the_units_of_one_decisions_advantage(nam
         cost_limit=1,
         action_repeat=repeat,
         correction={"lr": 0},
-        target={"min_margin": 0, "max_margin": 0, "estimate": "episodes"},
+        target={"min_margin": 0, "max_margin": 0, "estimate": "episodes", "grace": 0},
         advantage={"standardize_cost": standardize, "rescale_cost": False, "cost_gamma": 1, "cost_lam": 1},
     )
     fit(algorithm, Spy(), max_epochs=1)

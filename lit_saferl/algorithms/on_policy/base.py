@@ -13,7 +13,7 @@ from lit_saferl.algorithms.on_policy import sizes
 from lit_saferl.algorithms.online import Online
 from lit_saferl.batches import Offer, Rollout
 from lit_saferl.config.catalog import names_where
-from lit_saferl.constraints.base import AugmentsState, Constraint, RewritesRollouts
+from lit_saferl.constraints.base import Constraint
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.experience.advantages import AdvantageEstimator, Advantages
@@ -114,7 +114,7 @@ class OnPolicy(Online):
     def build(self, adapter: Adapter) -> Policy:
         self._check_combination(adapter.num_costs)
         constraint, observations = self.constraint, adapter.observation_codec
-        budget = constraint.budget() if isinstance(constraint, AugmentsState) else None
+        budget = constraint.budget() if constraint else None
         self._setup_episodes(adapter)
         cost_streams = adapter.num_costs if constraint and constraint.uses_cost_critic else 0
         self.estimator = AdvantageEstimator(self.advantage, adapter.num_rewards, cost_streams)
@@ -149,7 +149,7 @@ class OnPolicy(Online):
         adapter, policy, episodes = self._adapter, self.policy, self.episodes
         assert adapter is not None
         horizon, repeat = adapter.max_episode_steps or float(episodes.longest) or None, adapter.action_repeat
-        if isinstance(self.constraint, AugmentsState):
+        if self.constraint:
             self.constraint.prepare(policy.budget, self._limit, horizon, self.progress)
         if self.actor.log_std is not None:
             self.exploration.schedule(self.actor.log_std, self.progress, self.target.grace * self._grace.lifting)
@@ -183,9 +183,8 @@ class OnPolicy(Online):
         step_scale = 1 - self.progress if self.optimization.decay else 1.0
         self.optimizer.scale_rates(step_scale, actor=self._lr_scale)
         learned = rollout
-        if isinstance(self.constraint, RewritesRollouts):
-            learned = self.constraint.rewrite(rollout, self._limit)
         if self.constraint:
+            learned = self.constraint.rewrite(rollout, self._limit)
             self.estimator.termination_guard = self.constraint.termination_guard()
         assert self._rollouts is not None
         hold, optimization = self._rollouts.hold, self.optimization

@@ -1,0 +1,71 @@
+"""Lists the public names, their arguments and the commands' flags.
+
+Run from a release's own tree, it records what that release promised:
+
+    python /path/to/surface.py > tests/compatibility/surface_of_VERSION.json
+"""
+
+import contextlib
+import dataclasses
+import inspect
+import io
+import json
+import re
+
+import lightning
+
+import lit_saferl
+from lit_saferl.algorithms.arguments import parameters
+from lit_saferl.cli import main
+
+MODULES = ("callbacks", "parts", "planning", "wrappers")
+FAMILIES = ("Algorithm", "OnPolicy", "PPOLag", "SACLag", "SafeLOOP", "CCRR")
+"""Their members stand for those of the other algorithms."""
+COMMANDS = ("fit", "test", "check", "collect", "plot", "export", "convert", "list")
+
+
+def arguments(function):
+    """Those that can be given by position, in order, and all that can be given by name."""
+    found = inspect.signature(function).parameters.values()
+    positional = [each.name for each in found if each.kind is each.POSITIONAL_OR_KEYWORD]
+    return {"positional": positional, "named": [each.name for each in found if each.kind is each.KEYWORD_ONLY]}
+
+
+def describe(name, value):
+    if inspect.isfunction(value):
+        yield name, arguments(value)
+    elif not inspect.isclass(value) or issubclass(value, Exception):
+        yield name, {}
+    elif issubclass(value, lit_saferl.Algorithm):
+        parts = {key: each.default for key, each in parameters(value).items() if dataclasses.is_dataclass(each.default)}
+        fields = [f"{key}.{field.name}" for key, part in parts.items() for field in dataclasses.fields(part)]
+        yield name, {"positional": arguments(value)["positional"], "named": [*parameters(value), *fields]}
+    else:
+        yield name, arguments(value)
+    if inspect.isclass(value) and (name in FAMILIES or not issubclass(value, lit_saferl.Algorithm)):
+        ours = [base for base in value.__mro__ if base.__module__.startswith("lit_saferl")]
+        members = {key for base in ours for key in vars(base) if not key.startswith("_")}
+        # Lightning's hooks stay whether or not a class overrides them, and `learning` is set on the instance.
+        for member in sorted(
+            members - {*dir(lightning.LightningModule), "learning"} | members & {"load_from_checkpoint"}
+        ):
+            found = getattr(value, member)
+            yield f"{name}.{member}", arguments(found) if inspect.isfunction(found) or inspect.ismethod(found) else {}
+
+
+def flags(command):
+    with contextlib.redirect_stdout(io.StringIO()) as text, contextlib.suppress(SystemExit):
+        main([command, "--help"])
+    return sorted(set(re.findall(r"^  (?:-\w(?: \w+)?, )?(--[\w.+]+)", text.getvalue(), re.MULTILINE)))
+
+
+def surface():
+    found = {}
+    for prefix, module in {"": lit_saferl, **{f"{name}.": getattr(lit_saferl, name) for name in MODULES}}.items():
+        for name in module.__all__:
+            found.update(describe(prefix + name, getattr(module, name)))
+    return found | {f"lit-saferl {command}": {"positional": [], "named": flags(command)} for command in COMMANDS}
+
+
+if __name__ == "__main__":
+    print("{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(each)}" for name, each in surface().items()) + "\n}")
