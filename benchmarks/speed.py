@@ -76,7 +76,6 @@ CASES = {
     "ppo-large-batch": Case("PPOLag, HalfCheetah, the peer's settings", flags=LARGE_BATCH, peer_target=7),
     "lightning": Case("PPOLag, HalfCheetah, a Trainer alone"),
     "ppo-goal-default": Case("PPOLag, PointGoal1", env=GOAL, peer_target=35, physics=True, physics_target=0.6),
-    "ppo-goal-preset": Case("PPOLag, PointGoal1, its preset", env=GOAL, physics=True, physics_target=0.6, preset=True),
     "cpo-default": Case("CPO, HalfCheetah", "CPO", peer_target=12),
     "sac-default": Case("SACLag, the peer's settings", "SACLag", flags=OMNISAFE_SAC, peer_target=1.6, sgemm_target=0.6),
     "sac-plain": Case(

@@ -1,4 +1,4 @@
-"""The private names of torch, Lightning and Gymnasium that the package uses still exist, and each sits in one module."""
+"""The private names of torch, Lightning and Gymnasium that we use still exist, and each sits in one module."""
 
 import ast
 from pathlib import Path
@@ -33,16 +33,17 @@ def owners():
 
 def private_attributes(path):
     nodes = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Attribute)]
-    return {node.attr for node in nodes if node.attr.startswith("_") and not node.attr.endswith("__")}
+    others = [node for node in nodes if getattr(node.value, "id", "") != "self"]
+    return {node.attr for node in others if node.attr.startswith("_") and not node.attr.endswith("__")}
 
 
 def test_each_private_name_still_exists_and_is_used_nowhere_else():
     pytest.importorskip("wandb")
     named = {"algorithms/lightning_compat.py": {"_start_method"}}
-    named["envs/gymnasium_compat.py"] = {gymnasium_compat.TIME_LIMIT, gymnasium_compat.CACHED_SPEC}
+    named["envs/gymnasium_compat.py"] = {gymnasium_compat.TIME_LIMIT, gymnasium_compat.CACHED_SPEC, "_elapsed_steps"}
     everywhere = {path: private_attributes(path) for path in PACKAGE.rglob("*.py")}
     for module, objects in owners().items():
-        names = (everywhere[PACKAGE / module] | named.get(module, set())) - {"_callback_metrics"}  # That one is ours.
+        names = everywhere[PACKAGE / module] | named.get(module, set())
         assert len(names) >= 2
         assert [name for name in names if not any(hasattr(each, name) for each in objects)] == []
-        assert [path for path, used in everywhere.items() if used & names] == [PACKAGE / module]
+        assert [path for path, used in everywhere.items() if used & names and path != PACKAGE / module] == []

@@ -60,7 +60,7 @@ def main(args: Sequence[str] | None = None) -> int:
         cases = [case_of(cell, seed) for cell in chosen for seed in range(cell.seeds)]
         sweep(functools.partial(measure, options.runs), cases, options.output, options.jobs, threads=True)
     results = results_in(options.output)
-    options.page.write_text(with_tables(options.page, results, rows_in(options.output)), "utf-8")
+    options.page.write_text(with_tables(options.page, results), "utf-8")
     draw_all(results, options.page.parent / "images")
     missed = shortfalls(results)
     print("\n".join(missed) or "Every target is met.")

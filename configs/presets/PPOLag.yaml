@@ -1,4 +1,4 @@
-# It learns as well from these, and a step takes less time.
+# Fewer passes over each rollout make a step faster.
 SafetyHalfCheetahVelocity-v1:
   total_steps: 3_000_000
   num_envs: 128

@@ -46,7 +46,7 @@ class Algorithm(lightning.LightningModule, ABC):
     default_envs = 1
     """How many copies of the environment to make when `num_envs` is not given."""
     step_worth = 1
-    """About how many environment steps take as long as one step of the budget."""
+    """About how many environment steps take as long as one of this run's steps."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

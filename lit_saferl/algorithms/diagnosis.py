@@ -42,7 +42,7 @@ class Curve:
         return True
 
     def telling(self, progress: float) -> bool:
-        """Whether there is enough of it to diagnose a run at this share of its budget."""
+        """Whether there is enough of it to diagnose a run at this share of its steps."""
         return len(self.points) >= FEWEST_POINTS and progress >= FROM_PROGRESS
 
     def levels(self) -> list[Level]:

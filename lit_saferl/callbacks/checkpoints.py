@@ -29,7 +29,7 @@ class Checkpoints(Checkpoint):
 
     Args:
         folder: A path or an fsspec URL; by default `checkpoints` in the Trainer's `log_dir`.
-        every_steps: Environment steps between saves of last.ckpt; by default a twentieth of the budget.
+        every_steps: Environment steps between saves of last.ckpt; by default a twentieth of the run.
         every_seconds: The longest time between saves of last.ckpt, or twenty times a save's own if that is slow.
         keep_every_steps: Also keep a numbered checkpoint, step-N.ckpt, this often.
     """

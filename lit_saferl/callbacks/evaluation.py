@@ -20,9 +20,9 @@ TIMES = 10
 MOST_SHARE = 0.25
 """By default, evaluations are skipped while they have taken more than this share of training's steps."""
 EXTRA_SHARE = 0.04
-"""The share of the budget that candidates' further episodes may take, where episodes are long."""
+"""The share of the run's steps that candidates' further episodes may take, where episodes are long."""
 CANDIDATE_SHARE = 0.1
-"""By default, a candidate gets more than `MIN_EPISODES_TO_RANK` episodes only within this share of the budget."""
+"""By default, a candidate gets more than `MIN_EPISODES_TO_RANK` episodes only within this share of the run's steps."""
 FEW_STEPS = 5000
 SECOND_BATCH = 25
 """A candidate has this many episodes, and then `MIN_EPISODES_TO_RANK`, before their number doubles."""
@@ -34,9 +34,9 @@ class Evaluation(lightning.Callback):
     Args:
         episodes: How many episodes an evaluation begins with.
         max_episodes: A policy that could become the best gets more, up to this many, until it is shown to be
-            within the limit. Where episodes are long, the default schedule rations these.
+            within the limit. Where episodes are long, the default schedule limits these.
         every_steps: Environment steps between evaluations, besides those after the first and last epochs.
-            By default a tenth of the budget, or more while evaluating has taken over a quarter as many
+            By default a tenth of the run, or more while evaluating has taken over a quarter as many
             steps as training.
         deterministic: Take the most likely action, or sample. By default the first for Box actions.
     """
@@ -86,7 +86,7 @@ class Evaluation(lightning.Callback):
         total, steps = (count * algorithm.step_worth for count in (algorithm.total_steps, algorithm.steps))
         enough = min(MIN_EPISODES_TO_RANK, self.max_episodes)
         cheap = enough * report.lengths.mean() <= max(total / 100, FEW_STEPS)
-        # The ration is kept for the second half of the run: earlier policies are nearly always overtaken.
+        # This allowance is kept for the second half of the run: earlier policies are nearly always overtaken.
         rationed = self._extra <= EXTRA_SHARE * (2 * steps - total)
         # Until some policy is known to be safe, the choice would otherwise rest on a few episodes of each.
         searching = 2 * steps >= total and not (best and shown_within(best, enough))

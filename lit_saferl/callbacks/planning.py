@@ -18,7 +18,7 @@ class PlannerLogging(lightning.Callback):
     """Adds `Plan/*` to each epoch's row, and draws the model's forecasts. It ignores an algorithm that does not plan.
 
     Args:
-        figure_every_steps: Environment steps between TensorBoard figures; by default a tenth of the budget.
+        figure_every_steps: Environment steps between TensorBoard figures; by default a tenth of the run.
     """
 
     def __init__(self, figure_every_steps: int | float | None = None) -> None:

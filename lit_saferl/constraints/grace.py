@@ -68,7 +68,7 @@ class GracePeriod:
             self.limit = limit
         if not torch.equal(limit, self.limit):  # The user has taken charge of the limit, as in a curriculum.
             self.ended, self.reached = 0.0, None
-        if self.times and progress < self.times[-1]:  # The budget was raised.
+        if self.times and progress < self.times[-1]:  # total_steps was raised.
             self.times, self.returns = [], []
         if self.ended is None:
             lifted = (costs > limit).double().mean(0) > BREAKING if self.lifted is None else self.lifted
@@ -84,7 +84,7 @@ class GracePeriod:
             self.ended, self.times, self.returns = min(progress, longest), [], []
         if self.reached is None or not (self.ended and longest and self.reached.any()):
             return limit
-        # Raising the budget sets progress back, and must not lift the limit again.
+        # Raising total_steps sets progress back, and must not lift the limit again.
         self.lowered = min(max((progress - self.ended) * 2 * longest / self.ended**2, self.lowered), 1.0)
         return tightened(self.reached, limit, self.lowered)
 

@@ -20,8 +20,8 @@ class Budgeting(Settings):
     most: float = setting(10.0, least=1)
     """The correction stays between this and its reciprocal."""
     caution: float = setting(1.0, least=0)
-    """While the correction is above 1, particles' noise grows by this times its logarithm. Where any cost at all
-    breaks the budget, only that can make a plan keep further away."""
+    """Inflates the model's noise by this times the logarithm of a correction above 1. When a single predicted hit
+    already breaks the budget, only more noise can make plans keep further from a hazard."""
 
 
 class HorizonBudget(Constraint):

@@ -16,14 +16,14 @@ class Lagrange(Settings):
     """How the multiplier follows the cost."""
 
     lr: float = setting(0.02, least=0)
-    """The step for each update."""
+    """The step for each update: the integral gain."""
     damping: float = setting(0.5, least=0)
-    """Adds this times the present error, as an augmented Lagrangian does, so the multiplier settles."""
+    """The proportional gain, as in an augmented Lagrangian. It keeps the multiplier from oscillating."""
     initial: float = setting(0.0, least=0)
     max: float | None = setting(100.0, above=0)
     guard: float | None = setting(None, above=0)
-    """Keep ending an episode at a loss of reward from counting as a saving of cost. The guard fades out as the
-    multiplier rises to this, in case stopping early is the only way to keep the limit. None sets no guard."""
+    """A termination penalty: an episode that fails is charged the cost that failing saved. It fades out as the
+    multiplier rises to this value, in case stopping early is the only way to keep the limit. None turns it off."""
     rule: Literal["log", "relative", "sgd", "adam"] = "log"
     """relative ascends on the excess over the target in units of the cost's spread. log does so on a log scale, and
     so finds a multiplier of 50 as surely as one of 0.05. sgd and adam ascend on the excess itself; with no damping,

@@ -28,7 +28,7 @@ class Replay(Settings):
     n_step: int = setting(1, least=1, most=1000)
     """The decisions whose rewards and costs a target sums before it bootstraps."""
     warmup_steps: int | None = setting(None, least=0)
-    """Steps of uniform actions before the first update; by default a twentieth of the budget, up to 10,000."""
+    """Steps of uniform actions before the first update; by default a twentieth of the run, up to 10,000."""
     constraint_every: int | None = setting(None, least=1)
     """The multiplier takes a step for every so many decisions of one environment. By default it waits until the
     estimate of cost is wholly new."""
@@ -43,7 +43,7 @@ def layout(features: int, actions: int, streams: int) -> dict[str, tuple[tuple[i
         "next_observation": ((features,), torch.float32),
         "terminated": ((), torch.bool),
         "length": ((), torch.int32),
-        # How many rows later the episode goes on; 0 where it ended, or has not gone on yet.
+        # The offset to the row of this episode's next step; 0 if it ended, or if that step is not stored yet.
         "onward": ((), torch.int32),
     }
 

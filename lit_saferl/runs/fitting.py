@@ -79,13 +79,13 @@ def fit(
     named = trainer.pop("default_root_dir", None)
     if named is not None and folder is not None:
         raise SettingError("folder and default_root_dir both name the run's folder. Give only folder.")
-    folder, trainer = named if folder is None else folder, TRAINER_DEFAULTS | trainer
+    folder = named if folder is None else folder
     given = {"report": report, "evaluation": evaluation, "checkpoints": checkpoints, "placement": placement}
     settings = {name: _section(name, values) for name, values in given.items()}
     settings["trainer"] = to_plain(trainer)[0]  # A config cannot hold callbacks or loggers that are already made.
     retry = ckpt_path == "last"
     resumed = last_of(folder) if retry else ckpt_path and str(as_path(ckpt_path))
-    return train(algorithm, settings, trainer, folder, resumed or None, retry)
+    return train(algorithm, settings, TRAINER_DEFAULTS | trainer, folder, resumed or None, retry)
 
 
 def _section(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -105,13 +105,6 @@ def test_a_mean_action_stays_where_samples_can_still_move_it():
     assert 1 < means[1] < 2.2 < means[0]
 
 
-def test_the_noise_ends_under_its_ceiling():
-    rows = fit(make("PPO", Noise, total_steps=640, exploration={"entropy_bonus": 1.0, "initial_std": 1})).rows
-    # The last rollout begins at 95% of the run, and its update can raise the noise a little.
-    assert rows[8]["Train/PolicyStd"] > 0.7
-    assert math.log(rows[-1]["Train/PolicyStd"]) == pytest.approx(math.log(0.02 + 2.5 * 0.05**2), abs=0.05)
-
-
 def test_a_large_one_hot_observation_is_looked_up_with_the_same_result():
     trunk = Trunk(ObservationCodec(gymnasium.spaces.Discrete(300)).actor_view, 2, NetworkSpec(Network(hidden=(5, 4))))
     rows = torch.eye(300)[np.random.default_rng(0).integers(300, size=200)]

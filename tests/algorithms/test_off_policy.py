@@ -16,7 +16,9 @@ from tests.algorithms.runs import fit, make, play, weights
 def test_replay_holds_raw_steps_with_their_true_last_observation(terminated, truncated):
     ends = {"length": 5, "terminated": terminated, "truncated": truncated}
     learning = {"gamma": 0.5, "cost_gamma": 0.25}
-    blocks = fit(make("SACLag", Counter, env_kwargs=ends, learning=learning, replay={"batch_size": 64})).rollouts
+    blocks = fit(
+        make("SACLag", Counter, env_kwargs=ends, learning=learning, replay={"batch_size": 64, "n_step": 1})
+    ).rollouts
     # The observation persists between blocks.
     assert [block.rollout.observation[0, 0].item() for block in blocks] == [0, 8 % 5, 16 % 5]
     drawn = blocks[-1].samples
@@ -78,11 +80,11 @@ def test_a_users_encoder_learns_in_the_actor_and_the_critics_and_its_target_foll
 def test_a_change_of_reward_weights_reaches_the_steps_already_in_replay():
     algorithm = make("SAC", Noise, env_kwargs={"rewards": 2}, reward_weights=[1, 0])
     samples = fit(algorithm).rollouts[-1].samples
-    before = algorithm.learner.ready(samples, algorithm.policy.normalizer, algorithm.reward_weights).terms
+    before = algorithm.learner._preprocess(samples, algorithm.policy.normalizer, algorithm.reward_weights).terms
     algorithm.reward_weights = [0, 1]
     assert before.abs().min() > 0
     assert torch.equal(
-        algorithm.learner.ready(samples, algorithm.policy.normalizer, algorithm.reward_weights).terms, -before
+        algorithm.learner._preprocess(samples, algorithm.policy.normalizer, algorithm.reward_weights).terms, -before
     )
 
 

@@ -214,4 +214,4 @@ def test_an_overshoot_slows_the_actor_alone_and_a_resumed_run_remembers_it(brake
     resumed = make("PPOLag", Noise, **settings)
     rows += fit(resumed, resume=tmp_path / "a.ckpt").rows
     assert [row["Train/LR"] for row in rows] == pytest.approx(rates)
-    assert [group["lr"] for group in resumed.descent.adam.param_groups] == pytest.approx([rates[-1], 0.01, 0.01])
+    assert [group["lr"] for group in resumed.optimizer.adam.param_groups] == pytest.approx([rates[-1], 0.01, 0.01])

@@ -39,7 +39,7 @@ def test_each_missed_target_is_named(rows, expected):
 
 def test_the_page_shows_the_rows_and_no_row_is_left_out():
     rows, text = rows_in(scoreboard.ROWS), scoreboard.PAGE.read_text("utf-8")
-    assert with_tables(scoreboard.PAGE, scoreboard.results_in(scoreboard.ROWS), rows) == text
+    assert with_tables(scoreboard.PAGE, scoreboard.results_in(scoreboard.ROWS)) == text
     assert sum(text.count(f"| {commit} |") for commit in {row["commit"] for row in rows}) == len(rows)
 
 

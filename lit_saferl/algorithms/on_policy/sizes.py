@@ -1,4 +1,4 @@
-"""The sizes that a run takes from its budget, where the user gives none."""
+"""The sizes that a run takes from its total_steps, where the user gives none."""
 
 import math
 

@@ -44,8 +44,8 @@ class Learning(Settings):
     rescale_cost: bool = False
     """When not standardising, still divide each cost by its spread."""
     stiffness: float = setting(0.6, least=0)
-    """How far the multiplier rises for each unit of error that the cost critic predicts the actor to have added
-    since its cost was last measured."""
+    """A proportional gain. The multiplier rises by this for each unit of error that the cost critic predicts
+    the actor has added since its cost was last measured."""
     max_grad_norm: float | None = setting(None, above=0)
     """Clip the actor's gradient, and the critics', to this norm."""
     decay: bool = True

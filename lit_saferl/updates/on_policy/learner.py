@@ -28,13 +28,14 @@ class Optimization(Settings):
     """The minibatch passes over each rollout. Under a trust region they train only the critics."""
 
     passes: int = setting(5, least=1, most=10_000)
+    """The most passes over a rollout, which other libraries call epochs."""
     batch_size: int | None = setting(None, least=1, most=100_000_000)
     """Decisions in a minibatch. By default a quarter of the rollout, in from 64 to 1,024 rows. A row is one decision,
     or all those that share a draw of noise."""
     target_kl: float | None = setting(0.05, above=0)
     """Make no more passes once the mean KL from the behaviour policy is above this."""
     brake: bool = True
-    """Lower the actor's learning rate after an update that passes `target_kl`, and let it recover after others."""
+    """An adaptive learning rate: the actor's falls after an update that exceeds `target_kl`, and then recovers."""
     max_grad_norm: float | None = setting(1.0, above=0)
     """Clip each network's gradient to this norm."""
     decay: bool = True
