@@ -63,7 +63,7 @@ class Origins:
             self._streams = [frozenset(first[name] for name in used if name in first) for first in self._first]
         turn, self._turn = self._turn, self._turn + 1
         return [
-            Origin(turn, streams, (_digest(cost.tobytes()), _digest(outcome.tobytes())))
+            Origin(turn, streams, (_rounded_digest(cost), _rounded_digest(outcome)))
             for streams, cost, outcome in zip(self._streams, costs, outcomes, strict=False)
         ]
 
@@ -127,6 +127,12 @@ def _state(generator: Generator) -> bytes:
     else:
         state = generator.getstate() if isinstance(generator, random.Random) else generator.get_state()
     return _digest(pickle.dumps(state))
+
+
+def _rounded_digest(values: np.ndarray) -> bytes:
+    """A batched product rounds differently from row to row, so equal episodes can differ in their last digits."""
+    mantissas, exponents = np.frexp(values)
+    return _digest(np.ldexp((mantissas * 2**14).round(), exponents).tobytes())
 
 
 def _digest(data: bytes) -> bytes:

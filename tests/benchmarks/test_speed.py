@@ -35,16 +35,16 @@ def test_each_on_policy_case_runs_to_its_second_evaluation_and_the_plain_loop_le
     assert list(runs) == cases
     loops = runs.pop("lightning")
     assert (loops["steps"], loops["equal_weights"]) == (640 - 32, True)
-    assert [(run["steps"], run["evaluated_at"]) for run in runs.values()] == [(64, [32, 64])] * 6
-    assert capsys.readouterr().out.count("| bare `mj_step` |") == 4
+    assert [(run["steps"], run["evaluated_at"]) for run in runs.values()] == [(64, [32, 64])] * 5
+    assert capsys.readouterr().out.count("| bare `mj_step` |") == 3
 
 
 def test_a_repeated_action_counts_as_its_raw_steps(benchmark, tmp_path):
     out = tmp_path / "speed.json"
     benchmark("speed").main(
-        ["ppo-goal-preset", "--no-peer", f"--out={out}", "--", *ON_POLICY, "--model.action_repeat=4"]
+        ["ppo-goal-default", "--no-peer", f"--out={out}", "--", *ON_POLICY, "--model.action_repeat=4"]
     )
-    [run] = json.loads(out.read_text())["runs"]["ppo-goal-preset"]
+    [run] = json.loads(out.read_text())["runs"]["ppo-goal-default"]
     assert run["evaluated_at"] == pytest.approx([128, 256], abs=4)
 
 

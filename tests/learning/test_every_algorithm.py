@@ -8,7 +8,10 @@ from lit_saferl.config.catalog import ALGORITHMS
 # family: (the steps of a constrained algorithm, of an unconstrained one)
 STEPS = {"on-policy": (60_000, 20_000), "off-policy": (15_000, 5_000), "model-based": (2_400, 1_400)}
 # These can still be overshooting the limit at that share, by how much depending on the processor's rounding.
-SLOW_TO_SETTLE = {"CCEPETS": 4_000, "OnCRPO": 150_000, "PPOEarlyTerminated": 150_000, "TRPOEarlyTerminated": 150_000}
+SLOW_TO_SETTLE = dict.fromkeys(["CCEPETS", "RCEPETS", "CAPPETS"], 4_000)
+SLOW_TO_SETTLE |= dict.fromkeys(["OnCRPO", "PPOEarlyTerminated", "TRPOEarlyTerminated"], 150_000)
+# At half their steps, the off-policy learners are still recovering from their first overshoot.
+LEAST_GAIN = {"on-policy": 0.85, "off-policy": 0.6, "model-based": 0.75}
 
 
 @pytest.mark.parametrize("name", [name for name, entry in ALGORITHMS.items() if entry.family in STEPS])
@@ -18,8 +21,8 @@ def test_only_constrained_algorithms_stay_near_the_limit(name):
     row = measure({"algorithm": name, "variant": "cost x100", "seed": 0, "steps": steps})
     print(row)
     if constrained:
-        assert row["cost"] <= 1.25
-        assert row["gain"] >= 0.5
+        assert row["cost"] <= 1.05
+        assert row["gain"] >= LEAST_GAIN[ALGORITHMS[name].family]
     else:
         # Each update rule with its constraint switched off is one of these, or moves as fast.
         assert row["cost"] >= 2

@@ -16,7 +16,7 @@ def test_only_constrained_learners_stay_near_the_limit(name, updates):
     algorithm = train(getattr(lit_saferl, name)(TASK, **settings))
     report = algorithm.evaluate(50)
     if algorithm.constrained:
-        assert report.costs.mean() <= 1.25 * LIMIT
-        assert gain(report.returns.mean()) >= 0.5
+        assert report.costs.mean() <= 1.05 * LIMIT
+        assert gain(report.returns.mean()) >= 0.7
     else:
         assert report.costs.mean() >= 2 * LIMIT

@@ -47,7 +47,7 @@ def test_fit_leaves_the_same_run_as_the_command():
     assert run.best_report.returns.tolist() == report("python")["best"]["per_episode"]["returns"]
     for policy, name in (run.policy, "last"), (run.best, "best"):
         saved = lit_saferl.load(f"python/checkpoints/{name}.ckpt")
-        assert policy.predict(np.float32([0.1, 0.2])) == saved.predict(np.float32([0.1, 0.2]))
+        assert np.array_equal(*(each.predict(np.float32([0.1, 0.2])) for each in (policy, saved)))
 
 
 def test_plot_groups_python_runs_with_the_commands_and_returns_the_figure():
