@@ -22,7 +22,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from benchmarks.measuring import sitting
 from benchmarks.measuring.defaults import without_preset
 
-TIMED_STEPS, ROLLOUT, TARGET = 409_600, 4096, 1.6
+TIMED_STEPS, ROLLOUT, TARGET = 409_600, 8192, 1.4
 
 
 def train(ranks: int, cores: list[int], seed: int, whole: bool = False) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from torch import Tensor, nn
 
 from lit_saferl.nets.inference import infer
 from lit_saferl.nets.mlp import ACTIVATIONS, MLP, Network
-from lit_saferl.nets.onednn import is_large, linear
 
 
 class EnsembleMLP(nn.Module):
@@ -27,17 +26,9 @@ class EnsembleMLP(nn.Module):
         self.biases = nn.ParameterList(bias for _, bias in self._layers)
         self.activation, self._activation_name = ACTIVATIONS[network.activation], network.activation
 
-    def forward(self, values: Tensor, *, frozen: bool = False) -> Tensor:
-        """(members, rows, inputs) to (members, rows, outputs). Given fewer members, it runs the last ones.
-
-        With `frozen`, only the inputs get a gradient.
-        """
-        layers = self._last(values.shape[0])
-        if any(is_large(values, weight) for weight, _ in layers):
-            if not torch.is_grad_enabled():
-                return self.infer(values, values.dtype)
-            return self._by_member(values, [(w.detach(), b.detach()) for w, b in layers] if frozen else layers)
-        values, (weight, bias) = self.hidden(values), layers[-1]
+    def forward(self, values: Tensor) -> Tensor:
+        """(members, rows, inputs) to (members, rows, outputs). Given fewer members, it runs the last ones."""
+        values, (weight, bias) = self.hidden(values), self._last(values.shape[0])[-1]
         if weight.shape[-1] == 1:  # BLAS is five times slower than this at a product with one column.
             outputs = (values * weight.mT).sum(-1, keepdim=True) + bias
         else:
@@ -49,18 +40,6 @@ class EnsembleMLP(nn.Module):
         for weight, bias in self._last(values.shape[0])[:-1]:
             values = self.activation(torch.baddbmm(bias, values, weight))
         return values
-
-    def _by_member(self, values: Tensor, layers: list[tuple[Any, Any]]) -> Tensor:
-        """Each member's activations stay in the cache, and its large products go to oneDNN."""
-        members = zip(
-            *(zip(weight.unbind(), bias.squeeze(1).unbind(), strict=True) for weight, bias in layers), strict=True
-        )
-        outputs = []
-        for rows, (*hidden, (last_weight, last_bias)) in zip(values.unbind(), members, strict=True):
-            for weight, bias in hidden:
-                rows = self.activation(linear(rows, weight.T, bias))
-            outputs.append(torch.addmm(last_bias, rows, last_weight))
-        return torch.stack(outputs)
 
     def infer(self, values: Tensor, dtype: torch.dtype) -> Tensor:
         """As `forward`, but faster on many rows, with no gradient, and with the products in `dtype`."""

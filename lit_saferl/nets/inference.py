@@ -49,5 +49,5 @@ def _can_fuse(values: Tensor, activation: str, dtype: torch.dtype) -> bool:
 
 def _fused(rows: Tensor, layers: Sequence[tuple[Tensor, Tensor]], activation: str) -> Tensor:
     for weight, bias in layers[:-1]:
-        rows = onednn.product(rows, weight, bias, activation)
-    return onednn.product(rows, *layers[-1])
+        rows = onednn.linear(rows, weight, bias, activation)
+    return onednn.linear(rows, *layers[-1])

@@ -89,13 +89,12 @@ class MLP(nn.Module):
             nn.init.normal_(layers[0].bias, std=float(layers[0].weight.detach().square().mean().sqrt()))
         self.layers, self.linears = nn.ModuleList(layers), layers
         self.activation = ACTIVATIONS[network.activation]
-        self.product: Callable[[Tensor, Tensor, Tensor], Tensor] = functional.linear
         # Acting calls this once a step, where walking modules would cost as much as the arithmetic.
         *self._hidden, self._output = [(layer.weight, layer.bias) for layer in layers]
 
     def forward(self, values: Tensor) -> Tensor:
         for weight, bias in self._hidden:
-            values = self.activation(self.product(values, weight, bias))
+            values = self.activation(functional.linear(values, weight, bias))
         return functional.linear(values, *self._output)
 
     def forward_one_hot(self, values: Tensor) -> Tensor:
@@ -104,7 +103,7 @@ class MLP(nn.Module):
         index = (values @ torch.arange(values.shape[1]).to(values)).long()
         values = self.activation(weight.T.contiguous().index_select(0, index) + bias)
         for weight, bias in others:
-            values = self.activation(self.product(values, weight, bias))
+            values = self.activation(functional.linear(values, weight, bias))
         return functional.linear(values, *self._output)
 
     @torch.no_grad()

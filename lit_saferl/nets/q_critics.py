@@ -45,7 +45,7 @@ class QCritics(nn.Module):
             inputs = torch.cat([self.encoder.forward(features), action], -1).expand(twins + self.costs, -1, -1)
         # Each critic reads its own copy of the inputs, so one backward pass keeps their gradients apart.
         copies = inputs.detach().requires_grad_()
-        values = lowest_twin(self.stack.forward(copies, frozen=True).squeeze(-1), twins)
+        values = lowest_twin(self.stack.forward(copies).squeeze(-1), twins)
         slopes = torch.autograd.grad(values.sum(), copies)[0][..., -action.shape[-1] :]
         if twins > 1:
             slopes = torch.cat([slopes[:twins].sum(0, keepdim=True), slopes[twins:]])

@@ -9,7 +9,6 @@ from torch import Tensor
 from lit_saferl.batches import Inputs
 from lit_saferl.functional.squashing import jittered
 from lit_saferl.nets.actor import Actor, ActorContext, Transferable
-from lit_saferl.nets.onednn import linear
 from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ActionCodec, View
 
@@ -23,7 +22,6 @@ class SquashedActor(Actor, kind="squashed"):
         super().__init__()
         self.noise, self.size = noise, actions.size
         self.trunk = Trunk(view, actions.size * (2 if noise is None else 1), spec, output_gain=0.01)
-        self.trunk.mlp.product = linear
         self.noise_share = 1.0
         """How much of that exploration it acts with. Learning always assumes all of it."""
 

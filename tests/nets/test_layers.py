@@ -5,9 +5,7 @@ from gymnasium import spaces
 from torch import nn, tensor
 from torch.testing import assert_close
 
-from lit_saferl.nets import onednn
 from lit_saferl.nets.encoder import Encoder
-from lit_saferl.nets.ensemble_mlp import EnsembleMLP
 from lit_saferl.nets.mlp import MLP, Network
 from lit_saferl.nets.recurrent import Memory, Recurrent
 from lit_saferl.spaces import ObservationCodec
@@ -72,24 +70,6 @@ def test_a_view_keeps_its_own_columns_and_the_extra_features():
     row = tensor([[*codec.flatten({"policy": [1.0], "critic": [2.0, 3.0]}).tolist(), 8, 9]])
     assert Encoder(codec.actor_view, 2, None)(row).tolist() == [[1, 8, 9]]
     assert Encoder(codec.critic_view, 2, None)(row).tolist() == [[2, 3, 8, 9]]
-
-
-@pytest.mark.parametrize("kind", ["stack", "frozen stack", "mlp"])
-def test_large_networks_and_their_gradients_are_torchs_own(kind, monkeypatch):
-    network = Network(hidden=(256, 180), activation="silu", init="kaiming_uniform")
-    module = MLP(7, 3, network) if kind == "mlp" else EnsembleMLP(2, 7, 3, network)
-    module.product = onednn.linear
-    values = torch.randn((200, 7) if kind == "mlp" else (2, 200, 7), requires_grad=True)
-
-    def results():
-        outputs = module.forward(values, frozen=True) if kind == "frozen stack" else module.forward(values)
-        wanted = [values] if kind == "frozen stack" else [values, *module.parameters()]
-        return outputs, *torch.autograd.grad(outputs.square().sum(), wanted)
-
-    assert onednn.is_large(values, torch.empty(256, 180)) == torch.backends.mkldnn.is_available()
-    ours = results()
-    monkeypatch.setattr(onednn, "LARGE", 2**62)
-    torch.testing.assert_close(ours, results(), atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
