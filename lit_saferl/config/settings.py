@@ -1,4 +1,7 @@
-"""The base of every part's settings: checked when made, and saved as builtins."""
+"""The base of every part's settings: checked when made, and saved as builtins.
+
+pydantic is not used, since it would take True for the number 1, and users' own `Settings` must keep working.
+"""
 
 import copy
 import dataclasses

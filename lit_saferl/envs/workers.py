@@ -1,4 +1,7 @@
-"""Copies of an environment, spread over worker processes."""
+"""Copies of an environment, spread over worker processes.
+
+A process pool is not used, since it can neither kill a hung worker nor keep one from outliving its parent.
+"""
 
 import multiprocessing
 import multiprocessing.util

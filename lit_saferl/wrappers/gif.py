@@ -1,4 +1,7 @@
-"""An animated GIF, written a frame at a time."""
+"""An animated GIF, written a frame at a time.
+
+Pillow's own writer holds every frame until the end: gigabytes for a long episode, and nothing saved after a crash.
+"""
 
 from pathlib import Path
 from typing import Any, Self
@@ -59,7 +62,6 @@ class GifWriter:
         self.close()
 
     def _write(self, image: Image.Image, duration: int) -> None:
-        # Pillow's `save` would keep every frame in memory.
         image = image.quantize(method=Image.Quantize.FASTOCTREE)
         if self._file is None:
             self.path.parent.mkdir(parents=True, exist_ok=True)

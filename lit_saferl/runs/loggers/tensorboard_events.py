@@ -17,7 +17,7 @@ from lit_saferl.runs.metrics_reader import AXIS
 
 
 class Events(TensorBoardLogger):
-    """Writes a row as one event, where Lightning's logger writes one for each value."""
+    """Writes a row as one event, and marks a resume, so that TensorBoard hides the steps that are repeated."""
 
     def __init__(self, folder: AnyPath, resumed_steps: int = 0) -> None:
         super().__init__(str(folder), name="", version="", default_hp_metric=False)
