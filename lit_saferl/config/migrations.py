@@ -28,6 +28,7 @@ DEFAULTS_OF_1: dict[str, dict[str, Any]] = {
     "optimization": {"batch_size": 1024, **ADDED_IN_2["optimization"]},
     "learning": ADDED_IN_2["learning"],
     "replay": {"n_step": 1},
+    "trust_region": {"fisher_stride": 4},
     "advantage": {"gamma": 0.99, "lam": 0.95, "cost_gamma": 0.99, "cost_lam": 0.95},
 }
 """The settings of online training whose defaults have changed since version 1, as they were then."""

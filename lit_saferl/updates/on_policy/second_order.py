@@ -15,6 +15,8 @@ from lit_saferl.functional.trust_region import Direction, conjugate_gradients
 from lit_saferl.updates.on_policy.learner import Learner, UpdateRule
 from lit_saferl.updates.optimizer import flatten
 
+FISHER_ROWS = 1024
+
 
 @dataclass(frozen=True)
 class TrustRegion(Settings):
@@ -25,8 +27,9 @@ class TrustRegion(Settings):
     cg_iterations: int = setting(10, least=1, most=10_000)
     damping: float = setting(0.1, least=0)
     """Added to the diagonal of the Fisher matrix."""
-    fisher_stride: int = setting(4, least=1)
-    """The Fisher matrix is measured on one state in this many."""
+    fisher_stride: int | None = setting(None, least=1, most=100_000_000)
+    """The Fisher matrix is measured on one state in this many. By default 4, or less where that would leave under
+    1,024 states: a step that is fitted to too few changes the policy far more in the others."""
     search_steps: int = setting(15, least=1, most=10_000)
     search_decay: float = setting(0.8, above=0, most=1)
 
@@ -45,7 +48,8 @@ class Region:
         surrogates = self._surrogates(learner.actor(samples.inputs))
         self.before = distributed.average(surrogates.detach())
         self.gradients = [learner.optimizer.gradients(each, ["actor"], keep_graph=True)[0] for each in surrogates]
-        some: Samples = map_tensors(lambda values: values[:: settings.fisher_stride], samples)
+        stride = settings.fisher_stride or min(max(len(samples.weight) // FISHER_ROWS, 1), 4)
+        some: Samples = map_tensors(lambda values: values[::stride], samples)
         kl = some.behaviour.kl(learner.actor(some.inputs)).mean()
         parameters = learner.optimizer.parameters["actor"]
         self._kl_gradient = flatten(torch.autograd.grad(kl, parameters, create_graph=True, materialize_grads=True))
