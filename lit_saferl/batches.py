@@ -30,6 +30,8 @@ class Step(NamedTuple):
     """(envs,) int64: the raw steps that this decision took."""
     mask: Tensor | None
     """(envs, choices) bool: the actions allowed at `observation`, every head's choices end to end."""
+    final_mask: Tensor | None = None
+    """The same at `final_observation`; all true where the environment gave none for it."""
 
 
 class Inputs(NamedTuple):
@@ -71,6 +73,8 @@ class Rollout(NamedTuple):
     """(steps, envs): raw steps."""
     counted: Tensor
     """(steps, envs) bool: whether to learn from this step."""
+    final_mask: Tensor | None = None
+    """(steps, envs, choices) bool: the actions allowed at the true successor."""
 
 
 class Samples(NamedTuple):
@@ -99,9 +103,9 @@ class Transitions(NamedTuple):
     """Decisions drawn from a replay, each with the n-step return that followed. A stream is a reward or a cost."""
 
     observation: Tensor
-    """(..., features)."""
+    """(..., features). With masks, it and `next_observation` end with a flag for each choice."""
     action: Tensor
-    """(..., action size), within [−1, 1]."""
+    """(..., action size), within [−1, 1]. A discrete head is an index when raw, and one-hot for the critics."""
     terms: Tensor
     """(..., streams): the discounted sums of the rewards, then of the costs."""
     discount: Tensor
@@ -138,6 +142,10 @@ class OfflineBatch(NamedTuple):
     """Of a random episode."""
     gamma: Tensor
     """A scalar: the reward's discount for a decision."""
+    mask: Tensor | None = None
+    """(..., choices) bool: the actions allowed at `observation`. The next two are for the other observations."""
+    next_mask: Tensor | None = None
+    first_mask: Tensor | None = None
 
 
 class Experience(NamedTuple):

@@ -1,5 +1,6 @@
 """Every reduction across data-parallel processes. With one process, each returns its input."""
 
+import functools
 import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -118,5 +119,11 @@ def gather_at_first(value: Any) -> list[Any]:
     if count() == 1:
         return [value]
     values: list[Any] | None = None if rank() else [None] * count()
-    distributed.gather_object(value, values)
+    distributed.gather_object(value, values, group=_host_group(distributed.group.WORLD))
     return values or [value]
+
+
+@functools.cache
+def _host_group(world: Any) -> Any:
+    """NCCL sends objects through GPU memory, where every process's replay would not fit. Gloo uses the host's."""
+    return distributed.new_group(backend="gloo") if distributed.get_backend(world) == "nccl" else world

@@ -32,6 +32,10 @@ class WriteError(SafeRLError, OSError):
     """A file could not be written, for instance because the disk is full."""
 
 
+class FileInUseError(WriteError):
+    """Windows refuses to replace a file that another program holds open."""
+
+
 class DatasetError(SafeRLError):
     """Logged data cannot be read, or cannot be learned from."""
 

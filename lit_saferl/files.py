@@ -5,8 +5,10 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,9 +16,11 @@ import filelock
 from fsspec.implementations.local import LocalFileSystem
 from upath import UPath
 
-from lit_saferl.errors import SettingError, WriteError, argument
+from lit_saferl.errors import FileInUseError, SettingError, WriteError, argument
 
 LOCK = ".lock"
+RETRY_SECONDS = (0.05, 0.15, 0.3, 0.5)
+"""A virus scanner or a sync client lets go of a file within moments."""
 
 AnyPath: TypeAlias = Path | UPath
 """A local path is always a `Path`. A `UPath` has the same methods for a URL, such as s3://bucket/run."""
@@ -101,7 +105,7 @@ def replacing(path: Location) -> Iterator[Path]:
             yield staged
             with staged.open("r+b") as file:
                 os.fsync(file.fileno())
-            staged.replace(str(target))
+            _replace(staged, Path(str(target)))
         else:
             with tempfile.TemporaryDirectory() as folder:
                 yield (local := Path(folder, target.name))
@@ -109,6 +113,43 @@ def replacing(path: Location) -> Iterator[Path]:
             staged.rename(str(target))
     finally:
         staged.unlink(missing_ok=True)
+
+
+def _replace(staged: Path, target: Path) -> None:
+    for wait in *RETRY_SECONDS, None:
+        try:
+            staged.replace(target)
+            return
+        except PermissionError as error:  # The folder can be written to, since `staged` is in it.
+            if wait is None:
+                failure = FileInUseError(
+                    f"Cannot replace {target}: another program seems to hold it open. Close it there."
+                )
+                failure.strerror = "another program seems to hold it open"
+                raise failure from error
+            time.sleep(wait)
+
+
+def newer_beside(path: AnyPath) -> AnyPath:
+    """Where a newer version of `path` is kept while another program holds that one open."""
+    return path.with_name(f"{path.stem}.new{path.suffix}")
+
+
+def newest(path: AnyPath) -> AnyPath:
+    return newer if (newer := newer_beside(path)).exists() else path
+
+
+def store(path: AnyPath, write: Callable[[AnyPath], None]) -> None:
+    """Call `write` with `path` or, if that file is in use, with the name beside it."""
+    newer = newer_beside(path)
+    try:
+        write(path)
+    except FileInUseError:
+        write(newer)
+        warnings.warn(f"Another program holds {path} open, so its newest version is in {newer}.", stacklevel=1)
+    else:
+        with suppress(PermissionError):
+            newer.unlink(missing_ok=True)
 
 
 def write_text(path: Location, text: str) -> None:

@@ -17,6 +17,7 @@ from lit_saferl import distributed
 from lit_saferl.algorithms import checkpointing, lightning_compat
 from lit_saferl.algorithms.arguments import recording, to_plain, with_class_paths
 from lit_saferl.algorithms.configs import from_config, to_config
+from lit_saferl.algorithms.devices import usual_acting_device, usual_replay_device
 from lit_saferl.algorithms.interruptions import Interruptions
 from lit_saferl.algorithms.paths import absolute_paths
 from lit_saferl.algorithms.presets import find_preset
@@ -30,6 +31,7 @@ from lit_saferl.envs.source import EnvSource, checked_layout
 from lit_saferl.errors import SafeRLError, SettingError
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.evaluator import run_on_source
+from lit_saferl.evaluation.isolation import own_random_streams
 from lit_saferl.evaluation.sharing import shared_out
 from lit_saferl.evaluation.space_check import check_fit
 from lit_saferl.exits import refusing_early_exit
@@ -37,6 +39,9 @@ from lit_saferl.experience.memory_limits import check_room
 from lit_saferl.functional.columns import columns
 from lit_saferl.policy import Policy
 from lit_saferl.seeding import derive_seed, seed_globals
+from lit_saferl.spaces import ObservationCodec
+
+EVALUATION_COPIES = 5
 
 
 class Algorithm(lightning.LightningModule, ABC):
@@ -72,6 +77,7 @@ class Algorithm(lightning.LightningModule, ABC):
         reward_weights: list[float] | None = None,
         episode_window: int = 100,
         seed: int | None = None,
+        observation_kinds: str | dict[str, str] | None = None,
         **unknown: Any,
     ) -> None:
         """Set up a run. No environment is made until it is needed.
@@ -93,6 +99,8 @@ class Algorithm(lightning.LightningModule, ABC):
             reward_weights: Combine a vector reward; by default its components are added.
             episode_window: Training metrics are means over this many recent episodes.
             seed: By default torch's own, which `seed_everything` sets.
+            observation_kinds: Overrides how the observation is read: vector or image for a Box, one_hot or digits
+                for a Discrete. One word for all the parts that it fits, or a dict by the parts' names.
         """
         super().__init__()
         for name in unknown:
@@ -110,6 +118,11 @@ class Algorithm(lightning.LightningModule, ABC):
         self.total_steps: int = checked_number("total_steps", total_steps, whole=True, least=1)
         self.episode_window: int = checked_number("episode_window", episode_window, whole=True, least=1)
         self.seed: int = torch.initial_seed() if seed is None else checked_number("seed", seed, whole=True, least=0)
+        if not isinstance(observation_kinds, str | Mapping | None):
+            raise SettingError(f"observation_kinds must be a word or a dict of words, not {observation_kinds!r}.")
+        self.observation_kinds = observation_kinds
+        self._evaluation_adapter: Adapter | None = None
+        self._chosen_devices: list[str] = []
         self._began_in_version = FORMAT_VERSION
         self._policy: Policy | None = None
         self._adapter: Adapter | None = None
@@ -129,8 +142,8 @@ class Algorithm(lightning.LightningModule, ABC):
         self.simulator_threads = 1
         self.simulator_device = torch.device("cpu")
         self.acting_device: torch.device | None = None
-        """Where rollouts act; by default where the networks learn."""
-        self.replay_device = torch.device("cpu")
+        """Where rollouts act. If nothing has set it or `replay_device` when a fit starts, the fit chooses."""
+        self.replay_device: torch.device | None = None
 
     # What a family supplies.
 
@@ -227,13 +240,26 @@ class Algorithm(lightning.LightningModule, ABC):
         source, policy = self.eval_source, self.policy
         if self.acting_device not in (None, self.device):
             policy = copy.deepcopy(policy).to(self.acting_device)
-        if not source.copyable and source is self.source and self._adapter is not None:
+        training = self._adapter
+        # With num_envs=1 the simulator may allow only one copy in a process.
+        alone = not source.copyable or (self.num_envs == 1 and not self.workers and not source.is_task)
+        if training is not None and source is self.source and alone:
             self.release_environment()
-            report = run_episodes(policy, self._adapter, episodes, **options)
+            report = run_episodes(policy, training, episodes, **options)
+        elif training is not None and self.workers and source.copyable and not {"num_envs", "workers"} & options.keys():
+            report = run_episodes(policy, self._evaluation_workers(training.num_envs), episodes, **options)
         else:
             layout = {"num_envs": self.num_envs, "workers": self.workers if source.copyable else 0}
             report = run_on_source(policy, source, episodes, threads=self.simulator_threads, **{**layout, **options})
         return dataclasses.replace(report, notes=(*self.notes(), *report.notes))
+
+    def _evaluation_workers(self, most_copies: int) -> Adapter:
+        """They last as long as the fit, since a process can take seconds to start."""
+        if self._evaluation_adapter is None:
+            copies = min(most_copies, max(self.workers, EVALUATION_COPIES))
+            with own_random_streams(0):
+                self._evaluation_adapter = self.eval_source.open(default_envs=copies, workers=self.workers)
+        return self._evaluation_adapter
 
     @classmethod
     def from_preset(cls, env: Any, **overrides: Any) -> Self:
@@ -314,6 +340,7 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def _build(self, adapter: Adapter) -> None:
         self.simulator_device = adapter.device
+        adapter.observation_codec = ObservationCodec(adapter.observation_codec.space, self.observation_kinds)
         if self._policy is not None:
             return
         _check_count("cost_limit", self.cost_limit, adapter.num_costs, "cost")
@@ -329,6 +356,9 @@ class Algorithm(lightning.LightningModule, ABC):
         learned = sum(weights.nbytes for weights in self.parameters() if weights.requires_grad)
         # A gradient and Adam's two moments for each weight.
         check_room("Training the networks", 3 * learned, self.device, "their hidden sizes")
+        self._chosen_devices = [name for name in ("acting_device", "replay_device") if getattr(self, name) is None]
+        self.acting_device = self.acting_device or usual_acting_device(self.policy, self.device, self.simulator_device)
+        self.replay_device = self.replay_device or usual_replay_device(self.replay_bytes(), self.device)
         for logger in self.loggers:
             logger.log_hyperparams(self.saved_arguments()[0])
         if distributed.rank():  # `seed_everything` gives every process the same stream.
@@ -385,11 +415,16 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def test_step(self, batch: Any, batch_idx: int) -> None:
         options = self.test_options
-        self.report = shared_out(self.evaluate, **options) if self.has_environment else self.evaluate(**options)
+        with torch.inference_mode(False):  # Lightning's mode must not reach the environment's own code.
+            self.report = shared_out(self.evaluate, **options) if self.has_environment else self.evaluate(**options)
         # Lightning takes "step" as the loggers' axis.
         self.log_dict({**self.report.metrics(), "step": float(self.steps)}, batch_size=1, sync_dist=True)
 
     def teardown(self, stage: str) -> None:
+        vars(self).update(dict.fromkeys(self._chosen_devices), _chosen_devices=[])  # The next fit may be elsewhere.
+        evaluating, self._evaluation_adapter = self._evaluation_adapter, None
+        if evaluating is not None:
+            evaluating.close()
         if self._adapter is not None:
             try:
                 self.release_environment()

@@ -6,13 +6,14 @@ from typing import Any
 from lit_saferl.algorithms.registry import class_reference
 from lit_saferl.checkpoint import KEY
 from lit_saferl.errors import CheckpointError
-from lit_saferl.spaces import ObservationCodec, space_from_plain, space_to_plain
+from lit_saferl.policy.saving import saved_observations
+from lit_saferl.spaces import space_to_plain
 
 
 def check_compatible(algorithm: Any, checkpoint: Mapping[str, Any]) -> None:
     saved, policy = checkpoint[KEY], algorithm.policy
     # The bounds of a vector may differ: a harder variant of a task often widens them.
-    parts = ObservationCodec(space_from_plain(saved["policy"]["observation_space"])).parts
+    parts = saved_observations(saved["policy"]).parts
     fits = {
         "observation_space": parts == policy.observation_codec.parts,
         "action_space": saved["policy"]["action_space"] == space_to_plain(policy.action_codec.space),
@@ -21,7 +22,7 @@ def check_compatible(algorithm: Any, checkpoint: Mapping[str, Any]) -> None:
         if not same:
             raise CheckpointError(
                 f"The checkpoint was trained on another {name} than that of {algorithm.source.name}. "
-                "Give the environment that it was trained on."
+                "Give the environment that it was trained on, and the same observation_kinds."
             )
     shapes = [
         {name: getattr(value, "shape", None) for name, value in state.items() if name != "_extra_state"}

@@ -8,7 +8,7 @@ import torch
 from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from lit_saferl.checkpoint import read_verified
-from lit_saferl.errors import CheckpointError
+from lit_saferl.errors import CheckpointError, FileInUseError
 from lit_saferl.files import reason, replacing
 
 
@@ -30,6 +30,8 @@ class VerifiedCheckpointIO(TorchCheckpointIO):
 def _reporting_failed_save(path: Any) -> Iterator[None]:
     try:
         yield
+    except FileInUseError:
+        raise
     except (OSError, RuntimeError) as error:
         cause = error if isinstance(error, OSError) else error.__context__  # torch fails again as it closes the file.
         if not isinstance(cause, OSError):

@@ -45,6 +45,8 @@ def check_trainer(trainer: lightning.Trainer) -> None:
             f"precision {trainer.precision} is not supported: probability ratios and small steps do not "
             f"survive half-precision weights or loss scaling. Use one of {', '.join(PRECISIONS)}."
         )
+    if trainer.precision == "64-true" and trainer.strategy.root_device.type == "mps":
+        raise SettingError("precision 64-true needs float64, which MPS lacks. Use 32-true, or set accelerator to cpu.")
 
 
 class CloseOnException(lightning.Callback):

@@ -18,7 +18,7 @@ from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.diagnosis import Curve, diagnose
 from lit_saferl.algorithms.replay_training import ReplayTraining
 from lit_saferl.checkpoint import load_for_warm_start
-from lit_saferl.config.catalog import names_where
+from lit_saferl.config.catalog import ALGORITHMS, DISCRETE, names_where
 from lit_saferl.constraints.base import Constraint, Multiplier, check_weighs_cost
 from lit_saferl.constraints.grace import GracePeriod
 from lit_saferl.constraints.target import CostSignal, CostTarget
@@ -104,12 +104,18 @@ class Online(Algorithm):
         self.replay = settings
         return ReplayTraining(settings, self.total_steps, warm=self.warm_start is not None)
 
+    @property
+    def _takes_discrete(self) -> bool:
+        return False
+
     def _setup_episodes(self, adapter: Adapter) -> None:
         replays = self.replay_training is not None
-        if replays and not adapter.action_codec.bounded_box:
+        actions = adapter.action_codec
+        if replays and not (actions.bounded_box or (actions.bounded and self._takes_discrete)):
+            others = [name for name in DISCRETE if ALGORITHMS[name].family == "off-policy" and actions.bounded]
             raise SettingError(
-                f"{type(self).__name__} needs a Box of actions with finite bounds, not {adapter.action_codec.space}. "
-                f"These take it: {names_where(family='on-policy')}."
+                f"{type(self).__name__} needs continuous actions with finite bounds, not {actions.space}. "
+                f"These take it: {', '.join([*others, names_where(family='on-policy')])}."
             )
         if self.constraint:
             self.constraint.setup(adapter.num_costs)
@@ -166,7 +172,7 @@ class Online(Algorithm):
             copy_weights(self.policy, load_for_warm_start(self.warm_start, encoder=encoder, **given))
         if self.replay_training and self._adapter:
             self.replay_training.open(
-                self._adapter, self.steps, self.total_steps, self.rollout_size, self.replay_device
+                self._adapter, self.steps, self.total_steps, self.rollout_size, self.replay_device or self.device
             )
 
     def train_dataloader(self) -> IterableDataset[Any]:

@@ -10,7 +10,8 @@ from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.config.migrations import ADDED_IN_2
 from lit_saferl.config.settings import Settings
 
-_SET_BY_PRESETS = ("num_envs", "action_repeat")
+_CHANGED_ARGUMENTS = ("num_envs", "action_repeat", "observation_kinds")
+"""Those whose default has changed, or that a preset used to set."""
 _SET_BY_CALLBACKS = ("test_options", "saving_compactly", "simulator_threads", "acting_device", "replay_device")
 
 
@@ -28,7 +29,9 @@ def former_arguments(kind: type, arguments: Mapping[str, Any], saved: Mapping[st
 
     if not all(left(name, field) for name in parts for field in ADDED_IN_2.get(name, ())):
         return {}
-    former = {name: saved[name] for name in _SET_BY_PRESETS if name in defaults and arguments[name] == defaults[name]}
+    former = {
+        name: saved[name] for name in _CHANGED_ARGUMENTS if name in defaults and arguments[name] == defaults[name]
+    }
     for name in parts:
         fields = saved[name].keys() & dataclasses.asdict(defaults[name]).keys()
         former[name] = arguments[name].updated({field: saved[name][field] for field in fields if left(name, field)})

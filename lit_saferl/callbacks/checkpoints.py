@@ -16,7 +16,7 @@ from lit_saferl.callbacks.writing import write
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import CheckpointError, SettingError
-from lit_saferl.files import AnyPath, Location, as_path, claimed, copy_file, fresh_folder
+from lit_saferl.files import AnyPath, Location, as_path, claimed, copy_file, fresh_folder, newest, store
 
 TIMES = 20
 SLOW_SECONDS = 1.0
@@ -56,11 +56,11 @@ class Checkpoints(Checkpoint):
 
     @property
     def last_path(self) -> AnyPath:
-        return self.folder / "last.ckpt"
+        return newest(self.folder / "last.ckpt")
 
     @property
     def best_path(self) -> AnyPath:
-        return self.folder / "best.ckpt"
+        return newest(self.folder / "best.ckpt")
 
     def on_fit_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         if not self._named:
@@ -120,7 +120,7 @@ class Checkpoints(Checkpoint):
         if improved := self._improved(_evaluation(trainer), algorithm):
             self._later_best, algorithm.saving_compactly = None, True
             try:
-                write(trainer, self.best_path)
+                write(trainer, self.folder / "best.ckpt")
             finally:
                 algorithm.saving_compactly = False
         waited = time.monotonic() - self._saved_time
@@ -145,9 +145,9 @@ class Checkpoints(Checkpoint):
         start = time.monotonic()
         for logger in trainer.loggers:  # A run that resumes from here must find the rows up to here.
             logger.save()
-        write(trainer, numbered or self.last_path)
+        write(trainer, numbered or self.folder / "last.ckpt")
         if numbered and trainer.is_global_zero:  # In this order, a run that resumes between the two writes both.
-            copy_file(numbered, self.last_path)
+            store(self.folder / "last.ckpt", lambda path: copy_file(numbered, path))
         self._saved_steps, self._saved_time = steps, time.monotonic()
         self._save_seconds = self._saved_time - start
 

@@ -10,15 +10,11 @@ import torch
 
 from lit_saferl import distributed
 from lit_saferl.algorithms.base import Algorithm
+from lit_saferl.algorithms.devices import is_small, usual_acting_device, usual_replay_device
 from lit_saferl.config.settings import checked_number
 from lit_saferl.errors import SettingError
-from lit_saferl.experience.memory_limits import free_bytes
 
-SMALL_NETWORK = 200_000
-"""Below this many weights, waking threads or a GPU costs more than a policy's matrix products."""
 MOST_THREADS = 16
-REPLAY_SHARE = 0.5
-"""The most of the learner's free memory that a replay is given."""
 
 Place = Literal["cpu", "learner"]
 
@@ -53,17 +49,18 @@ class Placement(lightning.Callback):
 
     def place(self, algorithm: Algorithm) -> None:
         """Apply the choices until `restore`. Every process must call it."""
-        cores, small = min(own_cores(), MOST_THREADS), _is_small(algorithm.policy)
+        cores, small = min(own_cores(), MOST_THREADS), is_small(algorithm.policy)
         self._former_threads = self._former_threads or torch.get_num_threads()
         torch.set_num_threads(self.torch_threads or (1 if small else cores))
         algorithm.simulator_threads = self.simulator_threads or cores
 
-        learner, replay = algorithm.device, algorithm.replay_bytes()
-        places = {"cpu": torch.device("cpu"), "learner": learner, "simulator": algorithm.simulator_device}
-        light = small and not algorithm.policy.actor.plans
-        algorithm.acting_device = places[self.acting_device or ("simulator" if light else "learner")]
-        fits = replay and replay <= REPLAY_SHARE * free_bytes(learner)
-        algorithm.replay_device = places[self.replay_device or ("learner" if fits else "cpu")]
+        learner = algorithm.device
+        places = {"cpu": torch.device("cpu"), "learner": learner}
+        acting = usual_acting_device(algorithm.policy, learner, algorithm.simulator_device)
+        algorithm.acting_device = places.get(self.acting_device or "", acting)
+        algorithm.replay_device = places.get(
+            self.replay_device or "", usual_replay_device(algorithm.replay_bytes(), learner)
+        )
 
     def restore(self) -> None:
         if self._former_threads is not None:
@@ -101,12 +98,6 @@ def own_cores() -> int:
     host = socket.gethostname()
     sharing = sum(there == host and bool(theirs & cores) for there, theirs in distributed.gather((host, cores)))
     return max(len(cores) // sharing, 1)
-
-
-def _is_small(policy: torch.nn.Module) -> bool:
-    # A convolution does far more work than its weights suggest.
-    convolves = any(isinstance(module, torch.nn.Conv2d) for module in policy.modules())
-    return not convolves and sum(weights.numel() for weights in policy.parameters()) < SMALL_NETWORK
 
 
 def _checked_threads(name: str, count: int | None) -> int | None:

@@ -1,6 +1,8 @@
 """The commands. Each imports what it needs when it runs, so that `--help`, `list` and `plot` need no torch."""
 
 import importlib.metadata
+import importlib.util
+import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -26,6 +28,7 @@ SUMMARIES = {
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command line, by default this process's, and return its exit status."""
+    _prepare_process()
     command, *rest = (sys.argv[1:] if args is None else args) or ["--help"]
     if command in ("-h", "--help", "--version"):
         print(importlib.metadata.version("lit-saferl") if command == "--version" else _usage())
@@ -42,6 +45,17 @@ def main(args: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return 130
     return 0
+
+
+def _prepare_process() -> None:
+    """Two things that Windows needs."""
+    # Redirected output has the system's code page there, which lacks the help's Greek letters.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # lit-saferl.exe runs a zipped module named __main__, and Lightning would start further ranks with `-m __main__`.
+    program = sys.modules["__main__"]
+    if getattr(program.__spec__, "name", None) == "__main__" and getattr(program, "main", None) is main:
+        program.__spec__ = importlib.util.find_spec("lit_saferl.__main__")
 
 
 def _run(command: str, args: Sequence[str]) -> None:

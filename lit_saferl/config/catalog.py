@@ -21,10 +21,10 @@ class Family(NamedTuple):
 
 
 FAMILIES = {
-    "on-policy": Family("Box, Discrete or MultiDiscrete, with masks", "any", True),
-    "off-policy": Family("a Box with finite bounds", "any", True),
-    "model-based": Family("a Box with finite bounds", "no image, discrete or privileged part", False),
-    "offline": Family("a Box with finite bounds", "no image or privileged part", True),
+    "on-policy": Family("any, with masks", "any", True),
+    "off-policy": Family("bounded; also discrete for SAC, SACLag, SACPID", "any", True),
+    "model-based": Family("bounded and continuous", "no image, discrete or privileged part", False),
+    "offline": Family("bounded; also discrete for BCSafe, CRR, CCRR", "no image or privileged part", True),
 }
 
 
@@ -40,8 +40,7 @@ ALGORITHMS = {
     **_entries("on_policy.unconstrained", "none", "PolicyGradient PPO", "NaturalPG TRPO"),
     **_entries("on_policy.lagrangian", "several", "PDO PPOLag FOCOPS CUP", "RCPO TRPOLag"),
     **_entries("on_policy.pid_lagrangian", "several", "CPPOPID", "TRPOPID"),
-    **_entries("on_policy.primal", "several", "IPO P3O", "OnCRPO"),
-    **_entries("on_policy.primal", "one", "", "CPO PCPO"),
+    **_entries("on_policy.primal", "several", "IPO P3O", "OnCRPO CPO PCPO"),
     **_entries("on_policy.augmented", "one", "PPOSaute PPOSimmerPID", "TRPOSaute TRPOSimmerPID"),
     **_entries("on_policy.augmented", "one", "PPOEarlyTerminated", "TRPOEarlyTerminated"),
     **_entries("off_policy.unconstrained", "none", "", "DDPG TD3 SAC"),
@@ -53,6 +52,10 @@ ALGORITHMS = {
     **_entries("offline.unconstrained", "none", "", "VAEBC BCQ CRR"),
     **_entries("offline.constrained", "several", "", "BCSafe BCQLag CCRR COptiDICE"),
 }
+
+
+DISCRETE = ("SAC", "SACLag", "SACPID", "BCSafe", "CRR", "CCRR")
+"""Those that take discrete actions, besides the on-policy family."""
 
 
 def names_where(**wanted: object) -> str:

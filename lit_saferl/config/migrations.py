@@ -44,6 +44,7 @@ def migrated_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
         part, added = arguments.get(name), ADDED_IN_2[name]
         if isinstance(part, Mapping) and part.keys() >= set(fields.split()) and part.keys().isdisjoint(added):
             migrated[name] = {**part, **added}
+            migrated.setdefault("observation_kinds", "by_shape")
     return migrated
 
 
@@ -56,4 +57,5 @@ def from_version_1(arguments: Mapping[str, Any]) -> bool:
 def migrate_checkpoint(entry: dict[str, Any]) -> None:
     """Bring our entry of a checkpoint up to date, in place. Its `format_version` stays that of the file."""
     if entry["format_version"] == 1 and "began_in_version" not in entry:
-        entry.update(arguments=migrated_arguments(entry["arguments"]), began_in_version=1)
+        arguments = {"observation_kinds": "by_shape", **migrated_arguments(entry["arguments"])}
+        entry.update(arguments=arguments, began_in_version=1)

@@ -11,15 +11,18 @@ from torch import Tensor
 from lit_saferl.datasets.log import ENDINGS, FLAGS, LABELS, Log, check_fields, check_memory
 from lit_saferl.datasets.options import NAMES, Reading
 from lit_saferl.errors import DatasetError, EnvError, SettingError, did_you_mean
-from lit_saferl.spaces import ObservationCodec
+from lit_saferl.spaces import ActionCodec, ObservationCodec
 
 _OMNISAFE = {"obs", "action", "reward", "cost", "next_obs", "done"}
 
 
-def read_mapping(arrays: Mapping[str, Any], reading: Reading, observation_space: Space[Any] | None) -> Log:
+def read_mapping(
+    arrays: Mapping[str, Any], reading: Reading, observation_space: Space[Any] | None, action_space: Space[Any] | None
+) -> Log:
     name = "The dataset"
     keys = [key for key in arrays if isinstance(key, str)]
-    observations = [key for field, key in find_keys(name, keys, reading).items() if field.endswith("observation")]
+    found = find_keys(name, keys, reading)
+    observations = [key for field, key in found.items() if field.endswith("observation")]
 
     def get(key: str) -> np.ndarray:
         values = arrays[key]
@@ -27,8 +30,10 @@ def read_mapping(arrays: Mapping[str, Any], reading: Reading, observation_space:
             if key in observations and _needs_flattening(values, observation_space):
                 assert observation_space is not None
                 values = ObservationCodec(observation_space).flatten_batch(values)
+            elif key == found["action"] and isinstance(action_space, spaces.Dict | spaces.Tuple):
+                values = _flat_actions(name, values, ActionCodec(action_space))
             elif isinstance(values, Mapping):
-                raise DatasetError(f"{name}'s {key} is a dict. Give the env or observation_space that it belongs to.")
+                raise DatasetError(f"{name}'s {key} is a dict. Give the env or the space that it belongs to.")
             if isinstance(values, Tensor):
                 values = (values.float() if values.is_floating_point() else values).numpy(force=True)
             return np.asarray(values)
@@ -114,10 +119,23 @@ def _labels_rows(get: Callable[[str], Any], key: str, observation: Any) -> bool:
     return labels.dtype.kind != "f" or bool((np.asarray(labels) % 1 == 0).all())
 
 
+def _flat_actions(name: str, values: Any, codec: ActionCodec) -> Any:
+    """From Gymnasium's batched form, or from a list of what `step` was given. Flat rows stay as they are."""
+    try:
+        if isinstance(values, list) and values and isinstance(values[0], Mapping | tuple):
+            return np.stack([codec.flatten(each) for each in values])
+        return codec.flatten_batch(values) if isinstance(values, Mapping | tuple) else values
+    except ValueError as error:
+        raise DatasetError(f"{name}'s action does not fit the action space: {error}.") from error
+
+
 def _needs_flattening(values: Any, space: Space[Any] | None) -> bool:
     if space is None or isinstance(space, spaces.Box):
         return False
-    return isinstance(values, Mapping | tuple) or np.shape(values)[1:] != (ObservationCodec(space).size,)
+    if isinstance(values, Mapping | tuple):
+        return True
+    shape, codec = np.shape(values)[1:], ObservationCodec(space)
+    return shape != (codec.size,) and shape != (codec.one_hot_size,)
 
 
 def _dtype(field: str, array: Any) -> np.dtype:

@@ -12,7 +12,6 @@ from lit_saferl.checkpoint import load
 from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.datasets.dataset import TENSORS, Dataset
 from lit_saferl.datasets.log import check_memory
-from lit_saferl.datasets.space_inference import checked_box
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import SettingError
@@ -21,6 +20,7 @@ from lit_saferl.evaluation.evaluator import MAX_COPIES
 from lit_saferl.evaluation.isolation import frozen, own_random_streams
 from lit_saferl.evaluation.space_check import check_fit
 from lit_saferl.exits import refusing_early_exit
+from lit_saferl.functional.noise import normal
 from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Controller, Policy
 from lit_saferl.seeding import derive_seed
@@ -52,8 +52,8 @@ def collect(
         episodes: Each source's quota: one number for all, or one for each.
         seed: With its index, this fixes the seed of each episode.
         deterministic: Take each policy's most likely action, instead of a sample.
-        noise: The standard deviation of Gaussian noise added to actions, on the scale where their bounds are -1
-            and 1: one number for all sources, or one for each.
+        noise: The standard deviation of Gaussian noise added to continuous actions, on the scale where their
+            bounds are -1 and 1: one number for all sources, or one for each.
         num_envs: The most copies to step together, where the environment can be copied; by default 50.
     """
     listed = list(sources) if isinstance(sources, Sequence) and not isinstance(sources, str) else [sources]
@@ -69,7 +69,8 @@ def collect(
     source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps)
     waves: list[list[Tensor]] = []
     with own_random_streams(seed), source.open(default_envs=copies) as adapter:
-        box = checked_box(adapter.action_codec.space)
+        if any(noises) and not adapter.action_codec.continuous:
+            raise SettingError(f"noise is for continuous actions. To vary discrete ones, add {RANDOM!r} as a source.")
         policies = [_policy(each, adapter) for each in listed]
         stop = 0
         for given, policy, quota, spread in zip(listed, policies, quotas, noises, strict=True):
@@ -82,8 +83,9 @@ def collect(
                 if first == 0:  # The first episodes stand for the rest, and joining them needs a second copy.
                     size = sum(each.nbytes for each in waves[0]) * sum(quotas) / len(wave)
                     check_memory(f"Collecting {sum(quotas):,} episodes", 2 * size)
-    fields: dict[str, Any] = {name: torch.cat(parts) for name, *parts in zip(TENSORS, *waves, strict=True)}
-    return Dataset(**fields, observation_space=adapter.observation_codec.space, action_space=box)
+    names = (*TENSORS, "action_masks") if adapter.masked else TENSORS
+    fields: dict[str, Any] = {name: torch.cat(parts) for name, *parts in zip(names, *waves, strict=True)}
+    return Dataset(**fields, observation_space=adapter.observation_codec.space, action_space=adapter.action_codec.space)
 
 
 def per_source(name: str, given: Any, sources: int) -> tuple[Any, ...]:
@@ -111,7 +113,7 @@ def _policy(source: Any, adapter: Adapter) -> Policy:
 def _run_wave(
     policy: Policy, adapter: Adapter, episodes: range, seed: int, deterministic: bool, noise: float
 ) -> list[Tensor]:
-    """The `TENSORS` of one episode for each copy, episode after episode."""
+    """The `TENSORS`, and any masks, of one episode for each copy, episode after episode."""
     copies = adapter.num_envs
     adapter.reset([episode_seed(seed, episodes.start + copy) for copy in range(copies)])
     controller = Controller(policy, copies, derive_seed(seed, "actions", episodes.start))
@@ -119,14 +121,16 @@ def _run_wave(
     while live.any():
         decision = controller.decide(adapter.observation, adapter.mask, deterministic)
         if noise:
-            decision = decision + noise * torch.randn(decision.shape, generator=controller.generator).to(decision)
+            continuous = decision[:, : policy.action_codec.continuous]
+            moved = continuous + noise * normal(continuous.shape, controller.generator, continuous)
+            decision = torch.cat([moved, decision[:, continuous.shape[1] :]], 1)
         action, spent = policy.action_codec.to_env(decision), torch.zeros(copies, adapter.num_costs)
         for _ in range(policy.action_repeat):
-            observation = adapter.observation
+            observation, masks = adapter.observation, [] if adapter.mask is None else [adapter.mask]
             step = adapter.step(action.clone())  # An environment may change the action that it is given.
             flat = action.reshape(copies, -1).float()
             row = (observation, flat, step.reward, step.cost, step.final_observation, step.terminated, step.truncated)
-            steps.append([live, *(each.cpu() for each in row)])
+            steps.append([live, *(each.cpu() for each in (*row, *masks))])
             spent += step.cost.cpu()
             live = live & ~(step.terminated | step.truncated).cpu()
             if not live.any():

@@ -101,7 +101,9 @@ def _default_columns(names: Sequence[str], field: str) -> dict[int, tuple[str, s
     """The columns that have one of the field's default names, each with that name and its suffix."""
     # `obs_speed` is surely part of the observation, but `cost_limit` is not a cost.
     suffix = r"\d*|(?<=_).+" if field in _VECTORS else "" if field in (*ENDINGS, "env") else r"\d*"
-    expression = re.compile(f"({'|'.join(NAMES[field])})_?({suffix})")
+    # `action_mask_0` is no part of the action.
+    other = r"(?!action_masks?_?\d+$)" if field == "action" else ""
+    expression = re.compile(f"{other}({'|'.join(NAMES[field])})_?({suffix})")
     return {column: (hit[1], hit[2]) for column, name in enumerate(names) if (hit := expression.fullmatch(name))}
 
 

@@ -97,7 +97,7 @@ def _parser(field: str, decimal: str, labels: dict[str, int], may_be_empty: bool
         return label, f"the {field}'s name or number in every row"
     if field == "time":
         return _seconds, "anything"
-    if field in FLAGS:
+    if field in (*FLAGS, "action_masks"):
         return flag, "0, 1, true or false"
     number: Callable[[str], float] = float if decimal == "point" else with_comma
     return number, f"a plain number with a decimal {decimal}, and no unit or thousands separator"

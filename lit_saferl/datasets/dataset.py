@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium import Space, spaces
+from gymnasium import Space
 from torch import Tensor
 
 TENSORS = ("observation", "action", "reward", "cost", "next_observation", "terminated", "truncated")
@@ -19,7 +19,8 @@ class Dataset:
     observation: Tensor
     """(n, features) float32: raw, and flat as `ObservationCodec` lays it out."""
     action: Tensor
-    """(n, action size) float32: flat, on the environment's own scale and inside `action_space`."""
+    """(n, action size) float32: flat, on the environment's own scale and inside `action_space`. The entries of a
+    `Dict` or `Tuple` lie end to end."""
     reward: Tensor
     """(n, rewards) float32."""
     cost: Tensor
@@ -31,9 +32,11 @@ class Dataset:
     truncated: Tensor
     """(n,) bool; never set together with `terminated`. The last row has one of the two."""
     observation_space: Space[Any]
-    action_space: spaces.Box
+    action_space: Space[Any]
     action_repeat: int = 1
     """The raw steps that a row stands for."""
+    action_masks: Tensor | None = None
+    """(n, choices) bool: the actions that were allowed at `observation`."""
 
     def __len__(self) -> int:
         return len(self.observation)

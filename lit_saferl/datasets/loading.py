@@ -16,7 +16,6 @@ from lit_saferl.datasets.log import Log
 from lit_saferl.datasets.minari_folder import folder_of_id, read_minari
 from lit_saferl.datasets.npz import read_npz
 from lit_saferl.datasets.options import Reading
-from lit_saferl.datasets.space_inference import checked_box
 from lit_saferl.datasets.validation import check_limit, validated
 from lit_saferl.errors import DatasetError, SettingError
 
@@ -49,13 +48,11 @@ def read_dataset(
     if isinstance(reading, Mapping):
         reading = Reading().updated(reading)
     limits = None if cost_limit is None else checked_numbers("cost_limit", cost_limit, least=0)
-    if action_space is not None:
-        checked_box(action_space)
     if isinstance(source, Dataset):
         log = _as_log(source, action_space)
         reading = reading.updated({"action_scale": "env", "order": "oldest_first"})
     elif isinstance(source, Mapping):
-        log = read_mapping(source, reading, observation_space)
+        log = read_mapping(source, reading, observation_space, action_space)
     elif isinstance(source, str | os.PathLike):
         log = _read_named(os.fspath(source), reading)
     else:
@@ -71,6 +68,8 @@ def read_dataset(
 def _as_log(dataset: Dataset, action_space: Space[Any] | None) -> Log:
     """It shares the dataset's memory."""
     tensors = {name: getattr(dataset, name) for name in TENSORS}
+    if dataset.action_masks is not None:
+        tensors["action_masks"] = dataset.action_masks
     for name, tensor in tensors.items():
         if len(tensor) != len(dataset) or not len(tensor):
             raise DatasetError(f"The dataset's {name} has {len(tensor):,} rows. Give every field one for each step.")

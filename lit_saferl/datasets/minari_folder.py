@@ -10,9 +10,8 @@ import numpy as np
 
 from lit_saferl.datasets.log import Log, check_memory
 from lit_saferl.datasets.options import Reading
-from lit_saferl.datasets.space_inference import checked_box
 from lit_saferl.errors import DatasetError, EnvError
-from lit_saferl.spaces import ObservationCodec
+from lit_saferl.spaces import ActionCodec, ObservationCodec
 
 EPISODES_AT_ONCE = 16
 _ID = re.compile(r"([\w-]+/)*[\w-]+-v\d+")
@@ -50,15 +49,15 @@ def read_minari(folder: Path, reading: Reading) -> Log:
 
 
 def _read(name: str, storage: Any, cost_keys: list[str]) -> Log:
-    codec, box = ObservationCodec(storage.observation_space), checked_box(storage.action_space)
+    codec, actions = ObservationCodec(storage.observation_space), ActionCodec(storage.action_space)
     total = int(storage.total_steps)
     if total < 1:
         raise DatasetError(f"{name} has no steps. Record some episodes first.")
-    check_memory(name, total * (4 * (2 * codec.size + box.low.size + 1 + len(cost_keys)) + 2))
+    check_memory(name, total * (4 * (2 * codec.size + actions.size + 1 + len(cost_keys)) + 2))
     arrays: dict[str, np.ndarray] = {}
     starts, stop = [], 0
     for index, episode in enumerate(_episodes(storage)):
-        fields = _fields(f"{name}'s episode {index}", episode, codec, cost_keys)
+        fields = _fields(f"{name}'s episode {index}", episode, codec, actions, cost_keys)
         starts.append(stop)
         if (stop := stop + len(fields["reward"])) > total:
             break
@@ -78,7 +77,7 @@ def _read(name: str, storage: Any, cost_keys: list[str]) -> Log:
         index = int(np.searchsorted(starts, row, side="right")) - 1
         return f"step {row - starts[index]:,} of episode {index:,}"
 
-    return Log(name, arrays, storage.observation_space, box, place=place)
+    return Log(name, arrays, storage.observation_space, actions.space, place=place)
 
 
 def _episodes(storage: Any) -> Iterator[Any]:
@@ -88,15 +87,20 @@ def _episodes(storage: Any) -> Iterator[Any]:
         yield from storage.get_episodes(range(first, min(first + EPISODES_AT_ONCE, count)))
 
 
-def _fields(subject: str, episode: Any, codec: ObservationCodec, cost_keys: list[str]) -> dict[str, np.ndarray]:
+def _fields(
+    subject: str, episode: Any, codec: ObservationCodec, actions: ActionCodec, cost_keys: list[str]
+) -> dict[str, np.ndarray]:
     observations, steps = codec.flatten_batch(episode["observations"]), len(episode["rewards"])
     truncated = np.array(episode["truncations"], bool)
     truncated[-1:] = True  # Also where the recording stopped short. A termination overrules it.
+    masks = (episode["infos"] or {}).get("action_masks", ())
     return {
+        # The first info is that of `reset`, so each mask comes before its action.
+        **({"action_masks": np.asarray(masks[:-1], np.float32)} if np.shape(masks)[:1] == (steps + 1,) else {}),
         "reward": np.asarray(episode["rewards"], np.float32),
         "observation": observations[:-1],
         "next_observation": observations[1:],
-        "action": np.asarray(episode["actions"], np.float32),
+        "action": actions.flatten_batch(episode["actions"]).astype(np.float32),
         "cost": np.column_stack([_cost(subject, episode["infos"], key, steps) for key in cost_keys]),
         "terminated": np.asarray(episode["terminations"], bool),
         "truncated": truncated,

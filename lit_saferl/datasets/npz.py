@@ -22,7 +22,7 @@ from lit_saferl.spaces import space_from_plain, space_to_plain
 from lit_saferl.spaces.leaves import MAX_FEATURES
 
 KEY = "lit_saferl"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_DESCRIPTION_BYTES = 2**26
 
 
@@ -42,6 +42,8 @@ def save_dataset(dataset: Dataset, path: str | os.PathLike[str]) -> None:
         "action_repeat": dataset.action_repeat,
     }
     arrays = {name: getattr(dataset, name).numpy() for name in TENSORS}
+    if dataset.action_masks is not None:
+        arrays["action_masks"] = dataset.action_masks.numpy()
     arrays[KEY] = np.array(json.dumps(description).encode())
     with replacing(checked_target(path)) as staged, staged.open("wb") as file:
         np.savez(file, **arrays)

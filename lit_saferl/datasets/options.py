@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from lit_saferl.config.settings import Settings
+from lit_saferl.config.settings import Settings, setting
 from lit_saferl.errors import SettingError
 
 
@@ -24,6 +24,8 @@ class Reading(Settings):
         decimal: The decimal mark of a CSV log. `auto` refuses a file whose numbers could be read both ways.
         order: Whether the first row is the oldest or the newest. `auto` goes by the next observations, or by a
             CSV log's step or time, and refuses data that only seems to be out of order.
+        action_choices: Where there is no environment, that the actions are discrete: how many choices each column
+            has, numbered from 0. One number stands for all the columns.
     """
 
     done: Literal["auto", "terminated", "truncated"] = "auto"
@@ -34,11 +36,14 @@ class Reading(Settings):
     columns: tuple[str, ...] = ()
     decimal: Literal["auto", "point", "comma"] = "auto"
     order: Literal["auto", "oldest_first", "newest_first"] = "auto"
+    action_choices: tuple[int, ...] | None = setting(None, least=1)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if (self.action_low is None) != (self.action_high is None):
             raise SettingError("Reading.action_low and Reading.action_high go together. Give both, or neither.")
+        if self.action_choices is not None and self.action_low is not None:
+            raise SettingError("Reading.action_choices is for discrete actions, and action_low for others. Give one.")
         self.named()
 
     def named(self) -> dict[str, list[str]]:
@@ -58,6 +63,7 @@ class Reading(Settings):
 NAMES = {
     "observation": ("observation", "observations", "obs", "state", "states"),
     "action": ("action", "actions", "act"),
+    "action_masks": ("action_masks", "action_mask"),
     "reward": ("reward", "rewards"),
     "cost": ("cost", "costs"),
     "next_observation": ("next_observation", "next_observations", "next_obs", "next_state", "next_states"),

@@ -24,6 +24,11 @@ def gather(data: Dataset, rows: Tensor, generator: torch.Generator, gamma: Tenso
     """
     episode = torch.searchsorted(data.starts, rows, right=True) - 1
     first = data.starts[torch.randint(len(data.starts), rows.shape, generator=generator)]
+    masks = {}
+    if (allowed := data.action_masks) is not None:
+        ended = (data.terminated | data.truncated)[rows]  # No mask is logged for an episode's last observation.
+        following = allowed[(rows + 1) % len(data)] | ended[..., None]
+        masks = {"mask": allowed[rows], "next_mask": following, "first_mask": allowed[first]}
     return OfflineBatch(
         observation=data.observation[rows],
         action=data.action[rows],
@@ -34,6 +39,7 @@ def gather(data: Dataset, rows: Tensor, generator: torch.Generator, gamma: Tenso
         style=styles(data, episode),
         first_observation=data.observation[first],
         gamma=gamma[0],
+        **masks,
     )
 
 

@@ -8,13 +8,15 @@ import numpy as np
 import torch
 from gymnasium import Space
 
+from lit_saferl.datasets.actions import fit_masks, fitted_actions
 from lit_saferl.datasets.dataset import Dataset
 from lit_saferl.datasets.endings import end_flags, successors
 from lit_saferl.datasets.log import REQUIRED, Log, row_blocks
 from lit_saferl.datasets.options import Reading
 from lit_saferl.datasets.ordering import put_in_order
-from lit_saferl.datasets.space_inference import fitted_actions, observation_space_of
-from lit_saferl.errors import DatasetError, SettingError
+from lit_saferl.datasets.space_inference import observation_space_of
+from lit_saferl.errors import DatasetError, EnvError, SettingError
+from lit_saferl.spaces import ObservationCodec
 
 
 def validated(
@@ -33,7 +35,9 @@ def validated(
             f"{log.name}'s next_observation has {arrays['next_observation'].shape[1]:,} numbers a row, and its "
             f"observation {arrays['observation'].shape[1]:,}. Give both the same columns."
         )
-    arrays["action"], box = fitted_actions(log, action_space, reading)
+    arrays["action"], action_space = fitted_actions(log, action_space, reading)
+    fit_masks(log, action_space)
+    _compact_categories(log, observation_space)
     put_in_order(log, reading)
     terminated, truncated = end_flags(log, reading)
     following = arrays["next_observation"] if "next_observation" in arrays else successors(log, terminated, truncated)
@@ -47,9 +51,24 @@ def validated(
         torch.from_numpy(terminated),
         torch.from_numpy(truncated),
         observation_space,
-        box,
+        action_space,
         log.action_repeat,
+        torch.from_numpy(arrays["action_masks"]) if "action_masks" in arrays else None,
     )
+
+
+def _compact_categories(log: Log, space: Space[Any]) -> None:
+    """A file may hold a Discrete observation as its value, and format version 1 held every one as one-hot."""
+    codec = ObservationCodec(space)
+    for field in log.arrays.keys() & {"observation", "next_observation"}:
+        rows = log.arrays[field]
+        if rows.shape[1] == codec.one_hot_size != codec.size:
+            log.arrays[field] = codec.conform(torch.from_numpy(rows), codec.one_hot).numpy()
+        elif rows.shape[1] != codec.size:
+            try:
+                log.arrays[field] = codec.flatten_batch(rows.reshape(len(rows), *space.shape or ()))
+            except EnvError as error:
+                raise DatasetError(f"{log.name}'s {field} does not fit the observation space. {error}") from error
 
 
 def check_limit(name: str, dataset: Dataset, limits: Sequence[float]) -> None:

@@ -19,6 +19,10 @@ class AbsentSource(EnvSource):
         self.name, self.action_repeat = name, action_repeat
         self.copyable, self.cost_limit, self.reference = False, None, None
 
+    @property
+    def is_task(self) -> bool:
+        return False
+
     def open(self, num_envs: int | None = None, *, default_envs: int = 1, workers: int = 0) -> NoReturn:
         _refuse()
 

@@ -68,7 +68,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def step(self, action: Tensor) -> Step:
-        """Take `action`, (envs, *action shape) in the environment's own scale, `action_repeat` times."""
+        """Take `action`, (envs, *codec.shape) in the environment's own scale, `action_repeat` times."""
 
     @property
     @abstractmethod
@@ -144,8 +144,8 @@ class Adapter(ABC):
     def _harmless_action(self) -> Tensor:
         """The middle of a Box, or each head's first allowed choice: (envs, *action shape)."""
         codec = self.action_codec
+        action = torch.zeros(self.num_envs, codec.size, device=self.device)
         if self.mask is not None:
             heads = self.mask.to(torch.uint8).split(list(codec.choices), dim=1)
-            return codec.to_env(torch.stack([head.argmax(dim=1) for head in heads], dim=1))
-        dtype = torch.int64 if codec.choices else torch.float32
-        return codec.to_env(torch.zeros(self.num_envs, codec.size, dtype=dtype, device=self.device))
+            action[:, codec.continuous :] = torch.stack([head.argmax(dim=1) for head in heads], dim=1)
+        return codec.to_env(action)

@@ -51,6 +51,11 @@ def info_of(columns: Columns, copy: int, num_envs: int) -> dict[str, Any]:
     return info
 
 
+def column_entry(column: Any, copy: int, num_envs: int) -> Any:
+    """One copy's share of a column of `info`, which may be a dict of columns."""
+    return info_of(column, copy, num_envs) if isinstance(column, Mapping) else take(column, copy)
+
+
 def snapshot(value: Any) -> Any:
     """A copy of the arrays in `value`, which the environment may overwrite."""
     if isinstance(value, Mapping):

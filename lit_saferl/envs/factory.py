@@ -8,11 +8,11 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from lit_saferl.envs import names, single
+from lit_saferl.envs import faults, names, single
 from lit_saferl.envs.cost_function import CostFunction
 from lit_saferl.envs.serial import SerialEnvs, close_all
 from lit_saferl.envs.simulator import Simulator
-from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.errors import EnvError, SafeRLError, SettingError
 from lit_saferl.tasks.registry import make_task
 
 
@@ -20,6 +20,8 @@ def is_vector(env: Any) -> bool:
     """Whether `env` is a Gymnasium vector environment, or a batched simulator shaped like one."""
     if isinstance(env, type):
         return False
+    if isinstance(env, gymnasium.Wrapper) and hasattr(env.unwrapped, "single_observation_space"):
+        env = env.unwrapped  # Isaac Lab's batches are `gymnasium.Env`s, which `gymnasium.make` wraps.
     return isinstance(env, gymnasium.vector.VectorEnv) or (hasattr(env, "num_envs") and hasattr(env, "step"))
 
 
@@ -44,8 +46,8 @@ class EnvFactory:
         env = self.maker(**kwargs)
         if not (isinstance(env, gymnasium.Env) or is_vector(env)):
             raise EnvError(
-                f"{names.describe(self.maker)} gave {env!r}, which is not an environment. "
-                "Subclass gymnasium.Env, and return the instance from a factory."
+                f"{names.describe(self.maker)} gave {env!r}, which is not an environment."
+                + (faults.not_an_environment(env) or " Subclass gymnasium.Env, and return the instance from a factory.")
             )
         return env
 
@@ -84,7 +86,12 @@ class EnvFactory:
                     )
                 envs.append(self.prepare(env))
             return SerialEnvs(envs, first_copy)
-        except BaseException:
+        except BaseException as error:
+            if 0 < len(envs) < count and not isinstance(error, SafeRLError):
+                error.add_note(
+                    "The first copy of the environment was made, and a further one failed. If it allows only one copy "
+                    "in a process, set num_envs to 1, or set workers equal to num_envs."
+                )
             close_all(envs)
             raise
 

@@ -53,7 +53,7 @@ def wrong_step(result: Any) -> EnvError:
     found = f"{len(result)} values" if isinstance(result, tuple | list) else f"a {type(result).__name__}"
     return EnvError(
         f"step returned {found}. Return (observation, reward, terminated, truncated, info), or six values "
-        "with the cost third. lit_saferl.wrappers converts the old four-value step."
+        "with the cost third. lit_saferl.wrappers.StepAPI converts the old four-value step."
     )
 
 
@@ -73,6 +73,7 @@ def explaining_six_values() -> Iterator[None]:
 
 @contextmanager
 def explaining_reset_arguments() -> Iterator[None]:
+    """Separate copies may have a shorter `reset`. A batch, or a copy inside a vector environment, may not."""
     try:
         yield
     except TypeError as error:
@@ -84,9 +85,22 @@ def explaining_reset_arguments() -> Iterator[None]:
         ) from error
 
 
+def not_an_environment(found: Any) -> str:
+    """The cure for an object that is no Gymnasium environment, if it is one of the old Gym's."""
+    if not any(base.__module__.partition(".")[0] == "gym" for base in type(found).__mro__):
+        return ""
+    return (
+        " It is written for the old Gym. Install shimmy, and give a factory that returns "
+        "shimmy.GymV21CompatibilityV0(env=...), or GymV26CompatibilityV0 if its step has five values."
+    )
+
+
 def split_reset(result: Any) -> tuple[Any, dict[str, Any]]:
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict)):
-        raise EnvError("reset must return (observation, info), where info is a dict, as in Gymnasium.")
+        raise EnvError(
+            "reset must return (observation, info), where info is a dict, as in Gymnasium. "
+            "lit_saferl.wrappers.StepAPI converts the old Gym's."
+        )
     return result
 
 

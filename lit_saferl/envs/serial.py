@@ -24,7 +24,6 @@ class SerialEnvs(Simulator):
         self.max_episode_steps = longest([single.episode_length(env) for env in envs])
         self._observations = ObservationCodec(self.observation_space)
         self._actions = ActionCodec(self.action_space)
-        self._scalar_action = self.action_space.shape == ()
         self._steps = [0] * self.num_envs
         self._sizes: dict[str, int] = {}
         self._masked: bool | None = None
@@ -44,10 +43,7 @@ class SerialEnvs(Simulator):
     def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
         observations, rewards, costs, terminations, truncations, masks, infos = [], [], [], [], [], [], []
         for row, copy in enumerate(copies.tolist()):
-            action = actions[row]
-            if self._scalar_action:
-                action = int(action) if self._actions.choices else np.asarray(action)
-            result: Any = self._envs[copy].step(action)
+            result: Any = self._envs[copy].step(self._actions.one(actions, row))
             self._steps[copy] += 1
             if not isinstance(result, tuple | list) or len(result) not in (5, 6):
                 raise faults.wrong_step(result)
@@ -61,7 +57,7 @@ class SerialEnvs(Simulator):
                 observation, reward, cost, terminated, truncated, _ = result
             if info.get("final_obs") is not None and (terminated or truncated):
                 # The environment has reset itself, and moved this step's own observation and info aside.
-                observation, info = info["final_obs"], info.get("final_info", info)
+                observation, info = info["final_obs"], info.get("final_info") or info
                 cost = info.get("cost") if cost is None else cost
             if cost is None:
                 raise faults.missing_cost(self._place(copy))
@@ -79,8 +75,7 @@ class SerialEnvs(Simulator):
             # The environment may return the same dict at every step.
             infos.append(info.copy())
             if self._masked and (terminated or truncated):
-                # Nothing acts on a last observation, so its mask may be empty or absent.
-                masks.append(np.ones(sum(self._actions.choices), bool))
+                masks.append(self._actions.last_mask(info.get("action_masks")))
             elif self._masked or "action_masks" in info:
                 masks.append(self._mask(info, copy))
         return Outcome(

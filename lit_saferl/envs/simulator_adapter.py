@@ -29,8 +29,8 @@ class SimulatorAdapter(Adapter):
         self.simulator = simulator
         self._all = np.arange(self.num_envs)
         self._ones = np.ones(self.num_envs, np.int64)
-        self._action_dtype = np.dtype(simulator.action_space.dtype)
-        self._action_shape = (self.num_envs, *(simulator.action_space.shape or ()))
+        self._action_dtype = self.action_codec.dtype
+        self._action_shape = (self.num_envs, *self.action_codec.shape)
         self._infos: Sequence[Mapping[str, Any]] | None = None
         self._probe()
 
@@ -68,7 +68,7 @@ class SimulatorAdapter(Adapter):
             outcome = self._repeat(outcome, actions, length)
         final, reward, cost, terminated, truncated, mask, self._infos = outcome
 
-        done = terminated | truncated
+        done, final_mask = terminated | truncated, None if mask is None else from_numpy(mask)
         due = self._elapsed >= self._limits
         final_observation = self.observation = from_numpy(final)
         self.ended = bool(count_nonzero(done) or count_nonzero(due))
@@ -77,7 +77,7 @@ class SimulatorAdapter(Adapter):
                 raise self._endless_episode()
             done |= due
             truncated = done & ~terminated
-            self._restart(np.flatnonzero(done), final, mask)
+            mask = self._restart(np.flatnonzero(done), final, mask)
         self.mask = None if mask is None else from_numpy(mask)
         return Step(
             self.observation,
@@ -88,6 +88,7 @@ class SimulatorAdapter(Adapter):
             from_numpy(truncated),
             from_numpy(length),
             self.mask,
+            final_mask,
         )
 
     def _repeat(self, first: Outcome, actions: np.ndarray, length: np.ndarray) -> Outcome:
@@ -112,16 +113,19 @@ class SimulatorAdapter(Adapter):
                     infos[copy] = info
         return first._replace(infos=infos)
 
-    def _restart(self, copies: np.ndarray, final: np.ndarray, mask: np.ndarray | None) -> None:
+    def _restart(self, copies: np.ndarray, final: np.ndarray, mask: np.ndarray | None) -> np.ndarray | None:
+        """Returns the mask with those of the new episodes."""
         start = self._start(copies, None)
         observation = final.copy()
         observation[copies] = start.observation
         self.observation = from_numpy(observation)
         if mask is not None:
+            mask = mask.copy()
             mask[copies] = start.mask
         self._elapsed[copies] = 0
         self._ever_ended = True
         self._limits[copies if self.max_episode_steps else self._all] = self._limit()
+        return mask
 
     def _start(self, copies: np.ndarray, seeds: Sequence[int] | None) -> Start:
         observation, mask = self.simulator.reset(copies, seeds)

@@ -8,13 +8,16 @@ from contextlib import ExitStack
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.wrappers import RepeatAction, TimeLimit
 
 from lit_saferl.envs import faults
 from lit_saferl.envs.cost_function import CostFunction
 from lit_saferl.envs.gymnasium_compat import CACHED_SPEC, TIME_LIMIT, Limit
 from lit_saferl.errors import EnvError
+from lit_saferl.spaces import ActionCodec
 from lit_saferl.wrappers.frame_skip import FrameSkip
+from lit_saferl.wrappers.old_reset import OldReset, missing_arguments, with_info
 
 Env = gymnasium.Env[Any, Any]
 Wrap = Callable[[Env], Env]
@@ -43,11 +46,13 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
         self._elapsed = 0
         if self._cost_fn is not None:
             # A copy, because the environment may write the next observation into the same buffer.
-            self._observation = copy.deepcopy(faults.split_reset(result)[0])
+            self._observation = copy.deepcopy(with_info(result, self.observation_space)[0])
         return result
 
     def step(self, action: Any) -> Any:
-        taken = action if self._cost_fn is None else copy.copy(action)
+        taken = action
+        if self._cost_fn is not None:
+            taken = copy.deepcopy(action) if isinstance(action, dict | tuple) else copy.copy(action)
         result: Any = self.env.step(action)
         if not isinstance(result, tuple | list) or not result or not isinstance(result[-1], dict):
             return result
@@ -61,7 +66,7 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
         successor, info = result[0], result[-1]
         if info.get("final_obs") is not None and any(_ending(result)):
             # The environment has reset itself, and moved this step's own observation and info aside.
-            successor, info = info["final_obs"], info.get("final_info", info)
+            successor, info = info["final_obs"], info.get("final_info") or info
         if self._cost_fn.plain is not None:
             cost = self._cost_fn.plain(self._observation, taken, successor, info)
         else:
@@ -73,6 +78,28 @@ class CostInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
             raise faults.no_cost_returned()
         self._observation = copy.deepcopy(result[0])
         return *result[:-1], {**result[-1], "cost": cost}
+
+
+class MasksInInfo(gymnasium.Wrapper[Any, Any, Any, Any]):
+    """Puts what the method `action_masks()` returns, as sb3-contrib asks for it, in an `info` that has no mask."""
+
+    def __init__(self, env: Env, method: Callable[[], Any]) -> None:
+        super().__init__(env)
+        self._method = method
+
+    def reset(self, **arguments: Any) -> Any:
+        observation, info = faults.split_reset(self.env.reset(**arguments))
+        return observation, self._with_mask(info)
+
+    def step(self, action: Any) -> Any:
+        result: Any = self.env.step(action)
+        if not isinstance(result, tuple | list) or len(result) not in (5, 6) or not isinstance(result[-1], dict):
+            return result
+        # After termination there is nothing to choose, and the method may not expect to be called.
+        return result if np.all(result[-3]) else (*result[:-1], self._with_mask(result[-1]))
+
+    def _with_mask(self, info: dict[str, Any]) -> dict[str, Any]:
+        return info if info.get("action_masks") is not None else {**info, "action_masks": self._method()}
 
 
 class Borrowed(gymnasium.Wrapper[Any, Any, Any, Any]):
@@ -148,6 +175,7 @@ def prepare(
     try:
         if limit:
             _replace_limits(env, limit)
+        env = _with_full_reset(env)
         limit = limit or min(filter(None, (declared, episode_length(env))), default=None)
         if cost_fn is not None or wrappers or limit != episode_length(env):
             env = CostInInfo(env, cost_fn)
@@ -159,10 +187,31 @@ def prepare(
                 raise EnvError(f"The wrapper {wrap!r} returned {wrapped!r}. It must return a gymnasium.Env.")
             env = wrapped
         _announce_time_limit(env)
+        if method := _mask_method(env):
+            env = MasksInInfo(env, method)
     except BaseException:
         env.close()
         raise
     return env
+
+
+def _with_full_reset(env: Env) -> Env:
+    """Put `OldReset` around each layer that needs it, even beneath the wrappers that `gymnasium.make` added."""
+    for layer in list(layers(env)):
+        if isinstance(layer, gymnasium.Wrapper) and not missing_arguments(layer) and missing_arguments(layer.env):
+            if isinstance(env, Borrowed):
+                env.undo.callback(setattr, layer, "env", layer.env)
+            layer.env = OldReset(layer.env)
+    return OldReset(env) if missing_arguments(env) else env
+
+
+def _mask_method(env: Env) -> Callable[[], Any] | None:
+    """The outermost `action_masks` method, unless a wrapper further out has changed the actions that it speaks of."""
+    space = getattr(env, "action_space", None)
+    for layer in layers(env):
+        if callable(method := getattr(layer, "action_masks", None)):
+            return method if space is not None and layer.action_space == space and ActionCodec(space).choices else None
+    return None
 
 
 def _replace_limits(env: Env, limit: int) -> None:

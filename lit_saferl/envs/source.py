@@ -15,6 +15,7 @@ from lit_saferl.envs.factory import EnvFactory, is_vector
 from lit_saferl.envs.serial import SerialEnvs
 from lit_saferl.envs.simulator import Simulator
 from lit_saferl.envs.simulator_adapter import SimulatorAdapter
+from lit_saferl.envs.tensor_conventions import as_vector_env
 from lit_saferl.envs.vector import Vector
 from lit_saferl.envs.vector_adapter import VectorAdapter
 from lit_saferl.envs.workers import Workers
@@ -72,7 +73,7 @@ class EnvSource:
         if self.copyable and not (isinstance(found, EnvSpec) or callable(found)):
             raise SettingError(
                 f"env is {found!r}, which is not an environment. Give an id, a class or factory, its import "
-                "path, an instance of gymnasium.Env, or a vector environment."
+                f"path, an instance of gymnasium.Env, or a vector environment.{faults.not_an_environment(found)}"
             )
         if kwargs and not self.copyable:
             raise SettingError("env_kwargs cannot reach an instance. Pass its class as env, or drop them.")
@@ -89,6 +90,11 @@ class EnvSource:
             max_episode_steps,
             task if cost_fn is None and not wraps else None,
         )
+
+    @property
+    def is_task(self) -> bool:
+        """Whether its copies are a built-in task's own batch."""
+        return self._recipe.task is not None
 
     def open(self, num_envs: int | None = None, *, default_envs: int = 1, workers: int = 0) -> Adapter:
         """`num_envs` copies, else `default_envs`, or as many as an instance or vector environment has.
@@ -138,6 +144,7 @@ class EnvSource:
         elif recipe.task is not None:
             simulator = recipe.simulator(count)
         elif is_vector(env := recipe.make() if self.copyable else self._instance):
+            env = as_vector_env(env)
             vector = Vector(env, owned=self.copyable)
             resources.callback(vector.close)
             vector.check()

@@ -14,6 +14,8 @@ from lit_saferl.envs.batched_infos import Columns
 from lit_saferl.envs.gymnasium_compat import TIME_LIMIT, is_mid_call, with_lossless_infos
 from lit_saferl.envs.serial import longest
 from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.spaces import ActionCodec
+from lit_saferl.wrappers.old_reset import missing_arguments
 
 
 class Vector:
@@ -26,6 +28,7 @@ class Vector:
         """Whether Gymnasium's own sync or async class lies beneath any wrappers."""
         self._stepped = with_lossless_infos(env) if self.stock else env
         self.takes_tensors = False
+        self._asks_for_masks = False
         self._own_limits: Sequence[int] | None = None
 
     def check(self) -> None:
@@ -41,6 +44,20 @@ class Vector:
                 "after it has been reset, which loses a step. Make it with shared_memory=True or "
                 "autoreset_mode=AutoresetMode.DISABLED."
             )
+
+    def look_for_mask_method(self) -> None:
+        """Take masks from `action_masks()`, of the batch or of each copy, where `info` has none."""
+        with self._calling():
+            has = self.base.call("has_wrapper_attr", "action_masks") if self.stock else ()
+        self._asks_for_masks = all(has) if self.stock else callable(getattr(self.base, "action_masks", None))
+
+    def _columns(self, info: Any) -> Columns:
+        columns = batched_infos.as_columns(info, self.env.num_envs)
+        if not self._asks_for_masks or columns.get("action_masks") is not None:
+            return columns
+        with self._calling():
+            masks = list(self.base.call("action_masks")) if self.stock else self.base.action_masks()
+        return {**columns, "action_masks": masks}
 
     @property
     def mode(self) -> AutoresetMode | None:
@@ -86,6 +103,8 @@ class Vector:
         arguments: dict[str, Any] = {}
         if seeds is not None:
             arguments["seed"] = list(seeds) if self.stock else seeds[0]
+        if not self.stock and "seed" in missing_arguments(self.env):
+            arguments.pop("seed", None)
         if only is not None:
             arguments["options"] = {"reset_mask": self._native(only)}
         with self._calling():
@@ -93,14 +112,14 @@ class Vector:
         if not isinstance(result, tuple) or len(result) != 2:
             raise EnvError("reset must return (observations, info), as in Gymnasium.")
         self.takes_tensors = _holds_tensors(result[0])
-        return result[0], batched_infos.as_columns(result[1], self.env.num_envs)
+        return result[0], self._columns(result[1])
 
-    def step(self, action: Tensor) -> tuple[Any, ...]:
+    def step(self, action: Tensor, codec: ActionCodec) -> tuple[Any, ...]:
         with self._calling():
-            result = self._stepped.step(self._native(action))
+            result = self._stepped.step(codec.structure(self._native(action)))
         if not isinstance(result, tuple | list) or len(result) not in (5, 6):
             raise faults.wrong_step(result)
-        return *result[:-1], batched_infos.as_columns(result[-1], self.env.num_envs)
+        return *result[:-1], self._columns(result[-1])
 
     def close(self) -> None:
         limits, owned, self._own_limits, self._owned = self._own_limits, self._owned, None, False

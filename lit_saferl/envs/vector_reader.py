@@ -1,25 +1,47 @@
 """A vector environment's answers as checked, flat tensors."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from lit_saferl.envs import faults
-from lit_saferl.envs.batched_infos import Columns, as_tensor, is_ragged
+from lit_saferl.envs.batched_infos import Columns, as_tensor, column_entry, is_ragged
 from lit_saferl.envs.numbers import MAX_STREAMS, as_numbers
 from lit_saferl.errors import EnvError
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 
 
 class VectorReader:
-    """Each method gives a new tensor with a row a copy. `rows`, (envs,) bool, are those that count."""
+    """Each method gives a new tensor with a row a copy. `rows`, (envs,) bool, are those that count.
+
+    Reading a flag off a device makes the host wait. There, checks are therefore kept until `settle` reads them all.
+    """
 
     def __init__(self, observations: ObservationCodec, actions: ActionCodec, elapsed: Tensor) -> None:
         self._observations, self._actions = observations, actions
         self._elapsed = elapsed
         self._num_envs, self._device = len(elapsed), elapsed.device
         self._sizes: dict[str, int] = {}
+        self._checks: list[tuple[Tensor, Callable[[], object]]] = []
+
+    def require(self, holds: Tensor, explain: Callable[[], object]) -> None:
+        """`explain` raises the error for a scalar flag that does not hold."""
+        if not holds.is_cpu:
+            self._checks.append((holds, explain))
+        elif not holds:
+            explain()
+
+    def settle(self, *flags: Tensor) -> list[bool]:
+        """The values of these scalar `flags`, once every check so far has passed. It waits for the device once."""
+        checks, self._checks = self._checks, []
+        values = torch.stack([*flags, *(holds for holds, _ in checks)]).tolist() if flags or checks else []
+        for holds, (_, explain) in zip(values[len(flags) :], checks, strict=True):
+            if not holds:
+                explain()
+        return values[: len(flags)]
 
     def place(self, copy: int) -> str:
         return faults.place(copy, int(self._elapsed[copy]))
@@ -69,52 +91,59 @@ class VectorReader:
         return values
 
     def costs(self, info: Columns, rows: Tensor | None = None) -> Tensor:
-        if (copy := self._first_without("cost", info, rows)) is not None:
-            raise faults.missing_cost(self.place(copy))
+        self._require_entry("cost", info, rows, faults.missing_cost)
         return self.numbers("cost", info["cost"], rows)
 
     def masks(self, info: Columns, rows: Tensor) -> Tensor:
-        """(envs, choices) bool."""
-        if (copy := self._first_without("action_masks", info, rows)) is not None:
-            raise faults.missing_mask(self.place(copy))
-        column, choices = info["action_masks"], list(self._actions.choices)
-        if isinstance(column, tuple):
+        """(envs, choices) bool. Outside `rows` a mask may be absent or empty, and then allows everything."""
+        choices, column = list(self._actions.choices), info.get("action_masks")
+        if column is None and not rows.any():
+            return torch.ones(self._num_envs, sum(choices), dtype=torch.bool, device=self._device)
+        self._require_entry("action_masks", info, rows, faults.missing_mask)
+        if isinstance(column, tuple) and not self._actions.composite:
             column = torch.cat([as_tensor(head, torch.bool, self._device) for head in column], dim=1)
-        if choices and not is_ragged(column):
+        if choices and not (is_ragged(column) or isinstance(column, Mapping | tuple)):
             masks = as_tensor(column, torch.bool, self._device)
             if masks.shape[:1] == (self._num_envs,) and masks[0].numel() == sum(choices):
                 masks = masks.reshape(self._num_envs, -1)
                 allowed = torch.stack([head.any(dim=1) for head in masks.split(choices, dim=1)]).all(dim=0)
-                if (allowed | ~rows).all():
-                    return masks
-        # One copy at a time, which also finds what is wrong with a column that failed above.
-        masks = torch.ones(self._num_envs, sum(choices), dtype=torch.bool, device=self._device)
-        for copy in _indices(rows):
+                self.require((allowed | ~rows).all(), lambda: self._masks_one_by_one(masks, rows))
+                return masks | ~allowed[:, None]
+        return self._masks_one_by_one(column, rows)
+
+    def _masks_one_by_one(self, column: Any, rows: Tensor) -> Tensor:
+        masks = []
+        for copy, counts in enumerate(rows.tolist()):
+            raw = column_entry(column, copy, self._num_envs)
             try:
-                masks[copy] = torch.from_numpy(self._actions.flatten_mask(column[copy]))
+                masks.append(self._actions.flatten_mask(raw) if counts else self._actions.last_mask(raw))
             except EnvError as error:
                 raise EnvError(f"{error} This happened {self.place(copy)}.") from None
-        return masks
+        return torch.from_numpy(np.stack(masks)).to(self._device)
 
     def check_finite(self, **fields: Tensor) -> None:
-        # One question for all of them, since each makes the host wait for the device.
-        if torch.stack([values.isfinite().all() for values in fields.values()]).all():
-            return
-        field, values = next(item for item in fields.items() if not item[1].isfinite().all())
-        parts = self._observations.parts if field == "observation" else ()
-        raise faults.non_finite(field, values, range(self._num_envs), self._elapsed.tolist(), parts)
+        def explain() -> None:
+            field, values = next(item for item in fields.items() if not item[1].isfinite().all())
+            parts = self._observations.parts if field == "observation" else ()
+            raise faults.non_finite(field, values, range(self._num_envs), self._elapsed.tolist(), parts)
+
+        self.require(torch.stack([values.isfinite().all() for values in fields.values()]).all(), explain)
 
     def _check_size(self, field: str, size: int, copy: int) -> None:
         if size != (expected := self._sizes.setdefault(field, size)):
             raise faults.changed_size(field, size, expected, self.place(copy))
 
-    def _first_without(self, key: str, info: Columns, rows: Tensor | None) -> int | None:
+    def _require_entry(self, key: str, info: Columns, rows: Tensor | None, fault: Callable[[str], EnvError]) -> None:
         if info.get(key) is None:
-            return 0 if rows is None else _indices(rows)[0]
-        if f"_{key}" not in info:
-            return None
-        lacking = ~self.flags(f'info["_{key}"]', info[f"_{key}"])
-        return next(iter(_indices(lacking if rows is None else lacking & rows)), None)
+            raise fault(self.place(0 if rows is None else next(iter(_indices(rows)), 0)))
+        if f"_{key}" in info:
+            lacking = ~self.flags(f'info["_{key}"]', info[f"_{key}"])
+            lacking = lacking if rows is None else lacking & rows
+
+            def explain() -> None:
+                raise fault(self.place(_indices(lacking)[0]))
+
+            self.require(~lacking.any(), explain)
 
 
 def _indices(rows: Tensor) -> list[int]:

@@ -189,7 +189,7 @@ def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_e
             if method == "close":
                 break
             if method == "reset" and arguments[1] is not None:
-                seed_globals(arguments[1][0])  # Forked workers would all draw the same noise from them.
+                seed_globals(arguments[1][0], devices=False)  # Forked workers would all draw the same noise.
             attribute = getattr(simulator, method)
             _send(pipe, attribute(*arguments) if callable(attribute) else attribute)
     except BaseException as error:  # Also an environment that calls `sys.exit`, whose message is the cause.

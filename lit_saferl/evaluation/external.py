@@ -12,9 +12,9 @@ from torch import Tensor
 
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import EnvError, SettingError
-from lit_saferl.evaluation.raw import checked_actions, leaf_values, raw_observations
+from lit_saferl.evaluation.raw import checked_actions, flat_action, leaf_values, raw_observations
 from lit_saferl.policy.exporting.formats import Exported, open_exported
-from lit_saferl.policy.exporting.ports import action_bounds, observed_leaves
+from lit_saferl.policy.exporting.ports import action_bounds, flat_actions, observed_leaves
 
 
 class ExternalController(ABC):
@@ -107,7 +107,8 @@ class CodeController(ExternalController):
                 action, self._states[row] = action
             actions.append(action)
         self._starting = False
-        return checked_actions(self._adapter.action_codec, actions, mask).to(observation.device)
+        codec = self._adapter.action_codec
+        return checked_actions(codec, np.stack([flat_action(codec, each) for each in actions]), mask, actions)
 
     def _is_pair(self, result: Any) -> bool:
         """Whether `result` is (action, state), and not an action of two numbers."""
@@ -141,12 +142,12 @@ class FileController(ExternalController):
             raise EnvError(f'The file takes action masks, and the environment gives no info["action_masks"]. {cure}')
         if "cost" in ports and adapter.num_costs != 1:
             raise EnvError(f"The file keeps a budget of one cost, and the environment has {adapter.num_costs}. {cure}")
-        space = adapter.action_codec.space
-        if self._file.metadata.get("action_space", action_bounds(space)) != action_bounds(space):
+        space, bounds = adapter.action_codec.space, action_bounds(adapter.action_codec)
+        if self._file.metadata.get("action_space", bounds) != bounds:
             raise EnvError(f"The file was trained on another action space than the environment's {space}. {cure}")
 
     def act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
-        inputs, rows = self._inputs, observation.numpy(force=True)
+        inputs, rows = self._inputs, observation.cpu()
         for name, leaf in self._leaves.items():
             inputs[name][:] = leaf_values(leaf, rows)
         if mask is not None and "action_masks" in inputs:
@@ -158,7 +159,8 @@ class FileController(ExternalController):
         outputs = self._file(inputs)
         if "state" in inputs:
             inputs["state"] = outputs["next_state"]
-        return checked_actions(self._adapter.action_codec, outputs["action"], mask).to(observation.device)
+        actions = flat_actions(self._adapter.action_codec, outputs).astype(float)
+        return checked_actions(self._adapter.action_codec, actions, mask, actions.tolist())
 
     def spend(self, cost: Tensor, length: Tensor) -> None:
         if "cost" in self._inputs:

@@ -17,8 +17,9 @@ class InfoRecord:
         self._offered: set[str] = set()
 
     def add(self, episode: int, info: Mapping[str, Any]) -> None:
-        self._offered.update(map(str, info))
-        for key in self.last.keys() & info.keys():
+        given = {key for key, value in info.items() if value is not None}
+        self._offered.update(map(str, given))
+        for key in self.last.keys() & given:
             try:
                 value = float(info[key])
             except (TypeError, ValueError):

@@ -6,6 +6,7 @@ from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.policy import Policy
 from lit_saferl.spaces import ObservationCodec
+from lit_saferl.spaces.leaves import Leaf
 
 _CURE = "Give an environment like the one that it was trained on, with the same env_kwargs and wrappers."
 
@@ -46,4 +47,9 @@ def check_rewards(weights: Sequence[float], adapter: Adapter) -> None:
 
 def _layout(codec: ObservationCodec) -> list[tuple[object, ...]]:
     # Bounds are left out: a harder variant of a task often widens them.
-    return [(part.name, part.kind, part.shape, part.stop) for part in codec.parts]
+    return [(leaf.part.name, _values(leaf)) for leaf in codec.leaves]
+
+
+def _values(leaf: Leaf) -> object:
+    """It does not depend on `observation_kinds`."""
+    return (leaf.kind == "flags", leaf.shape) if leaf.digits is None else leaf.digits.values.tolist()

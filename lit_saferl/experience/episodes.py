@@ -80,10 +80,12 @@ class Episodes:
         self, reward: Tensor, cost: Tensor, length: Tensor, ended: Tensor, terminated: Tensor | None = None
     ) -> Tensor:
         """Take in steps, all (steps, envs, ...). Returns the cost that each one's episode had before it."""
-        values, ended = torch.cat([reward, cost, length[..., None]], -1).cpu().double(), ended.cpu()
-        totals = episode_totals(values, ended, self.carried)
-        whole = ended & ~(self.staggered & (ended.cumsum(0) == 1))
-        finished = torch.cat(distributed.gather(totals[whole]))
+        # Only sums and finished episodes go to the host, unless the device lacks float64.
+        device = torch.device("cpu") if reward.is_mps else reward.device
+        values, ended = torch.cat([reward, cost, length[..., None]], -1).to(device).double(), ended.to(device)
+        totals = episode_totals(values, ended, self.carried.to(device))
+        whole = ended & ~(self.staggered.to(device) & (ended.cumsum(0) == 1))
+        finished = torch.cat(distributed.gather(totals[whole].cpu()))
         self.recent.update(finished)
         if len(finished):
             self.longest = torch.maximum(self.longest, finished[:, -1].max())
@@ -91,18 +93,18 @@ class Episodes:
             renewed = min(len(finished) / self.recent.window, 1) * SPREAD_RATE
             self.cost_moments = self.cost_moments.lerp(torch.stack([mean, variance]), renewed)
         self.largest_cost = torch.cat([self.largest_cost[None], finished[:, self.costs]]).amax(0)
-        self.carried = totals[-1] * ~ended[-1, :, None]
-        self.staggered = self.staggered & ~ended.any(0)
-        sizes, full = values.abs(), whole & (totals[..., -1] >= self.longest)
-        terminal = torch.zeros_like(ended) if terminated is None else terminated.cpu() & ~full
+        self.carried = (totals[-1] * ~ended[-1, :, None]).cpu()
+        self.staggered = self.staggered & ~ended.any(0).cpu()
+        sizes, full = values.abs(), whole & (totals[..., -1] >= float(self.longest))
+        terminal = torch.zeros_like(ended) if terminated is None else terminated.to(device) & ~full
         paid = torch.stack([sizes.sum((0, 1)), sizes[full].sum(0), sizes[terminal].sum(0)])
-        sums = distributed.total(torch.cat([values.sum(1), paid]))
+        sums = distributed.total(torch.cat([values.sum(1), paid]).cpu())
         by_step, self.paid = sums[:-3], self.paid + sums[-3:]
         self.newest = by_step.sum(0)
         self.history = torch.cat([self.history, by_step])[-self._span(by_step, len(self.carried)) :]
         self.total = self.total + self.newest
         self.costliest = torch.maximum(self.costliest, self.newest[self.costs] / self.newest[-1])
-        return (totals - values)[..., self.costs].to(cost)
+        return (totals - values)[..., self.costs].to(cost.dtype).to(cost.device)
 
     def _span(self, by_step: Tensor, envs: int) -> int:
         """How many of the latest decisions describe the present policy's cost.

@@ -1,5 +1,7 @@
 """How much memory there is to fill."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -7,16 +9,29 @@ import torch
 
 from lit_saferl.errors import SettingError
 
-# A container's or a cluster job's allowance, which the machine's own figure ignores.
-_GROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_OWN_GROUPS, _GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 
 def free_bytes(device: torch.device) -> int:
     if device.type == "cuda":
         return torch.cuda.mem_get_info(device)[0]
-    free: int = psutil.virtual_memory().available
-    limit = _GROUP_LIMIT.read_text().strip() if _GROUP_LIMIT.exists() else "max"
-    return free if limit == "max" else min(free, int(limit) - psutil.Process().memory_info().rss)
+    used = psutil.Process().memory_info().rss
+    return min([psutil.virtual_memory().available, *(limit - used for limit in _group_limits())])
+
+
+def _group_limits() -> Iterator[int]:
+    """A container's or a cluster job's allowances, which the machine's own figure ignores.
+
+    SLURM sets its limit on a control group above this process's own, in version 2 or version 1 of the hierarchy.
+    """
+    for line in _OWN_GROUPS.read_text().splitlines() if _OWN_GROUPS.exists() else ():
+        _, controllers, own = line.split(":", 2)
+        if controllers and "memory" not in controllers.split(","):
+            continue
+        root, name = (_GROUPS / "memory", "memory.limit_in_bytes") if controllers else (_GROUPS, "memory.max")
+        for group in (path := Path(own.lstrip("/"))), *path.parents:
+            with suppress(OSError, ValueError):  # No such file, or the word "max".
+                yield int((root / group / name).read_text())
 
 
 def check_room(what: str, size: int, device: torch.device, settings: str) -> None:

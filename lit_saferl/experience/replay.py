@@ -72,10 +72,10 @@ class ReplayBuffer:
         onward = envs * going_on
         onward[-1] = 0
         fields = {
-            "observation": rollout.observation,
+            "observation": _with_mask(rollout.observation, rollout.inputs.mask),
             "action": rollout.action,
             "terms": torch.cat([rollout.reward, rollout.cost], -1),
-            "next_observation": rollout.final_observation,
+            "next_observation": _with_mask(rollout.final_observation, rollout.final_mask),
             "terminated": rollout.terminated,
             "length": rollout.length,
             "onward": onward,
@@ -143,6 +143,10 @@ class ReplayBuffer:
             stored.index_copy_(0, rows, fields[name][count - kept :].to(stored))
 
 
+def _with_mask(observation: Tensor, mask: Tensor | None) -> Tensor:
+    return observation if mask is None else torch.cat([observation, mask], -1)
+
+
 def joined_states(states: list[dict[str, Any]]) -> dict[str, Any]:
     """The state of one buffer that took in the rows of several in turn."""
     pieces = [piece for state in states for piece in state["pieces"]]
@@ -150,7 +154,8 @@ def joined_states(states: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _sizes(adapter: Adapter) -> tuple[int, int, int]:
-    return adapter.observation_codec.size, adapter.action_codec.size, adapter.num_rewards + adapter.num_costs
+    features = adapter.observation_codec.size + adapter.masked * sum(adapter.action_codec.choices)
+    return features, adapter.action_codec.size, adapter.num_rewards + adapter.num_costs
 
 
 def row_bytes(adapter: Adapter) -> int:

@@ -73,7 +73,7 @@ class RolloutDataset(IterableDataset[Rollout]):
     def __iter__(self) -> Iterator[Rollout]:
         start = time.perf_counter()
         self.controller.policy, decisions, self.hold = Plan(*self.plan())
-        with torch.no_grad(), refusing_early_exit():
+        with refusing_early_exit():
             if not self.running:
                 self._begin()
             rollout = self._collect(decisions)
@@ -130,14 +130,14 @@ class RolloutDataset(IterableDataset[Rollout]):
         columns = [_stack(column, device) for column in zip(*records, strict=True)]
         observation, mask, memory, budget, action, budget_after = columns[:6]
         steps = Step(*columns[6:])
-        ended = steps.terminated | steps.truncated
+        ended, conform = steps.terminated | steps.truncated, policy.observation_codec.conform
         first = torch.cat([self.first[None].to(device), ended[:-1]])
         self.first = ended[-1].cpu()
         return Rollout(
             inputs=Inputs(policy.features(observation, budget), memory, None if memory is None else first, mask),
             final_features=policy.features(steps.final_observation, budget_after),
-            observation=observation,
-            final_observation=steps.final_observation,
+            observation=conform(observation),
+            final_observation=conform(steps.final_observation),
             action=action,
             reward=steps.reward,
             cost=steps.cost,
@@ -147,9 +147,11 @@ class RolloutDataset(IterableDataset[Rollout]):
             truncated=steps.truncated,
             length=steps.length,
             counted=torch.ones_like(ended),
+            final_mask=steps.final_mask,
         )
 
 
 def _stack(column: Sequence[Tensor | None], device: torch.device) -> Any:
-    tensors = [value.to(device) for value in column if value is not None]
-    return torch.stack(tensors) if tensors else None
+    """One transfer for the whole column, where its values lie together."""
+    tensors = [value for value in column if value is not None]
+    return torch.stack([each.to(tensors[-1].device) for each in tensors]).to(device) if tensors else None

@@ -20,7 +20,9 @@ def relative(scores: Tensor, among: Tensor) -> Tensor:
     A standard deviation would be set by the few worst plans, and leave the good ones all alike.
     """
     best = scores.masked_fill(~among, -torch.inf).amax(1, keepdim=True)
-    median = scores.masked_fill(~among, torch.nan).nanmedian(1, keepdim=True).values
+    # Not `nanmedian`, which has no deterministic form on CUDA.
+    middle = (among.sum(1, keepdim=True) - 1).clamp(min=0) // 2
+    median = scores.masked_fill(~among, torch.inf).sort(1).values.gather(1, middle)
     return torch.where(scores < best, (scores - best) / (best - median), 0.0).clamp(min=-1e6)
 
 

@@ -18,7 +18,7 @@ class Direction(NamedTuple):
     """H⁻¹ times the gradient."""
 
     def dot(self, other: "Direction") -> float:
-        return float(self.gradient.double() @ other.natural.double())
+        return float(self.gradient.cpu().double() @ other.natural.cpu().double())  # MPS has no float64.
 
 
 def conjugate_gradients(product: Callable[[Tensor], Tensor], target: Tensor, iterations: int) -> Tensor:

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs, OfflineBatch
 from lit_saferl.errors import CheckpointError
-from lit_saferl.functional.distributions import Categorical, Distribution
+from lit_saferl.functional.choices import one_hot
+from lit_saferl.functional.distributions import Categorical, Distribution, parts
 from lit_saferl.imports import import_object, import_path
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.nets.trunk import Trunk
@@ -49,6 +50,8 @@ class Actor(nn.Module, ABC):
     """The width of the state that it carries through an episode."""
     samples_by_default = False
     """Whether the deployed policy samples, instead of taking the most likely action."""
+    choices: tuple[int, ...] = ()
+    """The sizes of the action's discrete heads."""
     noise_size = 0
     """How many standard normal numbers an exported decision takes."""
     plans: ClassVar[bool] = False
@@ -89,16 +92,19 @@ class Actor(nn.Module, ABC):
         """Logged rows and first observations, with anything else that its actions, and so its values, depend on."""
         return rows, starts
 
-    def logged_actions(self, features: Tensor, generator: torch.Generator | None) -> Tensor:
-        """Its actions on the features that `value_inputs` gave."""
-        return torch.cat([self.decide(Inputs(part), generator)[0] for part in features.split(1024)]).clamp(-1, 1)
+    def logged_actions(self, features: Tensor, generator: torch.Generator | None, mask: Tensor | None = None) -> Tensor:
+        """Its actions on the features from `value_inputs`, as critics read them: within [−1, 1], or one-hot."""
+        blocks = [slice(start, start + 1024) for start in range(0, len(features), 1024)]
+        inputs = [Inputs(features[rows], mask=None if mask is None else mask[rows]) for rows in blocks]
+        actions = torch.cat([self.decide(each, generator)[0] for each in inputs])
+        return one_hot(actions, self.choices).to(features).clamp(-1, 1)
 
 
 class DistributionActor(Actor):
-    """An actor that on-policy rules can train. `choices` are the sizes of a discrete action's heads."""
+    """An actor that on-policy rules can train."""
 
     log_std: nn.Parameter | None
-    """A Gaussian's, (action size,), if it does not depend on the state. The exploration settings then control it."""
+    """A Gaussian's, (continuous actions,), if it does not depend on the state. The exploration settings then control it."""
 
     def __init__(self, choices: tuple[int, ...] = ()) -> None:
         super().__init__()
@@ -119,12 +125,24 @@ class DistributionActor(Actor):
 
     def decide_from_noise(self, inputs: Inputs, noise: Tensor | None) -> dict[str, Tensor | None]:
         distribution, memory = self.step(inputs)
-        if noise is None or not isinstance(distribution, Categorical):
+        gaussian, categorical = parts(distribution)
+        if noise is None or categorical is None:
             return {"action": distribution.mode(), "memory": memory}
-        gumbel, log_probs = -(-uniform_from_normal(noise).log()).log(), distribution.log_probs
-        # Without its first entry, zero noise adds exactly nothing, and so cannot round two choices into a tie.
-        action = Categorical(log_probs + (gumbel - gumbel[:, :1]), self.choices).mode().float()
-        return {"action": action, "memory": memory, "probabilities": log_probs.exp()}
+        size = noise.shape[1] - sum(self.choices)
+        action = choice_from_noise(categorical, noise[:, size:])
+        if gaussian is not None:
+            continuous = (
+                torch.addcmul(gaussian.mean, noise[:, :size], gaussian.log_std.exp()) if size else gaussian.mean
+            )
+            action = torch.cat([continuous, action], 1)
+        return {"action": action, "memory": memory, "probabilities": categorical.log_probs.exp()}
+
+
+def choice_from_noise(categorical: Categorical, noise: Tensor) -> Tensor:
+    """Each head's index as a float, sampled by standard normal `noise`, (rows, sum of choices)."""
+    gumbel = -(-uniform_from_normal(noise).log()).log()
+    # Without its first entry, zero noise adds exactly nothing, and so cannot round two choices into a tie.
+    return Categorical(categorical.log_probs + (gumbel - gumbel[:, :1]), categorical.choices).mode().float()
 
 
 def uniform_from_normal(normal: Tensor) -> Tensor:

@@ -48,6 +48,10 @@ class Budget(HostState):
         """The state at an episode's start, (2,)."""
         return torch.stack([self.start, torch.zeros(())])
 
+    def restart(self, state: Tensor, ended: Tensor) -> Tensor:
+        """The `state` (envs, 2), with a new episode wherever one has `ended`, (envs,)."""
+        return torch.stack([state[:, 0].masked_fill(ended, float(self.start)), state[:, 1].masked_fill(ended, 0)], -1)
+
     def spend(self, state: Tensor, cost: Tensor, length: Tensor) -> Tensor:
         """The `state` (envs, 2) after a decision of `cost` (envs, 1) and `length` (envs,) raw steps."""
         left = (state[:, 0] - cost[:, 0] / self.unit) / self.gamma**length

@@ -11,6 +11,8 @@ from lit_saferl.imports import import_object, import_path
 from lit_saferl.spaces import ObservationCodec, Part, View
 
 IMAGE_FEATURES = 128
+_DROPOUT = nn.Dropout | nn.Dropout1d | nn.Dropout2d | nn.Dropout3d | nn.AlphaDropout | nn.FeatureAlphaDropout
+_BATCH_NORM = nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d | nn.SyncBatchNorm
 
 
 class EncoderFactory:
@@ -35,19 +37,37 @@ class EncoderFactory:
             raise SettingError(
                 f"Cannot call {name}(observation_space, **encoder_kwargs): {error}. Correct encoder_kwargs."
             ) from error
-        for layer in module.modules():
-            if isinstance(layer, nn.RNNBase | nn.RNNCellBase):
-                raise SettingError(f"The encoder {name} is recurrent. Make it feed-forward, and set memory.cell.")
-            if isinstance(layer, nn.modules.batchnorm._BatchNorm | nn.modules.dropout._DropoutNd):
-                raise SettingError(
-                    f"The encoder {name} holds {type(layer).__name__}, which would make the policy that is "
-                    "updated differ from the one that acted. Remove it; LayerNorm and GroupNorm work."
-                )
+        _check_layers(module)
         with torch.no_grad():
             features = module(codec.unflatten(torch.zeros(2, codec.size)))
         if not isinstance(features, Tensor) or features.ndim != 2 or len(features) != 2:
             raise SettingError(f"The encoder {name} must return one tensor of shape (batch, features).")
+        _check_stateless(module, codec)
         return module, features.shape[1]
+
+
+def _check_layers(module: nn.Module) -> None:
+    """Name the usual culprits."""
+    for layer in module.modules():
+        drops = isinstance(layer, _DROPOUT) and layer.p > 0
+        if layer.training and (drops or isinstance(layer, _BATCH_NORM)):
+            raise SettingError(
+                f"The encoder {type(module).__name__} holds {type(layer).__name__}, which would make the policy that "
+                "is updated differ from the one that acted. Remove it; LayerNorm and GroupNorm work."
+            )
+
+
+def _check_stateless(module: nn.Module, codec: ObservationCodec) -> None:
+    """An observation's features must not depend on chance, on earlier calls, or on the rest of the batch."""
+    rows = torch.rand(3, codec.size, generator=torch.Generator().manual_seed(0))
+    with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        first, second = (module(codec.unflatten(rows[pair]))[index] for pair, index in (([0, 1], 0), ([2, 0], 1)))
+    if not torch.allclose(first, second, rtol=1e-3, atol=1e-4, equal_nan=True):
+        raise SettingError(
+            f"The encoder {type(module).__name__} gives different features for the same observation. It must keep no "
+            "state between calls, use no dropout, and not mix a batch's rows (set batch_first=True). For a recurrent "
+            "policy, set memory.cell."
+        )
 
 
 class ImageEncoder(nn.Module):
@@ -82,7 +102,9 @@ class ImageEncoder(nn.Module):
         images = pixels.reshape(-1, *self.part.shape)
         if images.ndim == 3:
             return images[:, None]
-        return images if self.part.channels_first else images.permute(0, 3, 1, 2)
+        if not self.part.channels_first:
+            images = images.movedim(-1, -3)
+        return images.flatten(1, -3)  # A stack's frames become further channels.
 
 
 class Encoder(nn.Module):

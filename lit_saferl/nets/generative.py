@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs, OfflineBatch
 from lit_saferl.config.settings import Settings, setting
+from lit_saferl.functional.noise import normal
 from lit_saferl.functional.offline import best_sample, soft_twin, vae_loss
 from lit_saferl.nets.actor import Actor, ActorContext, Transferable, uniform_from_normal
 from lit_saferl.nets.mlp import MLP, Network
@@ -87,9 +88,9 @@ class CloningActor(Actor, kind="cloning"):
     def styled(self, features: Tensor, style: Tensor) -> Tensor:
         return torch.cat([features[:, self.view.columns], style], -1)
 
-    def logged_actions(self, styled: Tensor, generator: torch.Generator | None) -> Tensor:
+    def logged_actions(self, styled: Tensor, generator: torch.Generator | None, mask: Tensor | None = None) -> Tensor:
         shape = styled.shape[0], self.model.latents
-        latent = styled.new_zeros(shape) if generator is None else torch.randn(shape, generator=generator).to(styled)
+        latent = styled.new_zeros(shape) if generator is None else normal(shape, generator, styled)
         return self.model.decode(styled, latent)
 
     def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
@@ -167,7 +168,7 @@ class BatchConstrainedActor(Actor, kind="bcq"):
     def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, None]:
         latents, features = self.latents, inputs.features
         if generator is not None:
-            latents = torch.randn(len(latents), len(features), self.model.latents, generator=generator).to(latents)
+            latents = normal((len(latents), len(features), self.model.latents), generator, latents)
         return self.choose(features, latents, self.shift, self.critics)[0], None
 
     def arguments(self) -> dict[str, Any]:

@@ -38,11 +38,15 @@ class Moments(HostState):
 
     def update(self, rows: Tensor, weight: Tensor | None = None) -> None:
         """Take in `rows`, (rows, size), each counting for its `weight`, (rows,)."""
-        rows = rows.detach().cpu().double()
-        weight = rows.new_ones(len(rows)) if weight is None else weight.cpu().double()
+        # The rows are summed where they lie, unless that device lacks float64.
+        rows = (rows.cpu() if rows.is_mps else rows).detach().double()
+        weight = rows.new_ones(len(rows)) if weight is None else weight.to(rows.device).double()
         added = weight.sum()
         mean = weight @ rows / added.clamp(min=1e-300)
         variance = weight @ (rows - mean).square() / added.clamp(min=1e-300)
+        if not rows.is_cpu:
+            summary = torch.cat([added[None], mean, variance]).cpu()
+            added, (mean, variance) = summary[0], summary[1:].view(2, len(mean))
         if distributed.count() > 1:  # One exchange, and then the law of total variance.
             everyones = distributed.stacked(torch.cat([added[None], mean, variance]))
             counts, means, variances = everyones.split([1, len(mean), len(mean)], 1)

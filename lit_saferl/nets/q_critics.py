@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl.functional.bellman import for_each_twin, lowest_twin
+from lit_saferl.functional.choices import advantages
 from lit_saferl.nets.encoder import Encoder
 from lit_saferl.nets.ensemble_mlp import EnsembleMLP
 from lit_saferl.nets.trunk import NetworkSpec
@@ -11,29 +12,37 @@ from lit_saferl.spaces import View
 
 
 class QCritics(nn.Module):
-    """`twins` critics of the reward, then one of each cost, in one stack over one encoder."""
+    """`twins` critics of the reward, then one of each cost, in one stack over one encoder.
 
-    def __init__(self, view: View, action_size: int, spec: NetworkSpec, twins: int, costs: int) -> None:
+    An action is `action_size` continuous numbers, which are inputs, and then the heads of `choices`, one-hot. The
+    network gives a state's value and an advantage for each choice, as a dueling network does, so the value is linear
+    in the heads. Given probabilities in their place, it is the expectation.
+    """
+
+    def __init__(
+        self, view: View, action_size: int, spec: NetworkSpec, twins: int, costs: int, choices: tuple[int, ...] = ()
+    ) -> None:
         super().__init__()
-        self.twins, self.costs = twins, costs
+        self.twins, self.costs, self.choices, self.continuous = twins, costs, choices, action_size
         self.encoder = Encoder(view, spec.extra_features, spec.encoder)
-        self.stack = EnsembleMLP(twins + costs, self.encoder.size + action_size, 1, spec.network)
+        gain = 0.1 if choices else 1.0
+        self.stack = EnsembleMLP(twins + costs, self.encoder.size + action_size, 1 + sum(choices), spec.network, gain)
 
     def forward(self, features: Tensor, action: Tensor) -> Tensor:
         """Every critic's value, (twins + costs, rows)."""
-        inputs = torch.cat([self.encoder.forward(features), action], -1)
-        return self.stack.forward(inputs.expand(self.twins + self.costs, -1, -1)).squeeze(-1)
+        inputs = self._inputs(self.encoder.forward(features), action)
+        return self._values(self.stack.forward(inputs.expand(self.twins + self.costs, -1, -1)), action)
 
     @torch.no_grad()
     def of_samples(self, features: Tensor, actions: Tensor) -> Tensor:
         """Every critic's value, (twins + costs, samples, rows), of `actions` (samples, rows, action size)."""
-        inputs = torch.cat([self.encoder.forward(features).expand(len(actions), -1, -1), actions], -1).flatten(0, 1)
-        values = self.stack.infer(inputs.expand(self.twins + self.costs, -1, -1), inputs.dtype)
-        return values.view(-1, *actions.shape[:2])
+        inputs = self._inputs(self.encoder.forward(features).expand(len(actions), -1, -1), actions).flatten(0, 1)
+        outputs = self.stack.infer(inputs.expand(self.twins + self.costs, -1, -1), inputs.dtype)
+        return self._values(outputs, actions.flatten(0, 1)).view(-1, *actions.shape[:2])
 
     def hidden(self, features: Tensor, action: Tensor) -> Tensor:
-        """The last hidden layer of one critic for each stream, side by side; (rows, size)."""
-        inputs = torch.cat([self.encoder.forward(features), action], -1)
+        """The last hidden layer of one critic for each stream, side by side; (rows, size). It ignores any heads."""
+        inputs = self._inputs(self.encoder.forward(features), action)
         return self.stack.hidden(inputs.expand(1 + self.costs, -1, -1)).to(action).movedim(0, 1).flatten(1)
 
     def slopes(self, features: Tensor, action: Tensor, twins: int) -> tuple[Tensor, Tensor]:
@@ -45,12 +54,24 @@ class QCritics(nn.Module):
             inputs = torch.cat([self.encoder.forward(features), action], -1).expand(twins + self.costs, -1, -1)
         # Each critic reads its own copy of the inputs, so one backward pass keeps their gradients apart.
         copies = inputs.detach().requires_grad_()
-        values = lowest_twin(self.stack.forward(copies).squeeze(-1), twins)
+        read = copies[..., : -sum(self.choices)] if self.choices else copies
+        values = lowest_twin(self._values(self.stack.forward(read), copies), twins)
         slopes = torch.autograd.grad(values.sum(), copies)[0][..., -action.shape[-1] :]
         if twins > 1:
             slopes = torch.cat([slopes[:twins].sum(0, keepdim=True), slopes[twins:]])
+        if self.choices:
+            heads = slice(self.continuous, None)
+            slopes[..., heads] = advantages(slopes[..., heads], action[:, heads].detach(), self.choices)
         return values.detach(), slopes
 
     def rescale(self, factors: Tensor) -> None:
         """Multiply each stream's values by its factor, (1 + costs,)."""
         self.stack.rescale_outputs(for_each_twin(factors, self.twins))
+
+    def _inputs(self, encoded: Tensor, action: Tensor) -> Tensor:
+        return torch.cat([encoded, action[..., : self.continuous] if self.choices else action], -1)
+
+    def _values(self, outputs: Tensor, action: Tensor) -> Tensor:
+        if not self.choices:
+            return outputs.squeeze(-1)
+        return outputs[..., 0] + (outputs[..., 1:] * action[..., -sum(self.choices) :]).sum(-1)

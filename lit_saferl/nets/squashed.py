@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl.batches import Inputs
+from lit_saferl.functional.noise import normal
 from lit_saferl.functional.squashing import jittered
 from lit_saferl.nets.actor import Actor, ActorContext, Transferable
 from lit_saferl.nets.trunk import NetworkSpec, Trunk
@@ -20,10 +21,14 @@ class SquashedActor(Actor, kind="squashed"):
 
     def __init__(self, view: View, actions: ActionCodec, spec: NetworkSpec, noise: float | None) -> None:
         super().__init__()
-        self.noise, self.size = noise, actions.size
-        self.trunk = Trunk(view, actions.size * (2 if noise is None else 1), spec, output_gain=0.01)
+        self.noise, self.size, self.choices = noise, actions.continuous, actions.choices
+        self.trunk = Trunk(view, self.size * (2 if noise is None else 1) + sum(self.choices), spec, output_gain=0.01)
         self.noise_share = 1.0
         """How much of that exploration it acts with. Learning always assumes all of it."""
+        self.learns_masked = False
+        """Whether the features that it learns from end with the action mask."""
+        self.explores = False
+        """Set during rollouts. Otherwise an actor with discrete heads samples only those."""
 
     def forward(self, features: Tensor, noise: Tensor) -> tuple[Tensor, Tensor | None]:
         """The action before tanh and, if it learns one, the log standard deviation that scaled the normal `noise`."""
@@ -34,11 +39,15 @@ class SquashedActor(Actor, kind="squashed"):
         log_std = log_std.clamp(*LOG_STD_RANGE)
         return torch.addcmul(mean, noise, log_std.exp()), log_std
 
+    def relaxed(self, features: Tensor, noise: Tensor) -> Tensor:
+        """The action for this `noise`, as the critics read it."""
+        return self.forward(features, noise)[0].tanh()
+
     def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, None]:
         features = inputs.features
         if generator is None:
             return self.trunk.forward(inputs)[0][:, : self.size].tanh(), None
-        noise = self.noise_share * torch.randn(len(features), self.size, generator=generator).to(features)
+        noise = self.noise_share * normal((len(features), self.size), generator, features)
         action = self.forward(features, noise)[0].tanh()
         return (action if self.noise is None else jittered(action, noise, self.noise)), None
 

@@ -7,20 +7,21 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
-from lit_saferl.functional.distributions import Distribution, Gaussian, masked_categorical
+from lit_saferl.functional.distributions import Distribution, Gaussian, Hybrid, masked_categorical
 from lit_saferl.nets.actor import ActorContext, DistributionActor, Transferable
 from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ActionCodec, View
 
 
 class StochasticActor(DistributionActor, kind="stochastic"):
-    """For Box actions, a Gaussian whose standard deviation does not depend on the state; otherwise a categorical."""
+    """A Gaussian, whose spread does not depend on the state, for continuous actions; a categorical for each head."""
 
     def __init__(self, view: View, actions: ActionCodec, spec: NetworkSpec) -> None:
         super().__init__(actions.choices)
-        self.trunk = Trunk(view, sum(self.choices) or actions.size, spec, output_gain=0.01)
+        self.trunk = Trunk(view, actions.continuous + sum(self.choices), spec, output_gain=0.01)
         self.state_size = self.trunk.state_size
-        self.log_std = None if self.choices else nn.Parameter(torch.zeros(actions.size))
+        self.log_std = nn.Parameter(torch.zeros(actions.continuous)) if actions.continuous else None
+        self.noise_size += actions.continuous if self.choices else 0
 
     def forward(self, inputs: Inputs, span: int = 1) -> Distribution:
         return self._distribution(self.trunk.forward(inputs, span)[0], inputs.mask)
@@ -32,7 +33,10 @@ class StochasticActor(DistributionActor, kind="stochastic"):
     def _distribution(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
         if self.log_std is None:
             return masked_categorical(outputs, self.choices, mask)
-        return Gaussian(outputs, self.log_std.expand_as(outputs))
+        if not self.choices:
+            return Gaussian(outputs, self.log_std.expand_as(outputs))
+        mean, logits = outputs.split([len(self.log_std), sum(self.choices)], -1)
+        return Hybrid(Gaussian(mean, self.log_std.expand_as(mean)), masked_categorical(logits, self.choices, mask))
 
     def arguments(self) -> dict[str, Any]:
         return self.trunk.spec.to_plain()

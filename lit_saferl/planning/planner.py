@@ -10,6 +10,7 @@ from torch import Tensor
 
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.errors import SettingError
+from lit_saferl.functional import noise as noises
 from lit_saferl.functional.plans import correlation_root, refit, shifted, violation
 from lit_saferl.planning.imagination import Guide, Imagined, Model, guided_plans, imagine
 from lit_saferl.planning.rules import Rule
@@ -125,7 +126,7 @@ class Planner:
             raise SettingError(f"{type(self.rule).__name__} needs budget: the most that a plan may cost.")
 
         def normal(*shape: int) -> Tensor:
-            return torch.randn(shape, generator=generator).to(state)
+            return noises.normal(shape, generator, state)
 
         mean = best = state.new_zeros(envs, *shape) if previous is None else shifted(previous)
         variance = torch.full_like(mean, search.initial_std**2)
@@ -142,7 +143,7 @@ class Planner:
             candidates = torch.cat([guided, drawn.clamp_(-1, 1), mean[:, None], best[:, None]], 1)
             scores = self.score(state, candidates, noise, budget, penalty)
             mean, variance = refit(candidates, scores.weights, mean, variance, search.momentum)
-            best = candidates[torch.arange(envs), scores.best]
+            best = candidates[torch.arange(envs, device=state.device), scores.best]
             # Reading the variance waits for the device, so an epsilon of 0 does not look.
             if search.epsilon and variance.max() < search.epsilon:
                 break

@@ -9,7 +9,7 @@ from lit_saferl.batches import Inputs
 from lit_saferl.nets.actor import Actor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.normalizer import Normalizer
-from lit_saferl.spaces import ActionCodec
+from lit_saferl.spaces import ActionCodec, ObservationCodec
 
 
 class Acting(Protocol):
@@ -18,6 +18,7 @@ class Acting(Protocol):
     actor: Actor
     budget: Budget | None
     normalizer: Normalizer
+    observation_codec: ObservationCodec
     action_codec: ActionCodec
 
     def features(self, observation: Tensor, budget: Tensor | None) -> Tensor: ...
@@ -26,7 +27,7 @@ class Acting(Protocol):
 class Controller:
     """Holds each environment's state within its episode: the memory, and the budget left.
 
-    Training, evaluation and `predict` each have their own over one policy. Call it under `torch.no_grad`.
+    Training, evaluation and `predict` each have their own over one policy.
     """
 
     def __init__(self, policy: Acting, num_envs: int, seed: int) -> None:
@@ -42,13 +43,14 @@ class Controller:
 
     def decide(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
         """Actions as the actor gives them, before clipping and scaling."""
-        features = self.policy.features(observation, self.budget)
-        inputs = Inputs(
-            features,
-            memory=None if self.memory is None else self.memory.to(features),
-            mask=None if mask is None else mask.to(features.device),
-        )
-        action, memory = self.policy.actor.decide(inputs, None if deterministic else self.generator)
+        with torch.no_grad():  # Only here: the environment's own code may need gradients.
+            features = self.policy.features(observation, self.budget)
+            inputs = Inputs(
+                features,
+                memory=None if self.memory is None else self.memory.to(features),
+                mask=None if mask is None else mask.to(features.device),
+            )
+            action, memory = self.policy.actor.decide(inputs, None if deterministic else self.generator)
         if memory is not None:  # An actor that only stands in, as during warm-up, leaves the memory alone.
             self.memory = memory
         return action
@@ -56,14 +58,14 @@ class Controller:
     def spend(self, cost: Tensor, length: Tensor) -> None:
         """Record the last decision's `cost` (envs, constraints) and `length` (envs,) in raw steps."""
         if self.budget is not None and self.policy.budget is not None:
-            self.budget = self.policy.budget.spend(self.budget, cost.cpu(), length.cpu())
+            self.budget = self.policy.budget.spend(self.budget.to(cost.device), cost, length)
 
     def reset(self, ended: Tensor) -> None:
         """Forget the episodes that `ended`, (envs,) bool."""
         if self.memory is not None:
             self.memory = self.memory * ~ended[:, None].to(self.memory.device)
         if self.budget is not None and self.policy.budget is not None:
-            self.budget = torch.where(ended[:, None].cpu(), self.policy.budget.fresh(), self.budget)
+            self.budget = self.policy.budget.restart(self.budget.to(ended.device), ended)
 
     def state_dict(self) -> dict[str, Any]:
         return {"generator": self.generator.get_state(), "memory": self.memory, "budget": self.budget}

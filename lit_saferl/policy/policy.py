@@ -1,18 +1,18 @@
 """The policy: raw observations in, actions of the user's space out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lit_saferl.config.settings import checked_numbers
-from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.errors import SettingError
 from lit_saferl.nets.actor import Actor
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.policy.controller import Controller
+from lit_saferl.policy.predict_inputs import flat_masks, flat_observations, info_entry, last_costs
 from lit_saferl.seeding import derive_seed
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 
@@ -20,8 +20,13 @@ from lit_saferl.spaces import ActionCodec, ObservationCodec
 class Policy(nn.Module):
     """A trained policy with its normaliser and action scaling. It needs no environment.
 
-    Call `reset` when an episode begins, then `predict` at every step.
+    Call `reset` when an episode begins, then `predict` at every step, with one observation or a batch of them.
     """
+
+    _steps: Tensor
+    """(rows,): how far each episode of `predict` has come."""
+    _unspent: Tensor
+    """(rows, constraints): the cost since its last decision."""
 
     def __init__(
         self,
@@ -59,7 +64,7 @@ class Policy(nn.Module):
             if len(limits) != 1:
                 raise SettingError(f"cost_limit has {len(limits)} value(s), but the policy keeps 1 budget. Give one.")
             self.budget.set_limit(limits[0])
-            if self._steps == 0:
+            if not self._steps.any():
                 self.reset()
         self.actor.set_cost_limit(limits, self._cost_limit)
         self._cost_limit = limits
@@ -85,7 +90,7 @@ class Policy(nn.Module):
     def features(self, observation: Tensor, budget: Tensor | None) -> Tensor:
         """What the networks read, from raw flat observations (..., features) and the budget's state."""
         normalizer = self.normalizer
-        features = normalizer.forward(observation.to(normalizer.shift))
+        features = normalizer.forward(self.observation_codec.conform(observation).to(normalizer.shift))
         if budget is None or self.budget is None:
             return features
         return torch.cat([features, self.budget.features(budget).to(features)], -1)
@@ -96,63 +101,88 @@ class Policy(nn.Module):
         other.normalizer = self.normalizer
         return other
 
-    def reset(self, seed: int | None = None) -> None:
-        """Begin an episode: forget the memory, the cost spent and any held action. `seed` reseeds sampling."""
-        if seed is None:
-            self._controller.reset(torch.ones(1, dtype=torch.bool))
-        else:
-            self._controller: Controller = Controller(self, 1, seed)
-        self._steps = 0
-        self._unspent = 0.0
+    def reset(self, seed: int | None = None, ended: Any = None) -> None:
+        """Begin an episode: forget the memory, the cost spent and any held action. `seed` reseeds sampling.
+
+        After `predict` on a batch, `ended` flags the rows whose episodes have ended, and the others go on.
+        """
+        if ended is None:
+            generator = self._controller.generator if seed is None else torch.Generator().manual_seed(seed)
+            self._begin(1, generator)
+            return
+        flags = torch.as_tensor(ended).cpu().bool().flatten()
+        if self._carries_state and self._steps.any():
+            if len(flags) != len(self._steps):
+                raise SettingError(f"ended has {len(flags)} flag(s), but predict was given {len(self._steps)} row(s).")
+            self._controller.reset(flags)
+            self._steps, self._unspent = self._steps * ~flags, self._unspent * ~flags[:, None]
+        if seed is not None:
+            self._controller.generator.manual_seed(seed)
+
+    def _begin(self, rows: int, generator: torch.Generator) -> None:
+        self._controller: Controller = Controller(self, rows, 0)
+        self._controller.generator = generator
+        self._steps = torch.zeros(rows, dtype=torch.int64)
+        self._unspent = torch.zeros(rows, 1)
         self._held = torch.empty(0)
+
+    @property
+    def _carries_state(self) -> bool:
+        return bool(self.actor.state_size or self.budget is not None or self.action_repeat > 1)
 
     @torch.no_grad()
     def predict(
         self,
         observation: Any,
-        info: Mapping[str, Any] | None = None,
+        info: Any = None,
         *,
-        cost: float | None = None,
+        cost: Any = None,
         deterministic: bool | None = None,
+        action_masks: Any = None,
     ) -> Any:
-        """The action for one raw observation.
+        """The action for one raw observation, or the actions for a batch, both in Gymnasium's forms.
 
-        `info` is the environment's latest. A masked policy reads `info["action_masks"]`. A policy with a
-        budget needs the last step's cost after its first step, as `cost` or `info["cost"]`.
+        `info` is the environment's latest. A masked policy reads `action_masks`, or else `info["action_masks"]`.
+        A policy with a budget needs the last step's cost after its first step, as `cost` or `info["cost"]`.
+        Each row of a batch is an episode of its own; see `reset`.
         """
-        info = info or {}
-        flat = torch.tensor(self.observation_codec.flatten(observation, actor_only=True))[None].float()
-        if not flat.isfinite().all():
-            raise EnvError("The observation given to predict is not finite. Check the sensor that it came from.")
-        mask = self._mask(info)
-        if self.budget is not None and self._steps:
-            self._unspent += self._last_cost(info, cost)
-        if self._steps % self.action_repeat == 0:
-            if self._steps:
-                self._controller.spend(torch.tensor([[self._unspent]]), torch.tensor([self.action_repeat]))
-                self._unspent = 0.0
-            mean = self.deterministic_by_default if deterministic is None else deterministic
-            self._held = self._controller.act(flat, mask, mean)
-        self._steps += 1
-        return self._held.cpu().numpy().copy()[0] if self._held.ndim > 1 else self._held.item()
+        flat, batched = flat_observations(self.observation_codec, observation)
+        rows = len(flat)
+        if rows != len(self._steps):
+            if self._carries_state and self._steps.any():
+                raise SettingError(
+                    f"This policy is in the middle of {len(self._steps)} episode(s), and predict was given {rows} "
+                    "observation(s). Keep the batch's size, or call policy.reset() first."
+                )
+            self._begin(rows, self._controller.generator)
+        masks = info_entry(info, "action_masks") if action_masks is None else action_masks
+        mask = flat_masks(self.action_codec, masks, rows if batched else None, self.masked)
+        mean = self.deterministic_by_default if deterministic is None else deterministic
+        if self.budget is not None and self._steps.any():
+            given = info_entry(info, "cost") if cost is None else cost
+            self._unspent = self._unspent + last_costs(given, self._steps > 0, 1)
+        actions = self._act(flat, mask, mean) if self._carries_state else self._controller.act(flat, mask, mean)
+        array, codec = actions.numpy(force=True).copy(), self.action_codec
+        if batched:
+            return codec.structure(array)
+        return codec.one(array, 0) if array.ndim > 1 else array.item()
 
-    def _mask(self, info: Mapping[str, Any]) -> Tensor | None:
-        if self.action_codec.choices and "action_masks" in info:
-            return torch.tensor(self.action_codec.flatten_mask(info["action_masks"]))[None]
-        if self.masked:
-            raise EnvError(
-                "This policy was trained with action masks. Pass the environment's latest info, "
-                'which holds "action_masks": policy.predict(observation, info).'
-            )
-        return None
+    def _act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+        """Decide in the rows that are due to, and hold the action in the others."""
+        controller, due = self._controller, self._steps % self.action_repeat == 0
+        if due.any():
+            memory, budget, spending = controller.memory, controller.budget, due & (self._steps > 0)
+            controller.spend(self._unspent, torch.full_like(self._steps, self.action_repeat))
+            controller.budget = _in_rows(spending, controller.budget, budget)
+            self._unspent = self._unspent * ~due[:, None]
+            actions = controller.act(observation, mask, deterministic)
+            controller.memory, self._held = _in_rows(due, controller.memory, memory), _in_rows(due, actions, self._held)
+        self._steps = self._steps + 1
+        return self._held
 
-    @staticmethod
-    def _last_cost(info: Mapping[str, Any], cost: float | None) -> float:
-        given = np.asarray(info.get("cost", np.nan) if cost is None else cost, dtype=float)
-        if given.size != 1 or not np.isfinite(given).all():
-            raise EnvError(
-                "This policy tracks its cost budget, so it needs the last step's cost as one finite number: "
-                "policy.predict(observation, info) or predict(observation, cost=cost). "
-                "If a new episode began, call policy.reset() first."
-            )
-        return given.item()
+
+def _in_rows(rows: Tensor, new: Any, old: Any) -> Any:
+    """`new` in the flagged `rows`, and `old` in the others."""
+    if new is None or rows.all():
+        return new
+    return torch.where(rows.view(-1, *[1] * (new.ndim - 1)).to(new.device), new, old.to(new))

@@ -4,17 +4,19 @@ from typing import Any
 
 import torch
 
-from lit_saferl.nets import generative, squashed, stochastic  # noqa: F401 - Importing an actor registers its kind.
+from lit_saferl.nets import discrete, generative, squashed, stochastic  # noqa: F401 - Importing an actor registers its kind.
 from lit_saferl.nets.actor import ActorContext, actor_from_plain, actor_to_plain
 from lit_saferl.nets.budget import Budget
 from lit_saferl.planning import acting  # noqa: F401
 from lit_saferl.policy.policy import Policy
 from lit_saferl.spaces import ActionCodec, ObservationCodec, space_from_plain, space_to_plain
+from lit_saferl.spaces.kinds import BY_SHAPE
 
 
 def policy_to_plain(policy: Policy) -> dict[str, Any]:
     return {
         "observation_space": space_to_plain(policy.observation_codec.space),
+        "observation_kinds": policy.observation_codec.kinds,
         "action_space": space_to_plain(policy.action_codec.space),
         "actor": actor_to_plain(policy.actor),
         "budget": policy.budget and {"gamma": policy.budget.gamma},
@@ -29,9 +31,13 @@ def policy_to_plain(policy: Policy) -> dict[str, Any]:
     }
 
 
+def saved_observations(saved: dict[str, Any]) -> ObservationCodec:
+    return ObservationCodec(space_from_plain(saved["observation_space"]), saved.get("observation_kinds", BY_SHAPE))
+
+
 def policy_from_plain(saved: dict[str, Any], **given: Any) -> Policy:
     """Rebuild a policy on the CPU. `given` stands in, by the name of its setting, for the user's own code."""
-    observations = ObservationCodec(space_from_plain(saved["observation_space"]))
+    observations = saved_observations(saved)
     actions = ActionCodec(space_from_plain(saved["action_space"]))
     budget = saved["budget"] and Budget(**saved["budget"])
     # Initial weights are about to be overwritten; drawing them must not move the user's random stream.

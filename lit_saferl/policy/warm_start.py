@@ -61,7 +61,8 @@ def _description(policy: Policy, parts: Transferable) -> dict[str, object]:
     trunk = parts.trunk
     return {
         "the observation's shape": [part.shape for part in policy.observation_codec.parts],
-        "the action's shape": policy.action_codec.space.shape,
+        "observation_kinds": policy.observation_codec.kinds,
+        "the action's shape": policy.action_codec.shape,
         "the choices of action": policy.action_codec.choices,
         "normalize_observations": bool(len((parts.normalizer or policy.normalizer).columns)),
         "actor.hidden": trunk and trunk.mlp.widths,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lit_saferl.config.catalog import ALGORITHMS
+from lit_saferl.config.catalog import ALGORITHMS, DISCRETE
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.evaluation import Report, run_episodes
@@ -18,6 +18,8 @@ from lit_saferl.exits import refusing_early_exit
 from lit_saferl.formatting import number
 from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Policy
+from lit_saferl.spaces import ObservationCodec
+from lit_saferl.spaces.leaves import Leaf
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +51,7 @@ def check(
     episodes: int = 10,
     num_envs: int | None = None,
     seed: int = 0,
+    observation_kinds: str | dict[str, str] | None = None,
 ) -> Findings:
     """Step an environment at random, and say which algorithms fit it. One that cannot be learned from is an error.
 
@@ -62,10 +65,12 @@ def check(
         episodes: How many to run; by default 10.
         num_envs: How many copies to step together; by default one for each episode, up to 10.
         seed: With its index, this fixes each episode's seed.
+        observation_kinds: Overrides how the observation is read, as for an algorithm.
     """
     source, episodes = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps), checked_episodes(episodes)
     with source.open(num_envs, default_envs=min(episodes, 10)) as adapter:
         actions = adapter.action_codec
+        adapter.observation_codec = ObservationCodec(adapter.observation_codec.space, observation_kinds)
         policy = Policy(adapter.observation_codec, actions, UniformActor(actions), normalize=False)
         policy.reward_weights = (1.0,) * adapter.num_rewards
         limit, start = source.cost_limit if cost_limit is None else cost_limit, time.perf_counter()
@@ -82,15 +87,21 @@ def check(
 
 def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
     several = adapter.num_costs > 1
-    box = adapter.action_codec.bounded_box
+    actions = adapter.action_codec
+    box = actions.bounded_box
     families = {"on-policy": True, "off-policy": box, "model-based": box and adapter.observation_codec.continuous}
-    fitting = {name: entry for name, entry in ALGORITHMS.items() if families.get(entry.family)}
+
+    def fits(name: str, family: str) -> bool:
+        return families.get(family, False) or (family == "off-policy" and name in DISCRETE and actions.bounded)
+
+    fitting = {name: entry for name, entry in ALGORITHMS.items() if fits(name, entry.family)}
     safe = [name for name, entry in fitting.items() if entry.constraints in ("several", "" if several else "one")]
     declared = f"at most {adapter.max_episode_steps:,} steps" if adapter.max_episode_steps else "no declared limit"
     lengths = report.lengths
     return {
         "Observations": _brief(adapter.observation_codec.space),
-        "Actions": _brief(adapter.action_codec.space) + ", with masks" * adapter.masked,
+        "Read as": "; ".join(_treatment(leaf, adapter.observation_codec) for leaf in adapter.observation_codec.leaves),
+        "Actions": _brief(actions.space) + ", with masks" * adapter.masked,
         "Rewards": str(adapter.num_rewards),
         "Costs": f"{adapter.num_costs}, from {adapter.cost_source}",
         "Cost limit": ", ".join(map(number, report.cost_limit or ())) or "none: safe algorithms need cost_limit",
@@ -101,6 +112,18 @@ def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
         "Safe algorithms": ", ".join(safe),
         "Baselines": ", ".join(name for name, entry in fitting.items() if entry.constraints == "none"),
     }
+
+
+def _treatment(leaf: Leaf, codec: ObservationCodec) -> str:
+    part, size = leaf.part, leaf.part.stop - leaf.part.start
+    if leaf.kind == "image":
+        frames = f"a stack of {part.shape[0]} frames, " if len(part.shape) == 4 else ""
+        channels = "" if len(part.shape) == 2 else f", channels {'first' if part.channels_first else 'last'}"
+        how = f"{frames}for a CNN{channels}"
+    else:
+        how = f"{size:,} {'normalised numbers' if leaf.kind == 'vector' else 'flags'}"
+    name = f"{part.name}: " if leaf.path else ""
+    return f"{name}{leaf.kind} ({how}){', critics only' * (codec.privileged and leaf.path[0] == 'critic')}"
 
 
 def _brief(space: object) -> str:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import lightning
+import torch
 from lightning.pytorch.callbacks import ProgressBar
 
 from lit_saferl import distributed
@@ -152,7 +153,7 @@ def _train_in(
     if not trainer.is_global_zero:
         return Run(algorithm.policy)
     with distributed.alone():
-        return _report(folder, algorithm, settings, checkpoints, trained=steps < total)
+        return _report(folder, algorithm, settings, checkpoints, steps < total, trainer.strategy.root_device)
 
 
 def how_to_resume(last: AnyPath, retry: bool, nodes: int) -> str:
@@ -166,7 +167,7 @@ def how_to_resume(last: AnyPath, retry: bool, nodes: int) -> str:
 def _make_trainer(
     folder: AnyPath, settings: dict[str, Any], options: dict[str, Any], resumed: str | None, steps: int
 ) -> lightning.Trainer:
-    rewinding = resumed is not None and as_path(resumed).name != "last.ckpt"
+    rewinding = resumed is not None and as_path(resumed).name not in ("last.ckpt", "last.new.ckpt")
     callbacks = [Placement(**settings["placement"]), Evaluation(**settings["evaluation"]), PlannerLogging()]
     callbacks.append(SaveSettings(folder, settings, rewinding))
     if options.get("enable_checkpointing") is not False:
@@ -181,7 +182,12 @@ def _make_trainer(
 
 
 def _report(
-    folder: AnyPath, final: Algorithm, settings: dict[str, Any], checkpoints: Checkpoints | None, trained: bool
+    folder: AnyPath,
+    final: Algorithm,
+    settings: dict[str, Any],
+    checkpoints: Checkpoints | None,
+    trained: bool,
+    device: torch.device,
 ) -> Run:
     def judge(path: AnyPath | None) -> tuple[Policy, Report, dict[str, Any]]:
         algorithm = final
@@ -190,11 +196,12 @@ def _report(
             algorithm.on_load_checkpoint(checkpoint)
             algorithm.to(final.dtype).load_state_dict(checkpoint["state_dict"])
             algorithm.cost_limit, algorithm.reward_weights = final.cost_limit, final.reward_weights
-        (placement := Placement(**settings["placement"])).place(algorithm)
+        (placement := Placement(**settings["placement"])).place(algorithm.to(device))
         try:
             report = algorithm.evaluate(**settings["report"])
         finally:
             placement.restore()
+            algorithm.cpu().acting_device = None
         return algorithm.policy, report, show(algorithm, report, path)
 
     last = checkpoints.last_path if checkpoints and checkpoints.last_path.exists() else None

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from lit_saferl.errors import SettingError, argument
-from lit_saferl.files import LOCK, AnyPath, Location, as_path, claimed, fresh_folder, writing
+from lit_saferl.files import LOCK, AnyPath, Location, as_path, claimed, fresh_folder, newest, writing
 
 RUNS = Path("runs")
 
@@ -18,7 +18,7 @@ def last_of(named: Location | None) -> str | None:
     """What `--ckpt_path last` stands for: the named folder's last.ckpt, if it has one yet."""
     if named is None:
         raise SettingError(f"{argument('ckpt_path')} last needs the run's folder too. Name it with {_setting()}.")
-    last = as_path(named) / "checkpoints" / "last.ckpt"
+    last = newest(as_path(named) / "checkpoints" / "last.ckpt")
     return str(last) if last.exists() else None
 
 
@@ -50,7 +50,7 @@ def folder_for_fit(named: Location | None, checkpoint: str | None, label: str, r
 
 
 def _make_way(folder: AnyPath, retry: bool) -> None:
-    last = folder / "checkpoints" / "last.ckpt"
+    last = newest(folder / "checkpoints" / "last.ckpt")
     if not retry or last.exists() or (folder / "report.json").exists():
         resume = argument(f"ckpt_path={str(last)!r}", f"--ckpt_path {shlex.quote(str(last))}")
         other = f", or continue that run with {resume}" if last.exists() else ""

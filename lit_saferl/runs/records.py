@@ -14,7 +14,7 @@ from lit_saferl.config.settings import checked_number
 from lit_saferl.config.yaml_io import to_yaml
 from lit_saferl.evaluation import Report
 from lit_saferl.evaluation.episodes import checked_counts, checked_max_cost
-from lit_saferl.files import AnyPath, copy_file, fresh_folder, write_text
+from lit_saferl.files import AnyPath, copy_file, fresh_folder, newest, store, write_text
 
 REPORT_VERSION = 2
 SETTINGS_KEY = "lit_saferl_cli"
@@ -103,5 +103,5 @@ def write_report(folder: AnyPath, entry: dict[str, Any], keep_former: bool = Fal
     text = json.dumps({"format_version": REPORT_VERSION, **entry}, indent=2, allow_nan=False) + "\n"
     if keep_former and path.exists() and path.read_text("utf-8", "replace") != text:
         copy_file(path, fresh_folder(folder / "earlier" / f"before-step-{entry['steps']}") / path.name)
-    write_text(path, text)
-    print(f"\nWrote {path}", flush=True)
+    store(path, lambda chosen: write_text(chosen, text))
+    print(f"\nWrote {newest(path)}", flush=True)

@@ -1,5 +1,6 @@
 """The leaves of an observation space, and the columns that each takes in a flat row."""
 
+import math
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,10 +9,11 @@ from gymnasium import Space, spaces
 from torch import Tensor
 
 from lit_saferl.errors import EnvError
+from lit_saferl.spaces.kinds import Kinds, channels_first, chosen_kinds
+from lit_saferl.spaces.nesting import Path, arrays_in, entry_at
 
-MAX_NESTING = 16
 MAX_FEATURES = 2**24
-MIN_IMAGE_SIDE = 4
+MOST_BASE = 128
 
 
 class Part(NamedTuple):
@@ -24,70 +26,107 @@ class Part(NamedTuple):
     kind: Literal["vector", "image", "binary"]
     shape: tuple[int, ...]
     channels_first: bool = False
-    """Whether a 3-D image is (channels, height, width). A 2-D image is (height, width)."""
+    """Whether an image, or each frame of a 4-D stack, is (channels, height, width). A 2-D image is (height, width)."""
     low: float = 0.0
     """(x - low) / (high - low) brings an image into [0, 1], and leaves an unbounded one as it is."""
     high: float = 1.0
 
 
+class Digits(NamedTuple):
+    """How a categorical array becomes one-hot groups. A group holds (value − first) // divisor % base.
+
+    Small entries have one group each. A million values have three groups of 100, the quotient-remainder trick of
+    Shi et al. 2020 (arXiv:1909.02107): the first layer then adds up three rows of weights, and keeps 300 in all.
+    """
+
+    first: Any
+    """(entries,), as is `values`, the number of them."""
+    values: Any
+    entry: Any
+    """(groups,), as are the rest."""
+    divisor: Any
+    base: Any
+    offset: Any
+    """The group's first column within the leaf."""
+
+
 class Leaf:
     """Writes one array of an observation into its columns."""
 
-    def __init__(self, space: Space[Any], path: tuple[Any, ...], start: int) -> None:
-        self.space, self.path = space, path
+    def __init__(self, space: Any, path: Path, start: int, kind: str) -> None:
+        self.space, self.path, self.kind = space, path, kind
         self.shape: tuple[int, ...] = space.shape or ()
-        name = ".".join(map(str, path)) or "observation"
-        self._counts = None
-        if isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-            counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
-            self._counts, self._first = counts, np.ravel(space.start).astype(np.int64)
-            self._offsets = start + counts.cumsum() - counts
-            width = int(counts.sum())
-            self.part = Part(name, start, start + width, "binary", (width,))
-        else:
-            kind: Literal["vector", "binary"] = "vector" if isinstance(space, spaces.Box) else "binary"
-            self.part = Part(name, start, start + int(np.prod(self.shape)), kind, self.shape)
-            if isinstance(space, spaces.Box) and _looks_like_a_picture(space):
-                self.part = _as_image(self.part, space)
+        self.digits = _digits(space, kind == "digits") if kind in ("one_hot", "digits") else None
+        self._on_device: dict[torch.device, Digits] = {}
+        shape = self.shape if self.digits is None else (int(self.digits.base.sum()),)
+        self.part = Part(_name(path), start, start + math.prod(shape), "binary", shape)
+        if kind == "vector":
+            self.part = self.part._replace(kind="vector")
+        elif kind == "image":
+            self.part = _as_image(self.part, space)
 
     def pick(self, observation: Any) -> Any:
         try:
-            for key in self.path:
-                observation = observation[key]
+            return entry_at(observation, self.path)
         except (KeyError, IndexError, TypeError):
             raise EnvError(
                 f"The observation has no entry {self.part.name!r}, which its space declares. "
                 "Return a dict for a Dict space and a tuple for a Tuple space, with every entry."
             ) from None
-        return observation
 
     def array(self, value: Any) -> np.ndarray:
         try:
-            return np.asarray(value, np.float32 if self._counts is None else np.float64)
+            return np.asarray(value, np.float32 if self.digits is None else np.float64)
         except (TypeError, ValueError) as error:
             raise EnvError(f"{self._subject} is not an array of numbers ({error}). {self._cure}") from None
 
-    def check_shape(self, shape: tuple[int, ...], batch: tuple[int, ...]) -> None:
-        expected = batch + self.shape
+    def fits(self, shape: tuple[int, ...], batch: tuple[int, ...]) -> bool:
         # A lone number is accepted with or without an axis of its own.
-        if shape != expected and not (self.shape in ((), (1,)) and shape in (batch, (*batch, 1))):
-            raise EnvError(f"{self._subject} has shape {tuple(shape)}, not {expected}. {self._cure}")
+        return shape == batch + self.shape or (self.shape in ((), (1,)) and shape in (batch, (*batch, 1)))
+
+    def check_shape(self, shape: tuple[int, ...], batch: tuple[int, ...]) -> None:
+        if not self.fits(shape, batch):
+            raise EnvError(f"{self._subject} has shape {tuple(shape)}, not {batch + self.shape}. {self._cure}")
 
     def write(self, values: np.ndarray | Tensor, rows: Any) -> None:
         """Fill this leaf's columns of the zeroed `rows`, (n, size), from `values`, (n, *shape)."""
         flat: Any = values.reshape(len(rows), -1)
-        if self._counts is None:
-            rows[:, self.part.start : self.part.stop] = flat
+        own = rows[:, self.part.start : self.part.stop]
+        if self.digits is None:
+            own[:] = flat
             return
-        tables: Any = self._first, self._counts, self._offsets, np.arange(len(rows))[:, None]
-        if isinstance(flat, Tensor):
-            tables = [torch.as_tensor(table, device=flat.device) for table in tables]
-        first, counts, offsets, row = tables
-        index = flat - first
-        valid = (index >= 0) & (index < counts) & (index % 1 == 0)
-        if not valid.all():
+        digits = self._digits_for(flat)
+        index = flat - digits.first
+        valid = (index >= 0) & (index < digits.values) & (index % 1 == 0)
+        on_host = not isinstance(flat, Tensor) or flat.is_cpu
+        if on_host and not valid.all():
             raise EnvError(f"{self._subject} holds {flat[~valid][0].item():g}. {self._cure}")
-        rows[row, offsets + (index.long() if isinstance(index, Tensor) else index.astype(np.int64))] = 1.0
+        index = index.long() if isinstance(index, Tensor) else index.astype(np.int64)
+        if self.kind == "digits" or not on_host:
+            index = index[:, digits.entry] // digits.divisor % digits.base
+        if isinstance(index, Tensor):
+            # Asking a device would make the host wait, so a value outside the space is left to the check for NaN.
+            own.scatter_(1, digits.offset + index, torch.where(valid[:, digits.entry], 1.0, torch.nan).to(own))
+        else:
+            own[np.arange(len(own))[:, None], digits.offset + index] = 1.0
+
+    def read(self, rows: Tensor) -> Tensor:
+        """The inverse of `write`: (..., *shape) from `rows`, (..., size). Categories come back as int64."""
+        values = rows[..., self.part.start : self.part.stop]
+        if self.digits is not None:
+            digits = self._digits_for(values)
+            found = torch.stack([group.argmax(-1) for group in values.split(self.digits.base.tolist(), -1)], -1)
+            values = digits.first.expand(*found.shape[:-1], -1).index_add(-1, digits.entry, found * digits.divisor)
+        return values.reshape((*rows.shape[:-1], *self.shape))
+
+    def _digits_for(self, values: Any) -> Digits:
+        assert self.digits is not None
+        if not isinstance(values, Tensor):
+            return self.digits
+        if values.device not in self._on_device:
+            with torch.inference_mode(False):
+                self._on_device[values.device] = Digits(*(torch.tensor(t, device=values.device) for t in self.digits))
+        return self._on_device[values.device]
 
     @property
     def _subject(self) -> str:
@@ -98,47 +137,37 @@ class Leaf:
         return f"Return values of its space, {self.space}, or correct observation_space."
 
 
-def find_leaves(space: Space[Any], path: tuple[Any, ...] = (), start: int = 0) -> list[Leaf]:
-    """The arrays in `space`, depth first in the space's own order, laid end to end from `start`."""
-    if isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        leaf = Leaf(space, path, start)
-        if leaf.part.stop > MAX_FEATURES:
-            raise EnvError(
-                f"An observation would flatten to more than {MAX_FEATURES:,} numbers. "
-                "Shrink it with a wrapper; a Discrete entry takes one number for each of its values."
-            )
-        return [leaf] if leaf.part.stop > start else []
-    if not isinstance(space, spaces.Dict | spaces.Tuple):
-        raise EnvError(
-            f"The observation space {space} is not supported. Use Box, Discrete, MultiDiscrete or "
-            "MultiBinary, or a Dict or Tuple of them; a wrapper can convert it."
-        )
-    if len(path) == MAX_NESTING:
-        raise EnvError(f"The observation space nests more than {MAX_NESTING} deep. Flatten it with a wrapper.")
+def find_leaves(space: Space[Any], kinds: Kinds = None) -> list[Leaf]:
+    """The arrays in `space` that are not empty, depth first in the space's own order, laid end to end."""
+    arrays = [(path, entry) for path, entry in arrays_in(space, "observation") if math.prod(entry.shape)]
+    chosen = chosen_kinds([(_name(path), entry) for path, entry in arrays], kinds)
     leaves: list[Leaf] = []
-    for key, entry in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-        leaves += find_leaves(entry, (*path, key), leaves[-1].part.stop if leaves else start)
+    for (path, entry), kind in zip(arrays, chosen, strict=True):
+        leaves.append(Leaf(entry, path, leaves[-1].part.stop if leaves else 0, kind))
+        if leaves[-1].part.stop > MAX_FEATURES:
+            raise EnvError(
+                f"An observation would flatten to more than {MAX_FEATURES:,} numbers. Shrink it with a wrapper."
+            )
     return leaves
 
 
-def _channels_first(shape: tuple[int, ...]) -> bool:
-    if len(shape) == 2:
-        return False
-    # Pictures are often square, and otherwise have fewer channels than rows or columns.
-    if (shape[0] == shape[1]) != (shape[1] == shape[2]) and shape[1] >= MIN_IMAGE_SIDE:
-        return shape[1] == shape[2]
-    return shape[0] < shape[2]
+def _name(path: Path) -> str:
+    return ".".join(map(str, path)) or "observation"
 
 
-def _looks_like_a_picture(space: spaces.Box) -> bool:
-    if len(space.shape) != 3 and (len(space.shape) != 2 or space.dtype != np.uint8):
-        return False
-    sides = space.shape[1:] if _channels_first(space.shape) else space.shape[:2]
-    return min(sides) >= MIN_IMAGE_SIDE
+def _digits(space: Any, split: bool) -> Digits:
+    counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)
+    groups = []
+    for entry, count in enumerate(counts.tolist()):
+        places = next(places for places in range(1, 64) if MOST_BASE**places >= count) if split else 1
+        base = next(base for base in range(1, MOST_BASE + 1) if base**places >= count) if split else count
+        groups += [(entry, base**place, base) for place in range(places)]
+    entries, divisors, bases = np.array(groups, np.int64).T.copy()
+    return Digits(np.ravel(space.start).astype(np.int64), counts, entries, divisors, bases, bases.cumsum() - bases)
 
 
 def _as_image(part: Part, space: spaces.Box) -> Part:
     low, high = float(space.low.min()), float(space.high.max())
     if not 0 < high - low < 1e30:
         low, high = 0.0, 1.0
-    return part._replace(kind="image", channels_first=_channels_first(space.shape), low=low, high=high)
+    return part._replace(kind="image", channels_first=channels_first(space.shape), low=low, high=high)

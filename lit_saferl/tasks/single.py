@@ -29,7 +29,8 @@ class TaskEnv(gymnasium.Env[Any, Any]):
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         start = self.task.reset(_ONLY_COPY, None if seed is None else [seed])
-        return self._unflatten(start.observation[0]), {}
+        # Minari's collector wants the same keys in every `info`.
+        return self._unflatten(start.observation[0]), {"cost": 0.0}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         action = np.asarray(action)

@@ -9,17 +9,24 @@ import numpy as np
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.wrappers.base import Env, Wrapper
 from lit_saferl.wrappers.infos import read_cost, require_cost, with_entry
+from lit_saferl.wrappers.old_reset import reset_fully, with_info
 
 TRUNCATED = "TimeLimit.truncated"
 
 
 class StepAPI(Wrapper):
-    """Makes `step` return this many `values`, whichever form the environment uses. See `convert_step`."""
+    """Makes `step` return this many `values`, whichever form the environment uses. See `convert_step`.
+
+    It also takes the old `reset`, which has no `seed` and returns only the observation.
+    """
 
     def __init__(self, env: Env, values: int = 5) -> None:
         require_form(values)
         super().__init__(env, values=values)
         self.values = values
+
+    def reset(self, **arguments: Any) -> Any:
+        return with_info(reset_fully(self.env, **arguments), self.observation_space)
 
     def step(self, action: Any) -> Any:
         return convert_step(self.env.step(action), self.values)

@@ -38,12 +38,21 @@ OBSERVATIONS = {
     "image": spaces.Box(0, 255, (6, 6, 3), np.uint8),
     "image_and_vector": spaces.Dict({"camera": spaces.Box(0, 255, (6, 6), np.uint8), "position": VECTOR}),
     "privileged": spaces.Dict({"policy": VECTOR, "critic": spaces.Box(-1, 1, (4,))}),
+    "large_discrete": spaces.Discrete(1_000_000, start=5),
+    "frames": spaces.Box(0, 255, (2, 6, 6, 3), np.uint8),
 }
 ACTIONS = {
     "box": spaces.Box(np.float32([0, -1]), np.float32([1, 3])),
     "discrete": spaces.Discrete(3),
     "multi_discrete": spaces.MultiDiscrete([3, 2]),
     "masked": spaces.Discrete(3),
+    "float64": spaces.Box(0.1, 0.7, (1,), np.float64),
+    "switches": spaces.MultiBinary([2, 3]),
+    "levels": spaces.Box(-2, 2, (2,), np.int32),
+    "amounts": spaces.Box(0, 500, (2,), np.int64),
+    "mixed": spaces.Dict(
+        {"gear": spaces.Discrete(3, start=1), "pedals": spaces.Tuple([spaces.Box(0, 2, (2,)), spaces.MultiBinary(2)])}
+    ),
 }
 
 
@@ -66,7 +75,7 @@ class Noise(gymnasium.Env):
         assert self.action_space.contains(action)
         assert not self.masked or self.mask[action]
         self.left -= 1
-        effort = float(np.ravel(action)[0])
+        effort = float(np.ravel(action["pedals"][0] if isinstance(action, dict) else action)[0])
         reward = effort if self.rewards == 1 else np.array([effort, -effort])
         cost = self.cost_scale * (effort if self.costs == 1 else np.array([effort, 0.5 * effort**2]))
         return self.observation_space.sample(), reward, self.left == 0, False, {"cost": cost, **self._info()}

@@ -16,6 +16,8 @@ from lit_saferl.envs.adapter import Adapter
 from lit_saferl.experience.replay import Replay
 from lit_saferl.experience.rollouts import Plan, Rollouts
 from lit_saferl.functional.bellman import episode_cost, lowest_twin
+from lit_saferl.functional.choices import one_hot
+from lit_saferl.nets.discrete import DiscreteActor
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
 from lit_saferl.nets.q_critics import QCritics
@@ -23,9 +25,11 @@ from lit_saferl.nets.squashed import SquashedActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.policy import Policy
 from lit_saferl.spaces import ActionCodec, View
+from lit_saferl.updates.off_policy.discrete_sac import DiscreteSACRule
 from lit_saferl.updates.off_policy.learner import ACTOR, CRITIC, CostFeedback, Learning
 from lit_saferl.updates.off_policy.normalizing import NormalizingLearner
 from lit_saferl.updates.off_policy.rule import OffPolicyRule
+from lit_saferl.updates.off_policy.sac import SACRule
 
 
 class OffPolicy(Online):
@@ -69,18 +73,32 @@ class OffPolicy(Online):
 
     def make_actor(self, view: View, actions: ActionCodec, spec: NetworkSpec) -> SquashedActor:
         """Override it to train a subclass of `SquashedActor`."""
-        return SquashedActor(view, actions, spec, self._rule.noise)
+        return (
+            DiscreteActor(view, actions, spec)
+            if actions.choices
+            else SquashedActor(view, actions, spec, self._rule.noise)
+        )
+
+    @property
+    def _takes_discrete(self) -> bool:
+        return type(self._rule) in (SACRule, DiscreteSACRule)
 
     def build(self, adapter: Adapter) -> Policy:
         self._setup_episodes(adapter)
-        observations, actions, rule = adapter.observation_codec, adapter.action_codec, self._rule
+        observations, actions = adapter.observation_codec, adapter.action_codec
+        if actions.choices:
+            vars(self)["_rule"] = DiscreteSACRule(cast(SACRule, self._rule).settings)
+        rule = self._rule
         costs = adapter.num_costs if self.constraint else 0
         specs = {role: NetworkSpec(network, encoder=self.encoder) for role, network in self.networks.items()}
         actor = self.make_actor(observations.actor_view, actions, specs["actor"])
-        critics = QCritics(observations.critic_view, actions.size, specs["critic"], rule.twins, costs)
+        actor.learns_masked = adapter.masked
+        critics = QCritics(
+            observations.critic_view, actions.continuous, specs["critic"], rule.twins, costs, actions.choices
+        )
         self.learner = NormalizingLearner(rule, actor, critics, self.learning)
         normalize, repeat = self.normalize_observations, adapter.action_repeat
-        return Policy(observations, actions, actor, normalize=normalize, action_repeat=repeat)
+        return Policy(observations, actions, actor, normalize=normalize, masked=adapter.masked, action_repeat=repeat)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.learner.make_optimizer(**self.networks)
@@ -94,10 +112,13 @@ class OffPolicy(Online):
         # Where the first policy broke the limit, noise may be the cause, so it falls as the limit does.
         faded = min(max(4 * self.progress - 2, 2 * self._grace.lowered), 1)
         self.actor.noise_share = 1 + faded * (self.learning.final_noise_share - 1)
+        self._rule.anneal(self.actor.noise_share)
+        self.actor.explores = True
         return super()._next_rollout()
 
     def training_step(self, block: Block, batch_idx: int) -> None:
         start, rollout, learner = time.perf_counter(), block.rollout, self.learner
+        self.actor.explores = False
         step_scale = 1 - self.progress if self.learning.decay else 1.0
         learner.optimizer.scale_rates(step_scale)
         self._record_values(rollout)
@@ -136,7 +157,8 @@ class OffPolicy(Online):
     def _record_values(self, rollout: Rollout) -> None:
         """What the critics expected of the newest steps, before they learn from them."""
         critics, steps = self.learner.critics, map_tensors(lambda values: values.flatten(0, 1), rollout)
-        values = lowest_twin(critics(steps.inputs.features, steps.action.to(steps.inputs.features)), critics.twins)
+        action = one_hot(steps.action.to(steps.inputs.features), critics.choices)
+        values = lowest_twin(critics(steps.inputs.features, action), critics.twins)
         means = torch.cat([values, steps.terminated[None], steps.length[None]]).mean(1)
         *_, rate, repeat = means = distributed.average(means).cpu()
         values = means[:-2] * self.learner.units.scale

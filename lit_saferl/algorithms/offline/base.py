@@ -17,6 +17,7 @@ from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.offline.training_data import TrainingData
 from lit_saferl.batches import Offer, OfflineBatch, map_tensors
 from lit_saferl.checkpoint import load_for_warm_start
+from lit_saferl.config.catalog import ALGORITHMS, DISCRETE
 from lit_saferl.config.settings import checked_number
 from lit_saferl.constraints.base import BudgetsPlans, Constraint, check_weighs_cost
 from lit_saferl.constraints.target import CostSignal
@@ -147,6 +148,7 @@ class Offline(Algorithm):
             steps = int(self._arguments.get("max_episode_steps") or data.lengths.max() * data.action_repeat)
             adapter = AbsentAdapter(1, data.observation_space, data.action_space, steps, data.action_repeat)
             adapter.num_rewards, adapter.num_costs = data.reward.shape[1], data.cost.shape[1]
+            adapter.masked = data.action_masks is not None
             self._build(adapter)
         super().setup("policy")
         if stage == "fit":
@@ -170,12 +172,16 @@ class Offline(Algorithm):
 
     def build(self, adapter: Adapter) -> Policy:
         observations, actions = adapter.observation_codec, adapter.action_codec
-        if not actions.bounded_box:
-            raise SettingError(f"{type(self).__name__} needs a Box of actions with finite bounds, not {actions.space}.")
+        if not (actions.bounded_box or (actions.bounded and self.rule.discrete)):
+            others = ", ".join(name for name in DISCRETE if ALGORITHMS[name].family == "offline")
+            cure = f"These take it: {others}." if actions.bounded else "Give the action space finite bounds."
+            raise SettingError(
+                f"{type(self).__name__} needs continuous actions with finite bounds, not {actions.space}. {cure}"
+            )
         if observations.privileged or any(part.kind == "image" for part in observations.parts):
             raise SettingError(
                 f"{type(self).__name__} takes no image or privileged observation, as in {observations.space}. "
-                "Turn it into a vector of features first."
+                "Turn it into a vector of features first, or set observation_kinds to vector if it is no image."
             )
         costs = adapter.num_costs if self.constraint else 0
         if self.constraint:
@@ -183,9 +189,18 @@ class Offline(Algorithm):
         self.units = Units(1 + adapter.num_costs, standardize=True)
         actor = self.rule.build(Sizes(observations.actor_view, actions, costs, self.networks, 1 + adapter.num_costs))
         modelled = costs and self.fitting.cost_source == "model"
-        self.rehearsal = ModelCostEstimator(observations.size, actions.size, costs) if modelled else None
+        self.rehearsal = (
+            ModelCostEstimator(observations.size, actions.continuous + sum(actions.choices), costs)
+            if modelled
+            else None
+        )
         return Policy(
-            observations, actions, actor, normalize=self.normalize_observations, action_repeat=adapter.action_repeat
+            observations,
+            actions,
+            actor,
+            normalize=self.normalize_observations,
+            masked=adapter.masked,
+            action_repeat=adapter.action_repeat,
         )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

@@ -10,6 +10,7 @@ from lit_saferl.batches import OfflineBatch, map_tensors
 from lit_saferl.datasets import Dataset
 from lit_saferl.datasets.sampling import gather, styles
 from lit_saferl.functional.bellman import episode_cost, weighted_terms
+from lit_saferl.functional.choices import one_hot
 from lit_saferl.nets.moments import Units, reciprocal_or_zero
 from lit_saferl.policy import Policy
 from lit_saferl.updates.offline.rule import Fitting
@@ -43,7 +44,7 @@ class TrainingData:
         """Fit the normaliser, and the units of reward and cost."""
         data = self.data
         for rows in torch.arange(len(data)).split(CHUNK):
-            self.policy.normalizer.update(data.observation[rows])
+            self.policy.normalizer.update(self.policy.observation_codec.conform(data.observation[rows]))
             terms = torch.cat([data.reward[rows], data.cost[rows]], 1)
             self.units.update(weighted_terms(terms, self.policy.reward_weights))
 
@@ -57,7 +58,7 @@ class TrainingData:
         names = ("observation", "next_observation", "first_observation")
         return raw._replace(
             **{name: policy.features(getattr(raw, name), None) for name in names},
-            action=policy.action_codec.from_env(raw.action),
+            action=one_hot(policy.action_codec.from_env(raw.action), policy.action_codec.choices),
             terms=self._in_units(raw.terms)[..., kept],
             style=self._in_units(raw.style),
             discount=raw.discount[..., len(policy.reward_weights) - 1 :][..., kept],

@@ -201,10 +201,11 @@ class OnPolicy(Online):
             samples,
             torch.Generator().manual_seed(derive_seed(self.seed, "minibatches", distributed.rank(), self.steps)),
             span=self.span,
-            entropy_bonus=self.exploration.entropy_weight(bool(self.policy.action_codec.choices), self.progress),
+            entropy_bonus=self.exploration.entropy_weight(False, self.progress),
+            discrete_entropy_bonus=self.exploration.entropy_weight(True, self.progress),
             step_scale=step_scale,
             std_rate=self.exploration.std_rate,
-            bounds_penalty=self.exploration.bounds_penalty * self.policy.action_codec.bounded_box,
+            bounds_penalty=self.exploration.bounds_penalty * self.policy.action_codec.bounded,
             revise=revise if self.advantage.estimator == "vtrace" else None,
         )
         statistics = self.update(learner, self._offer(learned))

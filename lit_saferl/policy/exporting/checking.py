@@ -7,6 +7,7 @@ import numpy as np
 
 from lit_saferl.policy.exporting.formats import Arrays, Runner
 from lit_saferl.policy.exporting.graph import PolicyGraph
+from lit_saferl.policy.exporting.ports import flat_actions
 from lit_saferl.policy.policy import Policy
 from lit_saferl.spaces.leaves import Leaf
 
@@ -26,13 +27,15 @@ def differences(policy: Policy, graph: PolicyGraph, run: Runner) -> tuple[np.nda
         outputs = run(inputs if state is None else inputs | {"state": state})
         state = outputs.get("next_state")
         steps.append(inputs)
-        actions.append(outputs["action"].reshape(EPISODES, -1))
+        actions.append(flat_actions(policy.action_codec, outputs))
     expected = np.zeros(np.shape(actions))
     for episode in range(EPISODES):
         policy.reset()
         for step, inputs in enumerate(steps):
             row = {name: values[episode] for name, values in inputs.items()}
-            expected[step, episode] = np.ravel(policy.predict(_nested(graph, row), row, deterministic=True))
+            expected[step, episode] = policy.action_codec.flatten(
+                policy.predict(_nested(graph, row), row, deterministic=True)
+            )
     return np.abs(np.array(actions) - expected), np.abs(expected)
 
 

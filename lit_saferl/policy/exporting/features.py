@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 import torch
-from gymnasium import spaces
 from torch import Tensor, nn
 from torch.nn import functional
 
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.policy.exporting.ports import observed_leaves
 from lit_saferl.spaces import ObservationCodec
+from lit_saferl.spaces.leaves import Digits
 
 
 class Features(nn.Module):
@@ -25,13 +25,7 @@ class Features(nn.Module):
     def __init__(self, codec: ObservationCodec, normalizer: Normalizer) -> None:
         super().__init__()
         self.leaves = observed_leaves(codec)
-        self.columns = nn.ModuleDict(
-            {
-                name: OneHot(leaf.space)
-                for name, leaf in self.leaves.items()
-                if isinstance(leaf.space, spaces.Discrete | spaces.MultiDiscrete)
-            }
-        )
+        self.columns = nn.ModuleDict({name: OneHot(leaf.digits) for name, leaf in self.leaves.items() if leaf.digits})
         own = codec.actor_view.columns
         self.padding = own.start, codec.size - own.stop
         for name in "shift", "scale", "bound":
@@ -53,16 +47,27 @@ class Features(nn.Module):
 
 
 class OneHot(nn.Module):
-    heads: Tensor
-    values: Tensor
-    """Column i is set where entry `heads[i]` is `values[i]`."""
+    """Column i is set where (entry `entry[i]` − `first[i]`) // `divisor[i]` % `base[i]` is `digit[i]`."""
 
-    def __init__(self, space: spaces.Discrete | spaces.MultiDiscrete) -> None:
+    entry: Tensor
+    first: Tensor
+    divisor: Tensor
+    base: Tensor
+    digit: Tensor
+
+    def __init__(self, digits: Digits) -> None:
         super().__init__()
-        counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
-        ranges = zip(np.ravel(space.start).tolist(), counts, strict=True)
-        self.register_buffer("heads", torch.repeat_interleave(torch.tensor(counts)))
-        self.register_buffer("values", torch.cat([torch.arange(start, start + count) for start, count in ranges]))
+        self.splits = len(digits.entry) > len(digits.first)
+        by_group = {
+            "entry": digits.entry,
+            "first": digits.first[digits.entry],
+            "divisor": digits.divisor,
+            "base": digits.base,
+        }
+        for name, values in by_group.items():
+            self.register_buffer(name, torch.tensor(np.repeat(values, digits.base)))
+        self.register_buffer("digit", torch.cat([torch.arange(base) for base in digits.base.tolist()]))
 
     def forward(self, flat: Tensor) -> Tensor:
-        return flat.long().index_select(1, self.heads) == self.values
+        index = flat.long().index_select(1, self.entry) - self.first
+        return (index // self.divisor % self.base if self.splits else index) == self.digit

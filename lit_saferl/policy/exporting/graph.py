@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
 from lit_saferl.policy.exporting.features import Features
-from lit_saferl.policy.exporting.ports import FLOAT, Port, action_bounds, observation_port
+from lit_saferl.policy.exporting.ports import FLOAT, Port, action_bounds, action_leaves, action_port, observation_port
 from lit_saferl.policy.policy import Policy
+from lit_saferl.spaces.nesting import entry_at
 
 
 class PolicyGraph(nn.Module):
@@ -40,7 +41,7 @@ class PolicyGraph(nn.Module):
             "reward_weights": policy.reward_weights,
             "largest_training_cost": policy.largest_training_cost,
             "max_episode_steps": policy.max_episode_steps,
-            "action_space": action_bounds(policy.action_codec.space),
+            "action_space": action_bounds(policy.action_codec),
         }
         """What `evaluate` needs of the policy besides its actions. The file keeps it as JSON."""
         self.eval().requires_grad_(False)
@@ -69,7 +70,8 @@ class PolicyGraph(nn.Module):
             holding = (state["age"] > 0) & (state["age"] < self.repeat)
             state["age"] = state["age"] + 1
             after = {name: torch.where(holding, state[name], value) for name, value in after.items()}
-        outputs = {"action": self.actions.to_env(after["action"].long() if self.actions.choices else after["action"])}
+        action = self.actions.structure(self.actions.to_env(after["action"]))
+        outputs = {name: entry_at(action, leaf.path) for name, leaf in action_leaves(self.actions).items()}
         if self.actions.choices:
             outputs["probabilities"] = after["probabilities"]
         if self.layout:
@@ -80,9 +82,9 @@ class PolicyGraph(nn.Module):
         return {name: np.zeros((batch, *port.shape), port.dtype) for name, port in self.inputs.items()}
 
     def _ports(self, policy: Policy) -> tuple[dict[str, Port], dict[str, Port]]:
-        space, choices, state = self.actions.space, sum(self.actions.choices), sum(self.layout.values())
+        choices, state = sum(self.actions.choices), sum(self.layout.values())
         inputs = {name: observation_port(leaf) for name, leaf in self.features.leaves.items()}
-        outputs = {"action": Port(space.shape or (), np.dtype(space.dtype), "Ready for the environment")}
+        outputs = {name: action_port(leaf) for name, leaf in action_leaves(self.actions).items()}
         if choices:
             outputs["probabilities"] = Port((choices,), FLOAT, "Of each choice")
         if policy.masked:

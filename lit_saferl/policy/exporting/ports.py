@@ -1,13 +1,15 @@
 """The named inputs and outputs of an exported policy."""
 
 import re
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import Space, spaces
+from gymnasium import spaces
 
-from lit_saferl.spaces import ObservationCodec
-from lit_saferl.spaces.leaves import Leaf, find_leaves
+from lit_saferl.spaces import ActionCodec, ObservationCodec
+from lit_saferl.spaces.action_leaves import ActionLeaf
+from lit_saferl.spaces.leaves import Leaf
 
 
 class Port(NamedTuple):
@@ -21,16 +23,35 @@ FLOAT = np.dtype(np.float32)
 
 
 def observed_leaves(codec: ObservationCodec) -> dict[str, Leaf]:
-    """The arrays that the actor reads, by input name. A name is an identifier, as ONNX and Python both ask."""
-    named: dict[str, Leaf] = {}
-    for leaf in find_leaves(codec.space):
-        if codec.privileged and leaf.path[0] == "critic":
-            continue
-        name = re.sub(r"\W", "_", "_".join(map(str, ("observation", *leaf.path))), flags=re.ASCII)
-        while name in named:
+    """The arrays that the actor reads, by input name."""
+    return _named("observation", [leaf for leaf in codec.leaves if not (codec.privileged and leaf.path[0] == "critic")])
+
+
+def action_leaves(codec: ActionCodec) -> dict[str, ActionLeaf]:
+    """The action's arrays, by output name."""
+    return _named("action", codec.leaves)
+
+
+def _named(stem: str, leaves: Sequence[Any]) -> dict[str, Any]:
+    """A name is an identifier, as ONNX and Python both ask."""
+    named: dict[str, Any] = {}
+    for leaf in leaves:
+        name = re.sub(r"\W", "_", "_".join(map(str, (stem, *leaf.path))), flags=re.ASCII)
+        while name in named or name == "action_masks":
             name += "_"
         named[name] = leaf
     return named
+
+
+def action_port(leaf: ActionLeaf) -> Port:
+    place = "action" + "".join(f"[{key!r}]" for key in leaf.path)
+    meaning = f"{place}, ready for the environment" if leaf.path else "Ready for the environment"
+    return Port(leaf.space.shape, np.dtype(leaf.space.dtype), meaning)
+
+
+def flat_actions(codec: ActionCodec, outputs: dict[str, np.ndarray]) -> np.ndarray:
+    """(batch, action size), from an exported file's `outputs`."""
+    return np.concatenate([outputs[name].reshape(len(outputs[name]), -1) for name in action_leaves(codec)], 1)
 
 
 def observation_port(leaf: Leaf) -> Port:
@@ -41,10 +62,13 @@ def observation_port(leaf: Leaf) -> Port:
     return Port(leaf.shape, FLOAT if dtype.kind == "f" else dtype, f"{place}, {kind}")
 
 
-def action_bounds(space: Space[Any]) -> str:
+def action_bounds(codec: ActionCodec) -> str:
     """The lowest and highest action as text, by which an exported file recognises its action space."""
-    if isinstance(space, spaces.Box):
-        return str([space.low.astype(FLOAT).tolist(), space.high.astype(FLOAT).tolist()])
-    assert isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
-    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-    return str([space.start.tolist(), (space.start + counts - 1).tolist()])
+    bounds = {
+        name: [
+            each.astype(int if leaf.whole else FLOAT).reshape(leaf.space.shape).tolist()
+            for each in (leaf.low, leaf.high)
+        ]
+        for name, leaf in action_leaves(codec).items()
+    }
+    return str(bounds if codec.composite else bounds["action"])

@@ -191,13 +191,14 @@ class ReplayLearner(nn.Module):
         with torch.no_grad():
             sizes, multipliers, feedback = self._slope_sizes(slopes), offer.multipliers, self.feedback
             if feedback and self.measured_actor is not None and self.settings.stiffness:
-                change = value_change(slopes[1:], action, self.measured_actor.forward(features, noise)[0].tanh())
+                change = value_change(slopes[1:], action, self.measured_actor.relaxed(features, noise))
                 drift = feedback.gain * distributed.average(change)
                 multipliers = stiffened(multipliers, feedback.error, drift, self.settings.stiffness)
             exchange = sizes[0] * reciprocal_or_zero(sizes[1:]) if self.settings.standardize else sizes.new_ones(())
             weights = stream_weights(multipliers, exchange, offer.reward_weight)
-            gradient = (weights[:, None, None] * slopes).sum(0) / -action.shape[0]
-        return Objective((gradient * action).sum(), (weights * values.mean(1)).sum(), weights[0], sizes[0], multipliers)
+            combined = (weights[:, None, None] * slopes).sum(0)
+        loss = (combined / -action.shape[0] * action).sum()
+        return Objective(loss, (weights * values.mean(1)).sum(), weights[0], sizes[0], multipliers, combined)
 
     def _slope_sizes(self, slopes: Tensor) -> Tensor:
         """The running root mean square of each stream's slope, (1 + costs,)."""

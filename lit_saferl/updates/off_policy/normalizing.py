@@ -7,6 +7,7 @@ from torch import Tensor
 
 from lit_saferl.batches import Block, Offer, Rollout, Transitions
 from lit_saferl.functional.bellman import weighted_terms
+from lit_saferl.functional.choices import one_hot
 from lit_saferl.nets.moments import Units, reciprocal_or_zero
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.nets.q_critics import QCritics
@@ -44,13 +45,20 @@ class NormalizingLearner(ReplayLearner):
     def _preprocess(self, samples: Transitions, normalizer: Normalizer, weights: Sequence[float]) -> Transitions:
         like, first = normalizer.shift, len(weights) - 1
         return Transitions(
-            normalizer.forward(samples.observation.to(like)),
-            samples.action.to(like),
+            _normalized(samples.observation.to(like), normalizer),
+            one_hot(samples.action.to(like), self.critics.choices),
             self._streams(samples.terms.to(like), weights) * reciprocal_or_zero(self.units.scale).to(like),
             samples.discount[..., first : first + len(self.units.scale)].to(like),
-            normalizer.forward(samples.next_observation.to(like)),
+            _normalized(samples.next_observation.to(like), normalizer),
         )
 
     def _streams(self, terms: Tensor, weights: Sequence[float]) -> Tensor:
         """(..., rewards + costs) as the critics' streams: the weighted reward, then each cost that has a critic."""
         return weighted_terms(terms, weights)[..., : 1 + self.critics.costs]
+
+
+def _normalized(rows: Tensor, normalizer: Normalizer) -> Tensor:
+    """Any mask after the observation is left as it is."""
+    size = len(normalizer.shift)
+    features = normalizer.forward(rows[..., :size])
+    return features if rows.shape[-1] == size else torch.cat([features, rows[..., size:]], -1)

@@ -24,6 +24,8 @@ class Objective(NamedTuple):
     reward_slope: Tensor
     """The usual size of the reward critic's gradient in the action."""
     multipliers: Tensor
+    slopes: Tensor
+    """(rows, action size): its gradient in the action. For a discrete choice, that is the choice's advantage."""
 
 
 class Networks(Protocol):
@@ -80,6 +82,9 @@ class OffPolicyRule(nn.Module, ABC):
 
     def prepare(self, reward_scale: Tensor) -> None:
         """Called before each block, with what its rewards are divided by."""
+
+    def anneal(self, share: float) -> None:
+        """Called before each rollout, with the share of its exploration that is left."""
 
     def metrics(self, reward_scale: Tensor) -> dict[str, Tensor]:
         """Logged once an epoch."""

@@ -28,6 +28,9 @@ class Sac(Settings):
     """Adam's rate for its logarithm."""
     policy_delay: int = setting(2, least=1)
     """The critics' updates for each of the actor's."""
+    choice_temperature: float = setting(0.5, above=0)
+    """For discrete actions, unless `temperature` is set: the weight, as a multiple of the usual difference between
+    the choices' values. It falls with `learning.final_noise_share`."""
 
 
 class SACRule(OffPolicyRule):

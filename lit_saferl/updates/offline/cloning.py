@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs, Offer, OfflineBatch
+from lit_saferl.functional.choices import indices
 from lit_saferl.nets.generative import CloningActor, Vae
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.stochastic import StochasticActor
@@ -11,6 +12,8 @@ from lit_saferl.updates.offline.rule import Normal, OfflineRule, Sizes
 
 
 class GaussianCloning(OfflineRule):
+    discrete = True
+
     def build(self, sizes: Sizes) -> StochasticActor:
         self.actor = StochasticActor(sizes.view, sizes.actions, NetworkSpec(sizes.networks["actor"]))
         return self.actor
@@ -19,7 +22,8 @@ class GaussianCloning(OfflineRule):
         return {"actor": (self.actor, self.actor.trunk.spec.network)}
 
     def loss(self, batch: OfflineBatch, normal: Normal, offer: Offer) -> dict[str, Tensor]:
-        return {"Loss/Loss_pi": -self.actor(Inputs(batch.observation)).log_prob(batch.action).mean()}
+        policy = self.actor(Inputs(batch.observation, mask=batch.mask))
+        return {"Loss/Loss_pi": -policy.log_prob(indices(batch.action, self.actor.choices)).mean()}
 
 
 class VaeCloning(OfflineRule):

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 from lit_saferl.batches import Inputs, Offer, OfflineBatch
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.bellman import lowest_twin
+from lit_saferl.functional.choices import indices
+from lit_saferl.functional.distributions import Distribution, parts
 from lit_saferl.functional.offline import exponential_weights
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.q_critics import QCritics
@@ -28,6 +30,8 @@ class Crr(Settings):
 
 
 class CRRRule(QCriticRule):
+    discrete = True
+
     def __init__(self, settings: Crr) -> None:
         super().__init__()
         self.settings = settings
@@ -35,23 +39,36 @@ class CRRRule(QCriticRule):
     def build(self, sizes: Sizes) -> StochasticActor:
         self.networks = sizes.networks
         self.actor = StochasticActor(sizes.view, sizes.actions, NetworkSpec(sizes.networks["actor"]))
-        self.adopt(QCritics(sizes.view, sizes.actions.size, NetworkSpec(sizes.networks["critic"]), 2, sizes.costs))
+        actions, spec = sizes.actions, NetworkSpec(sizes.networks["critic"])
+        self.adopt(QCritics(sizes.view, actions.continuous, spec, 2, sizes.costs, actions.choices))
         return self.actor
 
     def groups(self) -> dict[str, tuple[nn.Module, Network]]:
         return {"actor": (self.actor, self.networks["actor"]), "critics": (self.critics, self.networks["critic"])}
 
     def loss(self, batch: OfflineBatch, normal: Normal, offer: Offer) -> dict[str, Tensor]:
-        settings, policy = self.settings, self.actor(Inputs(batch.observation))
+        settings, policy = self.settings, self.actor(Inputs(batch.observation, mask=batch.mask))
         with torch.no_grad():
-            following, std = self.actor(Inputs(batch.next_observation)), policy.log_std.exp()
-            next_action = (following.mean + std * normal(*batch.action.shape)).clamp(-1, 1)
+            [next_action] = _relaxed_samples(
+                self.actor(Inputs(batch.next_observation, mask=batch.next_mask)), normal, 1
+            )
             next_values = lowest_twin(self.target_critics.forward(batch.next_observation, next_action), 2)
-            actions = (policy.mean + std * normal(settings.samples, *batch.action.shape)).clamp(-1, 1)
+            actions = _relaxed_samples(policy, normal, settings.samples)
             baseline = lowest_twin(self.critics.of_samples(batch.observation, actions), 2).mean(1)
         losses, values = self.critic_losses(batch, next_values)
         advantages = lowest_twin(values, 2) - baseline
         advantage = (self.stream_weights(advantages, offer)[:, None] * advantages).sum(0)
         weights = exponential_weights(advantage, settings.temperature, settings.max_weight)
-        losses["Loss/Loss_pi"] = -(weights * policy.log_prob(batch.action)).mean()
+        losses["Loss/Loss_pi"] = -(weights * policy.log_prob(indices(batch.action, self.actor.choices))).mean()
         return {**losses, "Value/cost_critic": baseline[1:].mean(1)}
+
+
+def _relaxed_samples(policy: Distribution, normal: Normal, count: int) -> Tensor:
+    """(samples, rows, action size). Discrete heads need no samples: critics take their probabilities."""
+    gaussian, categorical = parts(policy)
+    pieces = []
+    if gaussian is not None:
+        pieces.append((gaussian.mean + gaussian.log_std.exp() * normal(count, *gaussian.mean.shape)).clamp(-1, 1))
+    if categorical is not None:
+        pieces.append(categorical.log_probs.exp().expand(count if pieces else 1, -1, -1))
+    return torch.cat(pieces, -1)

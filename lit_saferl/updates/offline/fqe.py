@@ -34,7 +34,8 @@ def fitted_q_evaluation(
     with torch.no_grad():
         rows, starts = actor.value_inputs(rows, rows.first_observation[:STARTS])
         actions = [
-            actor.logged_actions(each, generator if sample else None) for each in (rows.next_observation, starts)
+            actor.logged_actions(each, generator if sample else None, mask)
+            for each, mask in ((rows.next_observation, rows.next_mask), (starts, rows.first_mask))
         ]
     view = ObservationCodec(Box(-math.inf, math.inf, starts.shape[1:])).actor_view
     with torch.random.fork_rng(devices=[]):

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl import distributed
-from lit_saferl.batches import Experience, Inputs, OfflineBatch
+from lit_saferl.batches import Experience, OfflineBatch
 from lit_saferl.nets.actor import Actor
 from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
 from lit_saferl.updates.dynamics import fit_ensemble
@@ -62,7 +62,8 @@ class ModelCostEstimator(nn.Module):
         generator, state = torch.Generator().manual_seed(0), self.starts
         alive, total = torch.ones_like(state[..., 0]), state.new_zeros(())
         for _ in range(horizon):
-            action = actor.decide(Inputs(state.flatten(0, 1)), None)[0].clamp(-1, 1).view(*state.shape[:2], -1)
+            action = actor.logged_actions(state.flatten(0, 1), generator if actor.choices else None)
+            action = action.view(*state.shape[:2], -1)
             step = self.model.forward(state, action, torch.randn(state.shape, generator=generator).to(state))
             assert step.reward is not None and step.cost is not None and step.termination is not None  # noqa: PT018
             total = total + (alive[..., None] * torch.cat([step.reward, step.cost], -1)).mean((0, 1))

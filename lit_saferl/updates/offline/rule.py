@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -63,6 +63,9 @@ class Sizes(NamedTuple):
 
 class OfflineRule(nn.Module, ABC):
     """One backward pass of `loss` trains all its networks, so each term must reach only its own."""
+
+    discrete: ClassVar[bool] = False
+    """Whether it takes discrete actions. A batch holds those one-hot."""
 
     @abstractmethod
     def build(self, sizes: Sizes) -> Actor:

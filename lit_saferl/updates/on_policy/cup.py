@@ -36,7 +36,8 @@ class CUPUpdate(UpdateRule):
 
         # KL is now measured from the improved policy; the ratio stays against the one that acted.
         improved = learner.samples._replace(behaviour=learner.policy())
-        second = replace(learner, samples=improved, entropy_bonus=0.0, bounds_penalty=0.0).descend(loss, critics=False)
+        plain = replace(learner, samples=improved, entropy_bonus=0.0, discrete_entropy_bonus=0.0, bounds_penalty=0.0)
+        second = plain.descend(loss, critics=False)
         return {
             **first,
             "Loss/Loss_pi_c": second["Loss/Loss_pi"],

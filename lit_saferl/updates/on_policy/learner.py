@@ -11,7 +11,7 @@ from torch import Tensor
 from lit_saferl import distributed
 from lit_saferl.batches import Offer, Samples, map_tensors
 from lit_saferl.config.settings import Settings, setting
-from lit_saferl.functional.distributions import Distribution, Gaussian
+from lit_saferl.functional.distributions import Distribution, parts
 from lit_saferl.functional.losses import outside_bounds
 from lit_saferl.nets.actor import DistributionActor
 from lit_saferl.nets.critic import ValueCritics
@@ -56,6 +56,8 @@ class Learner:
     span: int = 1
     """How many consecutive rows a recurrent network replays together."""
     entropy_bonus: float = 0.0
+    discrete_entropy_bonus: float | None = None
+    """For the discrete heads, if it is another."""
     step_scale: float = 1.0
     """How far the run's decay has shrunk step sizes."""
     revise: Callable[[Samples], Samples] | None = None
@@ -103,9 +105,14 @@ class Learner:
 
     def regularizer(self, policy: Distribution) -> Tensor | float:
         """What is added to any loss of the actor's."""
-        total: Tensor | float = -self.entropy_bonus * policy.entropy().mean() if self.entropy_bonus else 0.0
-        if self.bounds_penalty and isinstance(policy, Gaussian):
-            total = total + self.bounds_penalty * outside_bounds(policy.mean, policy.log_std.detach().exp())
+        gaussian, categorical = parts(policy)
+        total: Tensor | float = 0.0
+        discrete = self.entropy_bonus if self.discrete_entropy_bonus is None else self.discrete_entropy_bonus
+        for part, bonus in (gaussian, self.entropy_bonus), (categorical, discrete):
+            if part is not None and bonus:
+                total = total - bonus * part.entropy().mean()
+        if self.bounds_penalty and gaussian is not None:
+            total = total + self.bounds_penalty * outside_bounds(gaussian.mean, gaussian.log_std.detach().exp())
         return total
 
     @torch.no_grad()

@@ -1,0 +1,26 @@
+"""Where a run acts and keeps its replay, unless the `Placement` callback is told otherwise."""
+
+import torch
+
+from lit_saferl.experience.memory_limits import free_bytes
+from lit_saferl.policy import Policy
+
+SMALL_NETWORK = 200_000
+"""Below this many weights, waking threads or a GPU costs more than a policy's matrix products."""
+REPLAY_SHARE = 0.5
+"""The most of the learner's free memory that a replay is given."""
+
+
+def is_small(policy: Policy) -> bool:
+    # A convolution does far more work than its weights suggest.
+    convolves = any(isinstance(module, torch.nn.Conv2d) for module in policy.modules())
+    return not convolves and sum(weights.numel() for weights in policy.parameters()) < SMALL_NETWORK
+
+
+def usual_acting_device(policy: Policy, learner: torch.device, simulator: torch.device) -> torch.device:
+    """A small policy acts beside the simulator; a large one, or a planner, where it learns."""
+    return simulator if is_small(policy) and not policy.actor.plans else learner
+
+
+def usual_replay_device(size: int, learner: torch.device) -> torch.device:
+    return learner if size and size <= REPLAY_SHARE * free_bytes(learner) else torch.device("cpu")

@@ -1,0 +1,71 @@
+"""The off-policy family's actor for actions that are discrete, in whole or in part."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lit_saferl.batches import Inputs
+from lit_saferl.functional.distributions import Categorical, masked_categorical
+from lit_saferl.functional.noise import normal
+from lit_saferl.nets.actor import choice_from_noise
+from lit_saferl.nets.squashed import LOG_STD_RANGE, SquashedActor
+from lit_saferl.nets.trunk import NetworkSpec
+from lit_saferl.spaces import ActionCodec, View
+
+
+class Proposal(NamedTuple):
+    unsquashed: Tensor
+    """(rows, continuous actions), as is `log_std`. There may be none."""
+    log_std: Tensor
+    categorical: Categorical
+
+    @property
+    def relaxed(self) -> Tensor:
+        """The continuous actions, then the probability of each choice."""
+        return torch.cat([self.unsquashed.tanh(), self.categorical.log_probs.exp()], -1)
+
+
+class DiscreteActor(SquashedActor, kind="discrete"):
+    """A categorical for each head, beside a squashed Gaussian for any continuous actions.
+
+    In learning, the features of a masked environment end with the mask, which the networks do not read.
+    """
+
+    samples_by_default = True
+
+    def __init__(self, view: View, actions: ActionCodec, spec: NetworkSpec, noise: None = None) -> None:
+        super().__init__(view, actions, spec, None)
+        self.noise_size = sum(self.choices)
+
+    def propose(self, features: Tensor, noise: Tensor, mask: Tensor | None = None) -> Proposal:
+        """The first columns of `noise` move the continuous actions."""
+        mean, log_std, logits = self.trunk.forward(Inputs(features))[0].split(
+            [self.size, self.size, self.noise_size], -1
+        )
+        log_std = log_std.clamp(*LOG_STD_RANGE)
+        unsquashed = torch.addcmul(mean, noise[:, : self.size], log_std.exp())
+        return Proposal(unsquashed, log_std, masked_categorical(logits, self.choices, mask))
+
+    def mask_in(self, features: Tensor) -> Tensor | None:
+        return features[:, -self.noise_size :] > 0 if self.learns_masked else None
+
+    def relaxed(self, features: Tensor, noise: Tensor) -> Tensor:
+        return self.propose(features, noise, self.mask_in(features)).relaxed
+
+    def decide(self, inputs: Inputs, generator: torch.Generator | None) -> tuple[Tensor, None]:
+        features, shape = inputs.features, (len(inputs.features), self.size)
+        noise = features.new_zeros(shape)
+        if generator is not None and self.explores:
+            noise = self.noise_share * normal(shape, generator, features)
+        unsquashed, _, categorical = self.propose(features, noise, inputs.mask)
+        chosen = categorical.mode() if generator is None else categorical.sample(generator)
+        return torch.cat([unsquashed.tanh(), chosen.to(unsquashed)], 1), None
+
+    def decide_from_noise(self, inputs: Inputs, noise: Tensor | None) -> dict[str, Tensor | None]:
+        assert noise is not None
+        unsquashed, _, categorical = self.propose(
+            inputs.features, noise.new_zeros(noise.shape[0], self.size), inputs.mask
+        )
+        action = torch.cat([unsquashed.tanh(), choice_from_noise(categorical, noise)], 1)
+        return {"action": action, "probabilities": categorical.log_probs.exp()}

@@ -1,0 +1,70 @@
+"""The arguments of `Policy.predict` as checked tensors, with a row for each observation."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Dict
+from torch import Tensor
+
+from lit_saferl.envs.batched_infos import column_entry
+from lit_saferl.errors import EnvError
+from lit_saferl.spaces import ActionCodec, ObservationCodec
+
+
+def flat_observations(codec: ObservationCodec, observation: Any) -> tuple[Tensor, bool]:
+    """(rows, features), and whether it was a batch: in Gymnasium's batched form, or as a list of dicts."""
+    if batched := isinstance(codec.space, Dict) and isinstance(observation, list) and bool(observation):
+        flat: Any = np.stack([codec.flatten(each, actor_only=True) for each in observation])
+    elif batched := codec.is_batch(observation, actor_only=True):
+        flat = codec.flatten_batch(observation, actor_only=True)
+    else:
+        flat = codec.flatten(observation, actor_only=True)[None]
+    flat = torch.as_tensor(flat)
+    if not flat.isfinite().all():
+        raise EnvError("The observation given to predict is not finite. Check the sensor that it came from.")
+    return flat, batched
+
+
+def info_entry(info: Any, key: str) -> Any:
+    """From one `info`, a vector environment's, or a list with one for each row. None if there is none."""
+    if isinstance(info, list | tuple):
+        column = [(each or {}).get(key) for each in info]
+        return None if all(each is None for each in column) else column
+    return (info or {}).get(key)
+
+
+def flat_masks(codec: ActionCodec, masks: Any, rows: int | None, required: bool) -> Tensor | None:
+    """(rows, choices) bool. `rows` is None for a single observation."""
+    if masks is None or not codec.choices:
+        if required:
+            raise EnvError(
+                'This policy was trained with action masks. Pass the latest info, which holds "action_masks", or '
+                "the mask itself: policy.predict(observation, info) or predict(observation, action_masks=mask)."
+            )
+        return None
+    if rows is None:
+        return torch.tensor(codec.flatten_mask(masks))[None]
+    if isinstance(masks, Mapping) or len(masks) != rows or not isinstance(masks, tuple):
+        try:
+            masks = [column_entry(masks, row, rows) for row in range(rows)]
+        except IndexError:
+            raise EnvError(f"predict was given {rows} observations, so it needs {rows} action masks.") from None
+    return torch.tensor(np.stack([codec.flatten_mask(each) for each in masks]))
+
+
+def last_costs(given: Any, begun: Tensor, constraints: int) -> Tensor:
+    """(rows, constraints), with zeros in the rows whose episodes have not `begun`."""
+    if isinstance(given, list) and len(given) == len(begun) > 1:
+        given = [np.full(constraints, np.nan) if each is None else np.ravel(each) for each in given]
+    values = np.asarray(given.numpy(force=True) if isinstance(given, Tensor) else given, dtype=float)
+    if values.size == len(begun) * constraints:
+        costs = torch.tensor(values, dtype=torch.float32).view(len(begun), -1).masked_fill(~begun[:, None], 0)
+        if costs.isfinite().all():
+            return costs
+    raise EnvError(
+        "This policy tracks its cost budget, so it needs the last step's cost as one finite number for each "
+        "observation: policy.predict(observation, info) or predict(observation, cost=cost). "
+        "If a new episode began, call policy.reset() first."
+    )
