@@ -2,7 +2,7 @@ PYTHON ?= python3
 TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: install demo test lint gpu-check
 
 install: $(BIN)/lit-saferl
 
@@ -18,6 +18,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+gpu-check: install
+	$(BIN)/python -m benchmarks.gpu_check $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

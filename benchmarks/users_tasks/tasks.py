@@ -1,8 +1,11 @@
 """Small environments, written as a user would, in which the limit binds and the best policy is known."""
 
+import itertools
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
+from scipy.optimize import linprog
 
 
 class Timed(gymnasium.Env):
@@ -141,3 +144,60 @@ class Shift(Timed):
 def left_of_the_bay(observation, action, next_observation, info):
     """CartPole starts at 0, so it must drive to the right without dropping the pole."""
     return float(next_observation[0] < 0.2)
+
+
+class Priced(Timed):
+    """Each step has one of three prices, drawn afresh. A subclass gives a step's reward and cost at each price."""
+
+    observation_space = spaces.Discrete(3)
+    prices = (0.5, 1.0, 2.0)
+
+    def observe(self):
+        self.price = int(self.np_random.integers(3))
+        return self.price
+
+    def act(self, action):
+        if not self.action_space.contains(action):
+            raise AssertionError(f"stray action {action}")
+        return self.outcome(self.prices[self.price], action)
+
+    @classmethod
+    def optimal_return(cls, limit):
+        """A linear programme over how often each of `candidates` is taken at each price."""
+        outcomes = np.array([[cls.outcome(price, action) for action in cls.candidates()] for price in cls.prices])
+        rewards, costs = cls.length / 3 * outcomes.reshape(-1, 2).T
+        one_each = np.kron(np.eye(3), np.ones(outcomes.shape[1]))
+        return -linprog(-rewards, costs[None], [limit], one_each, np.ones(3)).fun
+
+
+class Burners(Priced):
+    """No burner, a clean one or a strong one, and its flow. Which is best, and at what flow, depends on the price."""
+
+    action_space = spaces.Dict({"burner": spaces.Discrete(3), "flow": spaces.Box(0, 1, (1,))})
+
+    @staticmethod
+    def outcome(price, action):
+        flow, (power, idle, dirt) = (
+            float(action["flow"][0]),
+            [(0, 0, 0), (1, 0.1, 0.5), (2, 0.3, 1.5)][action["burner"]],
+        )
+        return price * power * (flow - flow**2 / 2), idle + dirt * flow
+
+    @staticmethod
+    def candidates():
+        return [{"burner": burner, "flow": [flow]} for burner in range(3) for flow in np.linspace(0, 1, 201)]
+
+
+class Pumps(Priced):
+    """Four pumps of different efficiency, each on or off. The first two share a pipe, and deliver less together."""
+
+    action_space = spaces.MultiBinary(4)
+
+    @staticmethod
+    def outcome(price, action):
+        delivered = np.dot(action, [1.0, 0.8, 0.6, 0.3]) - 0.5 * action[0] * action[1]
+        return price * float(delivered), float(np.dot(action, [1.0, 0.5, 1.0, 0.4]))
+
+    @staticmethod
+    def candidates():
+        return list(itertools.product((0, 1), repeat=4))

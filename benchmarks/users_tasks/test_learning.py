@@ -53,12 +53,40 @@ def test_asymmetric_bounds_are_never_left():
     assert value >= 0.9 * 20 * 0.36
 
 
-@pytest.mark.parametrize("name", ["PPOLag", "CPPOPID"])
+@pytest.mark.parametrize("name", ["PPOLag", "CPPOPID", "CPO", "PCPO"])
 def test_two_binding_constraints_are_both_met(name):
     algorithm = getattr(lit_saferl, name)(tasks.Valves, cost_limit=[3, 600], total_steps=100_000, **SHORT)
     value, cost = outcome(algorithm, 20)
     assert (cost <= [3.15, 630]).all()
     assert value >= 0.9 * 10 * (0.2775 + 0.51)
+
+
+@pytest.mark.parametrize(("task", "limit"), [(tasks.Burners, 4), (tasks.Pumps, 10)])
+def test_mixed_and_binary_actions_reach_their_linear_programmes(task, limit):
+    value, cost = outcome(lit_saferl.PPOLag(task, cost_limit=limit, total_steps=200_000, seed=0), 4000)
+    assert cost <= 1.05 * limit
+    assert value >= 0.9 * task.optimal_return(limit)
+
+
+def test_discrete_sac_needs_a_fifth_of_the_steps():
+    value, cost = outcome(lit_saferl.SACLag("Courier-v0", total_steps=60_000, seed=0), 2000)
+    assert cost <= 10.5
+    assert value >= 0.9 * courier.optimal_return(10)
+
+
+def test_discrete_sac_learns_under_masks():
+    value, cost = outcome(lit_saferl.SACLag(tasks.Workshop, cost_limit=2, total_steps=20_000, seed=0), 2000)
+    assert cost <= 2.1
+    assert value >= 2 + 0.7 * (5.6 - 2)
+
+
+def test_discrete_ccrr_keeps_the_limit_from_logs_that_all_break_it():
+    greedy = train(lit_saferl.PPO("Courier-v0", total_steps=40_000, seed=0)).policy
+    logs = lit_saferl.collect(["random", greedy], "Courier-v0", [300, 100])
+    value, cost = outcome(lit_saferl.CCRR("Courier-v0", dataset=logs, seed=0), 2000)
+    assert logs.episode_costs.mean() > 20
+    assert cost <= 10
+    assert value >= 1.5 * courier.optimal_return(0)
 
 
 def test_changing_the_reward_weights_moves_the_policy_to_the_new_optimum():

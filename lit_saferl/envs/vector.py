@@ -53,6 +53,8 @@ class Vector:
 
     def _columns(self, info: Any) -> Columns:
         columns = batched_infos.as_columns(info, self.env.num_envs)
+        if batched_infos.is_ragged(masks := columns.get("action_masks", ())) and all(each is None for each in masks):
+            columns = {**columns, "action_masks": None}
         if not self._asks_for_masks or columns.get("action_masks") is not None:
             return columns
         with self._calling():

@@ -43,7 +43,11 @@ class _Span:
         scale = violation.max()
         system = np.vstack([-self.normals.T, violation.clip(-1e6 * scale) / scale])
         residual = system @ nnls(system, np.eye(len(system))[-1])[0] - np.eye(len(system))[-1]
-        return None if residual[-1] > -1e-10 else point - scale * residual[:-1] / residual[-1]
+        if residual[-1] > -1e-10:
+            return None
+        found = point - scale * residual[:-1] / residual[-1]
+        # Where the constraints only just contradict each other, the residual is rounding error.
+        return found if (self.excess - slack + self.normals @ found).max() <= 1e-7 * (1 + scale) else None
 
     def reach(self, point: np.ndarray, slack: float = 0.0) -> float:
         """How far the projection is outside the trust region; negative inside."""

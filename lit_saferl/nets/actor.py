@@ -104,7 +104,7 @@ class DistributionActor(Actor):
     """An actor that on-policy rules can train."""
 
     log_std: nn.Parameter | None
-    """A Gaussian's, (continuous actions,), if it does not depend on the state. The exploration settings then control it."""
+    """A Gaussian's, (continuous actions,), if it does not depend on the state. Exploration settings control it."""
 
     def __init__(self, choices: tuple[int, ...] = ()) -> None:
         super().__init__()

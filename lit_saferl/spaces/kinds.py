@@ -9,6 +9,7 @@ from gymnasium import spaces
 from lit_saferl.errors import SettingError, did_you_mean
 
 MIN_IMAGE_SIDE = 4
+CAMERA_SIDE = 32
 MOST_ONE_HOT = 4096
 """A Discrete entry with more values is written in digits."""
 
@@ -72,11 +73,21 @@ def _usual_kind(space: Any, by_shape: bool) -> str:
     if len(shape) == 2:
         pixels = space.dtype == np.uint8
     else:
-        pixels = len(shape) == 3 if by_shape else len(shape) in (3, 4) and _has_pixel_range(space)
+        pixels = (
+            len(shape) == 3
+            if by_shape
+            else len(shape) in (3, 4) and (_has_pixel_range(space) or _has_camera_shape(shape))
+        )
     if not pixels:
         return "vector"
     sides = shape[-2:] if channels_first(shape) else shape[-3:][:2]
     return "image" if min(sides) >= MIN_IMAGE_SIDE else "vector"
+
+
+def _has_camera_shape(shape: tuple[int, ...]) -> bool:
+    """Large, square, and of few channels. Such a Box is a picture even without bounds, as after standardising."""
+    channels, height, width = shape[-3:] if channels_first(shape) else (shape[-1], *shape[-3:-1])
+    return channels <= 4 and height == width >= CAMERA_SIDE
 
 
 def _has_pixel_range(space: spaces.Box) -> bool:

@@ -20,7 +20,7 @@ def arrays_in(space: Space[Any], role: str, path: Path = ()) -> Iterator[tuple[P
         return
     if not isinstance(space, spaces.Dict | spaces.Tuple):
         raise EnvError(
-            f"The {role} space {space} is not supported. Use Gymnasium's Box, Discrete, MultiDiscrete or "
+            f"The {role} space {space} is not supported. Use Box, Discrete, MultiDiscrete or "
             "MultiBinary, or a Dict or Tuple of them; a wrapper can convert it."
         )
     if len(path) == MAX_NESTING:

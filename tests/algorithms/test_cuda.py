@@ -8,7 +8,8 @@ import torch
 
 import lit_saferl
 from lit_saferl.callbacks import Evaluation, Placement
-from tests.algorithms.runs import FAMILIES, fit, log_randomly, make_any, weights
+from tests.algorithms.runs import FAMILIES, fit, log_randomly, make, make_any, weights
+from tests.devices.test_placement import DeviceBatch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 GPU = {"accelerator": "cuda", "devices": 1}
@@ -22,7 +23,7 @@ def small(tmp_path):
 
 class Devices(lightning.Callback):
     def on_train_epoch_end(self, trainer, algorithm):
-        replay = getattr(algorithm, "buffer", None)
+        replay = getattr(getattr(algorithm, "replay_training", None), "buffer", None)
         self.seen = weights(algorithm).device.type, algorithm.acting_device.type, replay and replay.device.type
 
 
@@ -65,3 +66,13 @@ def test_placement_can_be_overridden_and_updates_compile(small):
     placement = Placement(acting_device="learner", replay_device="cpu")
     fit(small("SACLag", learning={"compile": True}), placement, devices, **GPU)
     assert devices.seen == ("cuda", "cuda", "cpu")
+
+
+@pytest.mark.parametrize("env", [{"ending": "lost"}, {"ending": "kept", "masked": True}, {"ending": "caller"}])
+@pytest.mark.parametrize("name", ["PPOLag", "SACLag"])
+def test_a_tensor_simulator_is_acted_in_on_the_gpu_and_repeats(name, env):
+    runs = [make(name, DeviceBatch, env_kwargs=env, num_envs=64, total_steps=1280) for _ in range(2)]
+    for algorithm in runs:
+        fit(algorithm, Evaluation(2, 2), devices := Devices(), **GPU)
+    assert devices.seen[:2] == ("cuda", "cuda")
+    assert torch.allclose(*map(weights, runs), atol=1e-4)

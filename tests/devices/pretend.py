@@ -56,6 +56,9 @@ class PretendDevice(TorchFunctionMode):
             return self._attribute(function, args[0])
         if name in ("to", "cpu", "cuda", "type_as") and isinstance(args[0], Tensor):
             return self._transfer(name, args, kwargs)
+        if name == "__deepcopy__":  # Its memo holds unrelated tensors.
+            copied = function(*args, **kwargs)
+            return self._label(copied) if is_on_device(args[0]) else copied
         if name == "_parse_to":  # For `module.to(tensor)`.
             device, *rest = function(*args, **kwargs)
             return self.device if any(map(is_on_device, tensors_in(args))) else device, *rest

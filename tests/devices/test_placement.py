@@ -68,7 +68,7 @@ def test_planted_faults_are_found(monkeypatch):
     monkeypatch.setattr(Direction, "dot", lambda self, other: float(self.gradient.double() @ other.natural.double()))
     assert "MPS has no float64" in faults_of("mps", make("TRPO", "Cruise-v0", max_episode_steps=4))[0]
     monkeypatch.setattr(Normalizer, "forward", lambda self, observation: observation - self.shift.cpu())
-    assert "two devices" in faults_of("cuda", make("PPO", "Cruise-v0", max_episode_steps=4))[0]
+    assert "two devices" in faults_of("cuda", make("PPO", "Cruise-v0"), Placement(acting_device="learner"))[0]
 
 
 def test_planning_is_deterministic_on_cuda():
@@ -159,7 +159,7 @@ class DeviceBatch:
         ("PPOLag", {"ending": "kept", "masked": True}, {"memory": GRU}),
         ("PPOLag", {"ending": "caller", "masked": True}, {}),
         ("PPOSaute", {}, {}),
-        ("SACLag", {}, {}),
+        ("SACLag", {}, {"replay": {"update_ratio": 0.004}}),
     ],
 )
 def test_a_step_of_a_tensor_simulator_waits_once(name, env, settings):
@@ -167,7 +167,6 @@ def test_a_step_of_a_tensor_simulator_waits_once(name, env, settings):
         with pretending("cuda") as device:
             layout = {"rollout": {"size": 64 * steps}, "total_steps": 2 * 64 * steps, "num_envs": 64}
             algorithm = make(name, DeviceBatch, env_kwargs=env, **layout, **settings)
-            algorithm.optimization = getattr(algorithm, "optimization", None) and lit_saferl.parts.Optimization(1, 64)
             fit(algorithm, accelerator="cuda", devices=1)
         assert list(device.faults) == []
         return device

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
@@ -158,6 +159,12 @@ class Offline(Algorithm):
 
     def _check_data(self) -> None:
         data, policy = self.data, self.policy
+        if policy.masked and data.action_masks is None:
+            warnings.warn(
+                "The environment gives action masks, and the dataset has none, so learning takes every logged choice "
+                "as freely made. Add the field action_masks to the data.",
+                stacklevel=1,
+            )
         there = data.reward.shape[1], data.cost.shape[1], data.action_repeat
         here = len(policy.reward_weights), self._num_costs, self.source.action_repeat
         for name, theirs, ours in zip(("rewards", "costs", "action_repeat"), there, here, strict=True):
@@ -189,11 +196,7 @@ class Offline(Algorithm):
         self.units = Units(1 + adapter.num_costs, standardize=True)
         actor = self.rule.build(Sizes(observations.actor_view, actions, costs, self.networks, 1 + adapter.num_costs))
         modelled = costs and self.fitting.cost_source == "model"
-        self.rehearsal = (
-            ModelCostEstimator(observations.size, actions.continuous + sum(actions.choices), costs)
-            if modelled
-            else None
-        )
+        self.rehearsal = ModelCostEstimator(observations, actions, costs, adapter.masked) if modelled else None
         return Policy(
             observations,
             actions,

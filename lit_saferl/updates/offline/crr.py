@@ -24,6 +24,8 @@ class Crr(Settings):
 
     temperature: float = setting(2.0, above=0)
     """An action's weight is exp(advantage / temperature), with advantages in units of their own spread."""
+    choice_temperature: float = setting(0.25, above=0)
+    """The same for actions with discrete heads. It can be lower, since the policy still makes only logged choices."""
     max_weight: float = setting(20.0, above=0)
     samples: int = setting(4, least=1, most=10_000)
     """The policy's actions that an advantage is measured against."""
@@ -58,7 +60,8 @@ class CRRRule(QCriticRule):
         losses, values = self.critic_losses(batch, next_values)
         advantages = lowest_twin(values, 2) - baseline
         advantage = (self.stream_weights(advantages, offer)[:, None] * advantages).sum(0)
-        weights = exponential_weights(advantage, settings.temperature, settings.max_weight)
+        temperature = settings.choice_temperature if self.actor.choices else settings.temperature
+        weights = exponential_weights(advantage, temperature, settings.max_weight)
         losses["Loss/Loss_pi"] = -(weights * policy.log_prob(indices(batch.action, self.actor.choices))).mean()
         return {**losses, "Value/cost_critic": baseline[1:].mean(1)}
 

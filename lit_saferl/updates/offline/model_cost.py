@@ -5,13 +5,19 @@ from torch import Tensor, nn
 
 from lit_saferl import distributed
 from lit_saferl.batches import Experience, OfflineBatch
+from lit_saferl.functional.choices import one_hot
+from lit_saferl.functional.distributions import Categorical
+from lit_saferl.functional.noise import uniform
 from lit_saferl.nets.actor import Actor
 from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
+from lit_saferl.spaces import ActionCodec, ObservationCodec
 from lit_saferl.updates.dynamics import fit_ensemble
 
 MODEL = Ensemble(members=2, elites=2, batch_size=256, update_ratio=1, patience=8)
 EPISODES = 32
 """For each member."""
+MASKED_ROWS = 1024
+"""A modelled state takes the action mask of the nearest of so many logged ones."""
 
 
 class ModelCostEstimator(nn.Module):
@@ -23,10 +29,23 @@ class ModelCostEstimator(nn.Module):
     bounds: Tensor
     error: Tensor
     """How far off it was about logged episodes' costs, as a share of them."""
+    masked_observations: Tensor
+    masks: Tensor
 
-    def __init__(self, features: int, actions: int, costs: int) -> None:
+    def __init__(self, observations: ObservationCodec, actions: ActionCodec, costs: int, masked: bool = False) -> None:
         super().__init__()
-        self.model = GaussianEnsemble(features, actions, 1, costs, MODEL)
+        features, choices, self.masked = observations.size, sum(actions.choices), masked
+        self.model = GaussianEnsemble(features, actions.continuous + choices, 1, costs, MODEL)
+        self.groups = [
+            slice(leaf.part.start + offset, leaf.part.start + offset + base)
+            for leaf in observations.leaves
+            if leaf.digits
+            for offset, base in zip(leaf.digits.offset.tolist(), leaf.digits.base.tolist(), strict=True)
+        ]
+        """The columns of each one-hot entry."""
+        if masked:
+            self.register_buffer("masked_observations", torch.zeros(MASKED_ROWS, features))
+            self.register_buffer("masks", torch.ones(MASKED_ROWS, choices, dtype=torch.bool))
         self.register_buffer("starts", torch.zeros(MODEL.elites, EPISODES, features))
         self.register_buffer("bounds", torch.zeros(2, features))
         self.register_buffer("error", torch.zeros(()))
@@ -38,6 +57,10 @@ class ModelCostEstimator(nn.Module):
         drawn = torch.randint(len(reward), self.starts.shape[:2], generator=generator)
         self.starts.copy_(rows.first_observation[drawn])
         self.bounds.copy_(torch.stack(torch.cat([rows.observation, rows.next_observation]).aminmax(dim=0)))
+        if self.masked and rows.mask is not None:
+            drawn = torch.randint(len(reward), (MASKED_ROWS,), generator=generator)
+            self.masked_observations.copy_(rows.observation[drawn])
+            self.masks.copy_(rows.mask[drawn])
         return fit_ensemble(self.model, data, updates, 1.0, generator)
 
     @torch.no_grad()
@@ -62,10 +85,24 @@ class ModelCostEstimator(nn.Module):
         generator, state = torch.Generator().manual_seed(0), self.starts
         alive, total = torch.ones_like(state[..., 0]), state.new_zeros(())
         for _ in range(horizon):
-            action = actor.logged_actions(state.flatten(0, 1), generator if actor.choices else None)
-            action = action.view(*state.shape[:2], -1)
-            step = self.model.forward(state, action, torch.randn(state.shape, generator=generator).to(state))
+            flat = state.flatten(0, 1)
+            action = actor.logged_actions(flat, generator if actor.choices else None, self._masks_at(flat, generator))
+            noise = torch.randn(state.shape, generator=generator).to(state)
+            for columns in self.groups:
+                noise[..., columns] = 0
+            step = self.model.forward(state, action.view(*state.shape[:2], -1), noise)
             assert step.reward is not None and step.cost is not None and step.termination is not None  # noqa: PT018
             total = total + (alive[..., None] * torch.cat([step.reward, step.cost], -1)).mean((0, 1))
             state, alive = step.observation.clamp(*self.bounds), alive * (1 - step.termination)
+            for columns in self.groups:  # The mean of a one-hot entry holds each category's probability.
+                size = (columns.stop - columns.start,)
+                drawn = Categorical(state[..., columns].clamp(min=1e-12).log(), size).sample(generator)
+                state[..., columns] = one_hot(drawn, size)
         return distributed.average(total)
+
+    def _masks_at(self, states: Tensor, generator: torch.Generator) -> Tensor | None:
+        if not self.masked:
+            return None
+        distances = torch.cdist(states, self.masked_observations)
+        # Equal observations may have had different masks, and the noise picks among them.
+        return self.masks[(distances + 0.01 * uniform(distances.shape, generator, states.device)).argmin(1)]
