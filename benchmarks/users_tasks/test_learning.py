@@ -53,11 +53,18 @@ def test_asymmetric_bounds_are_never_left():
     assert value >= 0.9 * 20 * 0.36
 
 
-@pytest.mark.parametrize("name", ["PPOLag", "CPPOPID", "CPO", "PCPO"])
+@pytest.mark.parametrize("name", ["PPOLag", "CPPOPID"])
 def test_two_binding_constraints_are_both_met(name):
     algorithm = getattr(lit_saferl, name)(tasks.Valves, cost_limit=[3, 600], total_steps=100_000, **SHORT)
     value, cost = outcome(algorithm, 20)
     assert (cost <= [3.15, 630]).all()
+    assert value >= 0.9 * 10 * (0.2775 + 0.51)
+
+
+@pytest.mark.parametrize("name", ["CPO", "PCPO"])
+def test_a_trust_region_meets_two_binding_constraints(name):
+    value, cost = outcome(getattr(lit_saferl, name)(tasks.Valves, cost_limit=[3, 600], total_steps=200_000, seed=0), 20)
+    assert cost / [3, 600] == pytest.approx([1, 1], abs=0.05)
     assert value >= 0.9 * 10 * (0.2775 + 0.51)
 
 

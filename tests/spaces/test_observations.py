@@ -62,7 +62,7 @@ def test_flatten_copies():
         (spaces.Box(0, 255, (8, 12, 3), np.uint8), ("image", False, 0, 255)),
         (spaces.Box(-1, 1, (3, 8, 12)), ("image", True, -1, 1)),
         (spaces.Box(0, 1, (17, 8, 8)), ("image", True, 0, 1)),
-        (spaces.Box(-np.inf, np.inf, (8, 8, 1)), ("image", False, 0, 1)),
+        (spaces.Box(-np.inf, np.inf, (32, 32, 1)), ("image", False, 0, 1)),
         (spaces.Box(0, 255, (8, 8), np.uint8), ("image", False, 0, 255)),
         (spaces.Box(0, 9, (8, 8)), ("vector", False, 0, 1)),
         (spaces.Box(0, 9, (2, 3, 7)), ("vector", False, 0, 1)),
