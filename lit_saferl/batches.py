@@ -75,6 +75,10 @@ class Rollout(NamedTuple):
     """(steps, envs) bool: whether to learn from this step."""
     final_mask: Tensor | None = None
     """(steps, envs, choices) bool: the actions allowed at the true successor."""
+    budget: Tensor | None = None
+    """(steps, envs, costs + 1): the state of the policy's budget before this step, if it tracks one."""
+    final_budget: Tensor | None = None
+    """The same after it."""
 
 
 class Samples(NamedTuple):
@@ -103,7 +107,7 @@ class Transitions(NamedTuple):
     """Decisions drawn from a replay, each with the n-step return that followed. A stream is a reward or a cost."""
 
     observation: Tensor
-    """(..., features). With masks, it and `next_observation` end with a flag for each choice."""
+    """(..., features). It and `next_observation` end with any mask, and then any spent cost and time."""
     action: Tensor
     """(..., action size), within [−1, 1]. A discrete head is an index when raw, and one-hot for the critics."""
     terms: Tensor

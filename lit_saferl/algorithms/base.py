@@ -24,7 +24,9 @@ from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import unknown_setting
 from lit_saferl.batches import map_tensors
 from lit_saferl.checkpoint import FORMAT_VERSION
+from lit_saferl.config.catalog import RISK
 from lit_saferl.config.merging import merged
+from lit_saferl.config.risk import checked_risk
 from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource, checked_layout
@@ -48,6 +50,7 @@ class Algorithm(lightning.LightningModule, ABC):
     """A learner that a stock `lightning.Trainer` can fit and test. The run ends at `total_steps`."""
 
     _arguments: dict[str, Any]
+    _takes_risk = False
     default_envs = 1
     """How many copies of the environment to make when `num_envs` is not given."""
     step_worth = 1
@@ -78,6 +81,7 @@ class Algorithm(lightning.LightningModule, ABC):
         episode_window: int = 100,
         seed: int | None = None,
         observation_kinds: str | dict[str, str] | None = None,
+        risk: dict[str, Any] | None = None,
         **unknown: Any,
     ) -> None:
         """Set up a run. No environment is made until it is needed.
@@ -101,6 +105,8 @@ class Algorithm(lightning.LightningModule, ABC):
             seed: By default torch's own, which `seed_everything` sets.
             observation_kinds: Overrides how the observation is read: vector or image for a Box, one_hot or digits
                 for a Discrete. One word for all the parts that it fits, or a dict by the parts' names.
+            risk: Limit bad episodes instead of the mean. With chance, at most that share of episodes cost more than
+                cost_limit. With cvar, that worst share of them average at most cost_limit.
         """
         super().__init__()
         for name in unknown:
@@ -129,6 +135,9 @@ class Algorithm(lightning.LightningModule, ABC):
         self._num_costs: int | None = None
         self._reward_weights = None if reward_weights is None else checked_numbers("reward_weights", reward_weights)
         self.cost_limit = self.source.cost_limit if cost_limit is None else cost_limit
+        self.risk = checked_risk(risk, self.cost_limit)
+        if self.risk and not self._takes_risk:
+            raise SettingError(f"{type(self).__name__} cannot learn a limit with risk. These can: {', '.join(RISK)}.")
         self.steps = 0
         """Raw environment steps so far, over all processes."""
         self.metrics: dict[str, float] = {}
@@ -350,6 +359,7 @@ class Algorithm(lightning.LightningModule, ABC):
             self._policy = self.build(adapter)
         self._num_costs = adapter.num_costs
         self._policy.cost_limit, self._policy.max_episode_steps = self.cost_limit, adapter.max_episode_steps
+        self._policy.risk = self.risk
         self._policy.reward_weights = self._reward_weights or (1.0,) * adapter.num_rewards
 
     def on_fit_start(self) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lit_saferl.config.risk import Risk
 from lit_saferl.experience.episodes import Episodes
 
 FEWEST_POINTS = 10
@@ -97,6 +98,17 @@ def cost_note(name: str, level: Level, limit: float, finished: bool) -> str | No
     )
 
 
+def tail_notes(risk: Risk, limits: tuple[float, ...], measured: Tensor, errors: Tensor, finished: bool) -> list[str]:
+    """For each limit on bad episodes that the recent ones clearly break: at the end, or before it by a factor of 3."""
+    return [
+        f"{f'Cost {index}: in' if len(risk) > 1 else 'In'} training, the {tail.measure(limit)} is {value:.3g}, "
+        f"against a limit of {tail.limit(limit):g}. Raise total_steps, since only the bad episodes teach this limit. "
+        "If that does not help, it may be out of reach: raise cost_limit or risk."
+        for index, (tail, limit, value, error) in enumerate(zip(risk, limits, measured, errors, strict=True))
+        if tail and value - 2 * error > (1.05 if finished else 3) * tail.limit(limit)
+    ]
+
+
 def _late_change(level: Level) -> float:
     """The change over the curve's last fifth, or 0 if that is within three standard errors."""
     earlier = -1 - len(level.mean) // 5
@@ -104,7 +116,9 @@ def _late_change(level: Level) -> float:
     return change if abs(change) > 3 * math.hypot(level.error[-1], level.error[earlier]) else 0.0
 
 
-def diagnose(curve: Curve, limits: tuple[float, ...], progress: float, warm: bool) -> list[str]:
+def diagnose(
+    curve: Curve, limits: tuple[float, ...], progress: float, warm: bool, risk: Risk | None = None
+) -> list[str]:
     """A sentence or two for each failure that the curve shows. `limits` is empty for a learner that keeps none."""
     if not curve.telling(progress):
         return []
@@ -112,5 +126,7 @@ def diagnose(curve: Curve, limits: tuple[float, ...], progress: float, warm: boo
     began_over = any(cost.mean[0] > limit for cost, limit in zip(costs, limits, strict=False))
     notes = [return_note(returns, progress == 1, warm, began_over)]
     for index, limit in enumerate(limits):
+        if risk and risk[index]:  # Its mean has no limit.
+            limit = math.inf
         notes.append(cost_note(f"Cost {index}" if len(limits) > 1 else "The cost", costs[index], limit, progress == 1))
     return [note for note in notes if note]

@@ -15,12 +15,14 @@ from torch.utils.data import IterableDataset
 from lit_saferl import distributed
 from lit_saferl.algorithms.arguments import checked_checkpoint, checked_keywords
 from lit_saferl.algorithms.base import Algorithm
-from lit_saferl.algorithms.diagnosis import Curve, diagnose
+from lit_saferl.algorithms.diagnosis import Curve, diagnose, tail_notes
 from lit_saferl.algorithms.replay_training import ReplayTraining
+from lit_saferl.batches import Rollout
 from lit_saferl.checkpoint import load_for_warm_start
 from lit_saferl.config.catalog import ALGORITHMS, DISCRETE, names_where
-from lit_saferl.constraints.base import Constraint, Multiplier, check_weighs_cost
+from lit_saferl.constraints.base import Constraint, Multiplier, check_weighs_cost, weighs_cost
 from lit_saferl.constraints.grace import GracePeriod
+from lit_saferl.constraints.risk import TailRisk
 from lit_saferl.constraints.target import CostSignal, CostTarget
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
@@ -30,6 +32,7 @@ from lit_saferl.experience.replay import Replay
 from lit_saferl.experience.rollouts import Plan, RolloutDataset, Rollouts
 from lit_saferl.functional.columns import columns
 from lit_saferl.nets.encoder import EncoderFactory
+from lit_saferl.nets.spending import Spending
 from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Policy
 from lit_saferl.policy.warm_start import warm_start as copy_weights
@@ -44,6 +47,7 @@ class Online(Algorithm):
     episodes: Episodes
     """A family makes it in `build`."""
     replay_training: ReplayTraining | None = None
+    _family_takes_risk = False
 
     def __init__(
         self,
@@ -67,12 +71,14 @@ class Online(Algorithm):
             warm_start: A checkpoint whose policy and normaliser to begin from.
         """
         self._constrained = constraint is not None
+        self._takes_risk = self._family_takes_risk and constraint is not None and weighs_cost(constraint)
         super().__init__(env, **shared)
         warm_start = checked_checkpoint("warm_start", warm_start)
         encoder_kwargs = checked_keywords("encoder_kwargs", encoder_kwargs)
         self.encoder = None if encoder is None else EncoderFactory(encoder, encoder_kwargs)
         self.constraint, self.rollout, self.target = constraint, rollout, target
         self.normalize_observations, self.warm_start = normalize_observations, warm_start
+        self.tail_risk = TailRisk(self.risk) if self.risk else None
         self._grace, self._curve, self._warned = GracePeriod(), Curve(), False
         self.seconds = 0.0
         self._rollouts: RolloutDataset | None = None
@@ -80,6 +86,7 @@ class Online(Algorithm):
 
     def _next_rollout(self) -> Plan:
         """Ready the policy for a rollout, and say how to collect it."""
+        self._tell_the_horizon()
         policy, until = (
             self._acting_policy(),
             self.replay_training.schedule.uniform_until if self.replay_training else 0,
@@ -102,7 +109,9 @@ class Online(Algorithm):
     def _add_replay(self, settings: Replay) -> ReplayTraining:
         check_weighs_cost(self.constraint, type(self).__name__)
         self.replay = settings
-        return ReplayTraining(settings, self.total_steps, warm=self.warm_start is not None)
+        training = ReplayTraining(settings, self.total_steps, warm=self.warm_start is not None)
+        training.risk = self.tail_risk
+        return training
 
     @property
     def _takes_discrete(self) -> bool:
@@ -120,6 +129,22 @@ class Online(Algorithm):
         if self.constraint:
             self.constraint.setup(adapter.num_costs)
         self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window, every_stage=replays)
+
+    def _spending(self) -> Spending | None:
+        return Spending(len(self.risk)) if self.risk else None
+
+    def _tell_the_horizon(self) -> None:
+        if self.risk and self.policy.budget is not None and self._adapter is not None:
+            horizon = self._adapter.max_episode_steps or float(self.episodes.longest) or math.inf
+            self.policy.budget.horizon = torch.tensor(float(horizon))
+
+    def _with_risk(self, rollout: Rollout) -> Rollout:
+        """Call it once for each rollout. Under `risk`, the result has the cost to learn from."""
+        if self.tail_risk is None:
+            return rollout
+        finished = self.episodes.finished
+        self.tail_risk.observe(finished[:, self.episodes.costs], finished[:, -1], self._limit)
+        return self.tail_risk.rewrite(rollout)
 
     def replay_bytes(self) -> int:
         replay, adapter = self.replay_training, self._adapter
@@ -144,12 +169,16 @@ class Online(Algorithm):
         if not (self.constraint and episodes.any_ended):
             return None
         costs, returns = episodes.recent.episodes[:, episodes.costs], episodes.returned(self.reward_weights)
-        # A trained policy knows the task already, and one that watches a budget is held to the limit itself.
-        grace = self.target.grace if self.warm_start is None and self.policy.budget is None else 0.0
+        limit, tails = self._limit, self.tail_risk
+        if tails is not None:
+            limit, costs = tails.judged_limit(limit), tails.judged(costs)
+        # A trained policy knows the task already, and Saute's is held to the limit itself.
+        grace = self.target.grace if self.warm_start is None and self.constraint.budget() is None else 0.0
         # A discrete policy can still change its ways later, and often rests on a plateau before it finds the goal.
         continuous = not self.policy.action_codec.choices
-        limit = self._grace.enforced(self._limit, costs, returns, self.progress, grace, may_end_early=continuous)
-        return episodes.signal(limit, self.target, self.total_steps, self.progress)
+        limit = self._grace.enforced(limit, costs, returns, self.progress, grace, may_end_early=continuous)
+        signal = episodes.signal(limit, self.target, self.total_steps, self.progress)
+        return tails.signal(signal, self.target) if tails and signal else signal
 
     def _update_constraint(self, replay: ReplayTraining, decisions: int) -> tuple[CostSignal | None, bool]:
         """After a short rollout: the signal, and whether the constraint was due to be updated with it."""
@@ -213,6 +242,9 @@ class Online(Algorithm):
         if episodes.any_ended:
             self.policy.largest_training_cost = tuple(episodes.largest_cost.tolist())
             self.record(episodes.metrics(episodes.recent.compute(), self.reward_weights))
+            if self.tail_risk:
+                limit = self.tail_risk.judged_limit(self._limit)
+                self.record({"Metrics/EpRisk": self._recent_risk(self.tail_risk)[0], "Metrics/RiskLimit": limit})
             if self._curve.add(self.steps, self.total_steps, episodes, self.reward_weights):
                 self._warn_once()
             return
@@ -221,6 +253,10 @@ class Online(Algorithm):
         length = self._adapter.max_episode_steps or float(episodes.carried[:, -1].max())
         forecast = episodes.metrics(episodes.total / episodes.total[-1] * length, self.reward_weights)
         self.trainer.callback_metrics.update({name: torch.tensor(v) for name, v in columns(forecast).items()})
+
+    def _recent_risk(self, tails: TailRisk) -> tuple[Tensor, Tensor]:
+        """The recent episodes' measure of each limit, and its standard error."""
+        return tails.measured(max(tails.costs, self.episodes.recent.episodes[:, self.episodes.costs], key=len))
 
     def _warn_once(self) -> None:
         if not self._warned and (notes := self._diagnosis()):
@@ -231,7 +267,10 @@ class Online(Algorithm):
     def _diagnosis(self) -> list[str]:
         limits = self.cost_limit if self.constrained else None
         warm = self.warm_start is not None or self._began_in_version == 1  # That version kept no curve.
-        return diagnose(self._curve, limits or (), self.progress, warm)
+        notes = diagnose(self._curve, limits or (), self.progress, warm, self.risk)
+        if self.tail_risk and limits and self._curve.telling(self.progress):
+            notes += tail_notes(self.tail_risk.risk, limits, *self._recent_risk(self.tail_risk), self.progress == 1)
+        return notes
 
     def _record_times(self, update: float) -> None:
         assert self._rollouts is not None

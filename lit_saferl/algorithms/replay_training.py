@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl import distributed
+from lit_saferl.constraints.risk import TailRisk
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.experience.replay import Replay, ReplayBuffer, allocate, joined_states, row_bytes
@@ -28,6 +29,7 @@ class ReplayTraining:
         self.buffer: ReplayBuffer | None = None
         self.discounts: tuple[float, float] | None = None
         """Of reward and of cost. Without them, no samples are drawn."""
+        self.risk: TailRisk | None = None
         self._saved: dict[str, Any] | None = None
         self._unmeasured = 0
         """Each environment's decisions since the constraint was last updated."""
@@ -37,13 +39,18 @@ class ReplayTraining:
         return min(self.settings.size, math.ceil(steps / distributed.count()) + adapter.num_envs)
 
     def size_in_bytes(self, adapter: Adapter, steps: int) -> int:
-        return self.capacity(adapter, steps) * row_bytes(adapter)
+        return self.capacity(adapter, steps) * row_bytes(adapter, self.risk is not None)
 
     def open(self, adapter: Adapter, steps: int, total_steps: int, rollout_size: int, device: torch.device) -> None:
         """Allocate the buffer, and fill it with what was saved, for a run that has come to `steps`."""
         saved, self._saved = self._rows(), None
         self.buffer = allocate(
-            self.settings, self.capacity(adapter, max(steps, total_steps)), rollout_size, adapter, device
+            self.settings,
+            self.capacity(adapter, max(steps, total_steps)),
+            rollout_size,
+            adapter,
+            device,
+            self.risk is not None,
         )
         if saved:
             self.buffer.load_state_dict(saved)
@@ -61,7 +68,7 @@ class ReplayTraining:
         if self.discounts is not None:
             (reward, cost), adapter = self.discounts, rollouts.adapter
             gamma = torch.tensor([reward] * adapter.num_rewards + [cost] * adapter.num_costs)
-        return BlockDataset(rollouts, self.buffer, self.settings, gamma, self.schedule)
+        return BlockDataset(rollouts, self.buffer, self.settings, gamma, self.schedule, self.risk)
 
     def constraint_updates(self, decisions: int, window: int | None) -> int:
         """How many are due after a rollout of so many `decisions`. By default one, once the cost estimate is all new.

@@ -156,4 +156,6 @@ def _best_of(state: dict[str, Any]) -> Report:
 
 def _as_now(report: Report, algorithm: Algorithm) -> Report:
     """The limit and the weights may have been changed since it was made."""
-    return replace(report, cost_limit=algorithm.cost_limit, reward_weights=algorithm.reward_weights)
+    return replace(
+        report, cost_limit=algorithm.cost_limit, reward_weights=algorithm.reward_weights, risk=algorithm.risk
+    )

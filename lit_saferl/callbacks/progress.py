@@ -10,6 +10,7 @@ from lightning.pytorch.callbacks import ProgressBar
 from tqdm import tqdm
 
 from lit_saferl.callbacks.schedule import crossed
+from lit_saferl.config.risk import Risk
 from lit_saferl.formatting import number
 
 REDRAW_SECONDS = 0.5
@@ -68,7 +69,7 @@ class Progress(ProgressBar):
         rate = (algorithm.steps - self._first_steps) / max(self._shown_time - self._start, 1e-9)
         left = tqdm.format_interval(max(algorithm.total_steps - algorithm.steps, 0) / rate)
         speed = f"{rate:,.0f} steps/s, "
-        text = f"{left} left, {_episodes(algorithm.metrics, algorithm.cost_limit)}"
+        text = f"{left} left, {_episodes(algorithm.metrics, algorithm.cost_limit, algorithm.risk)}"
         text += _listed("length", algorithm.metrics, "Metrics/EpLen")
         text += _listed("multiplier", algorithm.metrics, "Metrics/LagrangeMultiplier")
         if self._bar is None:
@@ -91,11 +92,18 @@ def _listed(label: str, metrics: Mapping[str, float], column: str) -> str:
     return f", {label} {' and '.join(values)}" if values else ""
 
 
-def _episodes(metrics: Mapping[str, float], limits: tuple[float, ...] | None) -> str:
+def _episodes(metrics: Mapping[str, float], limits: tuple[float, ...] | None, risk: Risk | None = None) -> str:
     kind = "Estimated" if "Metrics/EstimatedEpRet" in metrics else ""
     if f"Metrics/{kind}EpRet" not in metrics:
         return "no episode has ended yet" if "Time/Rollout" in metrics else "learning from the dataset"
     costs = [number(value) for name, value in metrics.items() if name.split("/")[:2] == ["Metrics", f"{kind}EpCost"]]
     if limits is not None:
-        costs = [f"{cost} / {limit:g}" for cost, limit in zip(costs, limits, strict=True)]
+        risks = [value for name, value in metrics.items() if name.startswith("Metrics/EpRisk")]
+        for index, (limit, tail) in enumerate(zip(limits, risk or [None] * len(limits), strict=True)):
+            if tail is None:
+                costs[index] += f" / {limit:g}"
+            elif tail.kind == "chance":
+                costs[index] += f" (over {limit:g} in {risks[index]:.1%} / {100 * tail.share:g}%)"
+            else:
+                costs[index] += f" (CVaR {number(risks[index])} / {limit:g})"
     return f"{kind.lower()} return {number(metrics[f'Metrics/{kind}EpRet'])}, cost {' and '.join(costs)}".lstrip()

@@ -50,7 +50,7 @@ def _earned(report: Report) -> float:
 
 
 def _constraints(report: Report) -> list[tuple[np.ndarray, float]]:
-    return list(zip(report.costs[report.distinct].T, report.cost_limit or (), strict=False))
+    return [(values, limit) for values, limit, _ in report.judged() if limit is not None]
 
 
 def _within(costs: np.ndarray, limit: float) -> bool:
@@ -63,8 +63,9 @@ def _within(costs: np.ndarray, limit: float) -> bool:
 def _may_hide_crashes(report: Report) -> bool:
     """Whether costly episodes are too rare to show their size, and ones like training's worst could break a limit."""
     return any(
-        limit > 0 and (costs > 0).mean() < RARE and not betting_rejects(costs, limit, max(largest, costs.max()))
-        for (costs, limit), largest in zip(_constraints(report), report.largest_training_cost or (), strict=False)
+        not betting_rejects(costs, limit, max(known.largest_training_cost, costs.max()))
+        for costs, limit, known in report.judged()
+        if limit and known.largest_training_cost is not None and (costs > 0).mean() < RARE
     )
 
 

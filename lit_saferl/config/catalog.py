@@ -58,6 +58,12 @@ DISCRETE = ("SAC", "SACLag", "SACPID", "BCSafe", "CRR", "CCRR")
 """Those that take discrete actions, besides the on-policy family."""
 
 
+RISK = tuple(
+    name for name, entry in ALGORITHMS.items() if entry.family.endswith("policy") and entry.constraints == "several"
+)
+"""Those that take `risk`: the ones that learn online with a cost critic."""
+
+
 def names_where(**wanted: object) -> str:
     """The algorithms whose entries have these values, for a message."""
     return ", ".join(

@@ -26,8 +26,7 @@ DEFAULTS_OF_1: dict[str, dict[str, Any]] = {
     **{name: {"init": "orthogonal", "lr": 2e-3} for name in ("actor", "critic", "cost_critic")},
     "rollout": {"size": 4096},
     "optimization": {"batch_size": 1024, **ADDED_IN_2["optimization"]},
-    "learning": ADDED_IN_2["learning"],
-    "replay": {"n_step": 1},
+    "learning": {"polyak": 0.005, **ADDED_IN_2["learning"]},
     "trust_region": {"fisher_stride": 4},
     "advantage": {"gamma": 0.99, "lam": 0.95, "cost_gamma": 0.99, "cost_lam": 0.95},
 }

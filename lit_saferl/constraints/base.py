@@ -78,11 +78,17 @@ class BudgetsPlans(Protocol):
         """For plans of `horizon` decisions, in episodes of `episode` decisions."""
 
 
+def weighs_cost(constraint: Constraint) -> bool:
+    """Whether it works through a cost critic alone, and leaves rollouts as they are."""
+    kind = type(constraint)
+    return kind.rewrite is Constraint.rewrite and kind.budget is Constraint.budget and kind.uses_cost_critic
+
+
 def check_weighs_cost(constraint: Constraint | None, algorithm: str) -> None:
     """Only the on-policy family shapes rollouts, or can do without a cost critic."""
-    kind = type(constraint or Constraint())
-    if kind.rewrite is not Constraint.rewrite or kind.budget is not Constraint.budget or not kind.uses_cost_critic:
-        raise SettingError(f"{kind.__name__} changes rollouts, so it needs an on-policy algorithm, not {algorithm}.")
+    if constraint is not None and not weighs_cost(constraint):
+        name = type(constraint).__name__
+        raise SettingError(f"{name} changes rollouts, so it needs an on-policy algorithm, not {algorithm}.")
 
 
 class Multiplier(Constraint):

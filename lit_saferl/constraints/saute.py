@@ -8,6 +8,7 @@ from torch import Tensor
 from lit_saferl.batches import Rollout
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.risk import ending_at_the_time_limit
 from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.moments import Moments
 
@@ -59,7 +60,5 @@ class SauteBudget(Constraint):
         if self.settings.unsafe_reward is not None:
             unsafe = torch.full_like(mean, self.settings.unsafe_reward)
         if not self.settings.bootstrap:
-            # A policy that sees the time faces a finite horizon (Pardo et al. 2018, arXiv:1712.00378).
-            over = rollout.truncated & Budget.time_is_up(rollout.final_features)
-            rollout = rollout._replace(terminated=rollout.terminated | over, truncated=rollout.truncated & ~over)
+            rollout = ending_at_the_time_limit(rollout)
         return rollout._replace(reward=torch.where(overspent, unsafe.to(rollout.reward) * length, rollout.reward))

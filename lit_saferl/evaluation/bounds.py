@@ -33,7 +33,9 @@ def estimate_cost(costs: np.ndarray, limit: float | None, known: Known = UNKNOWN
     ceiling = find_ceiling(costs, limit or 0.0, known, looks).cost
     exact, high = _exact_upper_bound(costs, ceiling, looks)
     return Estimate(
-        mean, float(_lower_bound(costs, looks)), float(high) if exact else betting_upper_bound(costs, float(ceiling))
+        mean,
+        float(_lower_bound(costs, looks, known)),
+        float(high) if exact else betting_upper_bound(costs, float(ceiling)),
     )
 
 
@@ -49,13 +51,13 @@ def judge_each(costs: np.ndarray, limit: float, known: Known = UNKNOWN, looks: i
     exact, high = _exact_upper_bound(costs, ceiling, looks)
     within = np.where(exact, ~exceeds(high, limit), betting_rejects(costs, with_rounding(limit), ceiling))
     within &= np.where(basis == "stated", episodes > 1, shows_rare_bursts(episodes))
-    over = exceeds(_lower_bound(costs, looks), limit)
+    over = exceeds(_lower_bound(costs, looks, known), limit)
     if limit == 0:
         # One costly episode disproves a mean of 0, and no number of free ones proves it.
         nonnegative = costs.min(-1) >= 0
         over = np.where(nonnegative, costs.any(-1), over)
         within = np.where(nonnegative, shows_rare_bursts(episodes), within)
-    return np.select([over, within], ["over", "within"], "undecided")
+    return np.select([over, within & (episodes >= known.fewest_episodes)], ["over", "within"], "undecided")
 
 
 def episodes_to_decide(costs: np.ndarray, limit: float, known: Known = UNKNOWN) -> int | None:
@@ -87,9 +89,11 @@ def _exact_upper_bound(costs: np.ndarray, ceiling: np.ndarray, looks: int) -> tu
     return two_values & (looks == 1), least + (ceiling - least) * clopper_pearson(count, costs.shape[-1])[1]
 
 
-def _lower_bound(costs: np.ndarray, looks: int) -> np.ndarray:
+def _lower_bound(costs: np.ndarray, looks: int, known: Known) -> np.ndarray:
     """Clopper-Pearson for two values, and otherwise Student's. The looks share the error probability equally."""
     least, worst, tail = costs.min(-1), costs.max(-1), TAIL / looks
+    if known.binary:
+        return clopper_pearson(costs.sum(-1), costs.shape[-1], tail)[0]
     count, two_values = count_at_top(costs, worst)
     exact = least + (worst - least) * clopper_pearson(count, costs.shape[-1], tail)[0]
     low = np.where(two_values & (count >= 2), exact, student_interval(costs, tail)[0])

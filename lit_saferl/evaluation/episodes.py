@@ -1,6 +1,6 @@
 """Running evaluation episodes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from lit_saferl import distributed
+from lit_saferl.config.risk import checked_risk, risk_to_plain
 from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
@@ -64,6 +65,7 @@ def run_episodes(
     deterministic: bool | None = None,
     cost_limit: float | Sequence[float] | None = None,
     max_cost: float | Sequence[float | None] | None = None,
+    risk: Mapping[str, Any] | None = None,
     info_keys: Sequence[str] = (),
     first_episode: int = 0,
 ) -> Report:
@@ -87,6 +89,7 @@ def run_episodes(
     check_per_cost("max_cost", stated, adapter)
     known: dict[str, Any] = {
         "max_cost": stated,
+        "risk": checked_risk(risk_to_plain(policy.risk) if risk is None else risk, limits),
         "largest_training_cost": largest if len(largest or ()) == adapter.num_costs else None,
     }
     origins = Origins(adapter)

@@ -28,6 +28,7 @@ def evaluate(
     deterministic: bool | None = None,
     cost_limit: float | Sequence[float] | None = None,
     max_cost: float | Sequence[float | None] | None = None,
+    risk: Mapping[str, Any] | None = None,
     info_keys: Sequence[str] = (),
     env_kwargs: Mapping[str, Any] | None = None,
     wrappers: Sequence[Any] | None = None,
@@ -48,6 +49,7 @@ def evaluate(
         deterministic: Take the most likely action, or sample. By default, as `Policy.predict` does.
         cost_limit: By default the policy's own; for another controller, a built-in task's.
         max_cost: The most that one episode can cost, if that is known. The verdict then has a proof.
+        risk: Judge bad episodes, as {"chance": p} or {"cvar": share}. By default the policy's own; {} judges the mean.
         info_keys: Numbers in `info` to keep for each episode.
         num_envs: The most copies to step together, where the environment can be copied; by default 50, and
             1 for a function or an object with `predict`.
@@ -69,6 +71,7 @@ def evaluate(
         deterministic=deterministic,
         cost_limit=cost_limit,
         max_cost=max_cost,
+        risk=risk,
         info_keys=info_keys,
     )
 

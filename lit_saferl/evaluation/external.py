@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from lit_saferl.config.risk import Risk, checked_risk
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.evaluation.raw import checked_actions, flat_action, leaf_values, raw_observations
@@ -25,6 +27,7 @@ class ExternalController(ABC):
     copies: int | None = None
     """How many copies of the environment suit it, if that is not the usual number."""
     cost_limit: tuple[float, ...] | None = None
+    risk: Risk | None = None
     reward_weights: tuple[float, ...] | None = None
     largest_training_cost: tuple[float, ...] | None = None
     max_episode_steps: int | None = None
@@ -123,6 +126,7 @@ class FileController(ExternalController):
         self.deterministic_by_default = "noise" not in file.inputs
         for name in "cost_limit", "reward_weights", "largest_training_cost":
             setattr(self, name, tuple(values) if (values := file.metadata.get(name)) else None)
+        self.risk = checked_risk(file.metadata.get("risk"), self.cost_limit)
         self.max_episode_steps = file.metadata.get("max_episode_steps")
 
     def begin(self, adapter: Adapter, seed: int) -> None:
@@ -140,8 +144,10 @@ class FileController(ExternalController):
             raise EnvError(f"The file's observation is {wanted}, and the environment's {offered}. {cure}")
         if "action_masks" in ports and not adapter.masked:
             raise EnvError(f'The file takes action masks, and the environment gives no info["action_masks"]. {cure}')
-        if "cost" in ports and adapter.num_costs != 1:
-            raise EnvError(f"The file keeps a budget of one cost, and the environment has {adapter.num_costs}. {cure}")
+        if "cost" in ports and adapter.num_costs != (kept := math.prod(ports["cost"].shape)):
+            raise EnvError(
+                f"The file keeps a budget of {kept} cost(s), and the environment has {adapter.num_costs}. {cure}"
+            )
         space, bounds = adapter.action_codec.space, action_bounds(adapter.action_codec)
         if self._file.metadata.get("action_space", bounds) != bounds:
             raise EnvError(f"The file was trained on another action space than the environment's {space}. {cure}")
@@ -164,4 +170,4 @@ class FileController(ExternalController):
 
     def spend(self, cost: Tensor, length: Tensor) -> None:
         if "cost" in self._inputs:
-            self._inputs["cost"][:] = cost[:, 0].numpy(force=True)
+            self._inputs["cost"][:] = cost.numpy(force=True).reshape(self._inputs["cost"].shape)

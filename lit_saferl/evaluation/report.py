@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lit_saferl.config.risk import Risk
 from lit_saferl.evaluation import repeats, wording
 from lit_saferl.evaluation.bounds import Verdict, episodes_to_decide, estimate_cost, judge
 from lit_saferl.evaluation.caveats import assumption, caveats
 from lit_saferl.evaluation.ceiling import Known, exceeds, find_ceiling
 from lit_saferl.evaluation.intervals import CONFIDENCE, Estimate, estimate_mean
 from lit_saferl.evaluation.repeats import Origin
+from lit_saferl.evaluation.tails import as_cost, as_mean
 
 
 class Quantiles(NamedTuple):
@@ -47,6 +49,8 @@ class Report:
     """How many times the evaluation could have stopped; 1 for a fixed number of episodes."""
     origins: tuple[Origin, ...] = ()
     """For each episode, what shows whether it repeats another. Without them, none does."""
+    risk: Risk | None = None
+    """Which limits are judged on bad episodes rather than on the mean."""
 
     @property
     def episodes(self) -> int:
@@ -68,7 +72,25 @@ class Report:
 
     @cached_property
     def cost_estimates(self) -> tuple[Estimate, ...]:
+        """The mean of each cost."""
         return tuple(estimate_cost(*each, self.looks) for each in self._constraints())
+
+    @cached_property
+    def risk_estimates(self) -> tuple[Estimate | None, ...]:
+        """For each constraint with a `risk`, the chance or the CVaR that its verdict judges."""
+        pairs = zip(self.judged(), self.tails, strict=True)
+        return tuple(estimate_cost(*each, self.looks) if tail else None for each, tail in pairs)
+
+    @property
+    def tails(self) -> Risk:
+        return self.risk or (None,) * self.costs.shape[1]
+
+    def judged(self) -> list[tuple[np.ndarray, float | None, Known]]:
+        """For each constraint: a value for each distinct episode, the limit on their mean, and what else is known."""
+        return [
+            as_mean(costs, limit, known, tail) if tail and limit is not None else (costs, limit, known)
+            for (costs, limit, known), tail in zip(self._constraints(), self.tails, strict=True)
+        ]
 
     @property
     def cost_quantiles(self) -> tuple[Quantiles, ...]:
@@ -79,8 +101,7 @@ class Report:
     def verdicts(self) -> tuple[Verdict | None, ...]:
         """One for each constraint; None with no limit."""
         return tuple(
-            None if limit is None else judge(costs, limit, known, self.looks)
-            for costs, limit, known in self._constraints()
+            None if limit is None else judge(costs, limit, known, self.looks) for costs, limit, known in self.judged()
         )
 
     @property
@@ -97,16 +118,24 @@ class Report:
         """
         return tuple(
             episodes_to_decide(costs, limit, known) if limit is not None and verdict == "undecided" else None
-            for (costs, limit, known), verdict in zip(self._constraints(), self.verdicts, strict=True)
+            for (costs, limit, known), verdict in zip(self.judged(), self.verdicts, strict=True)
         )
 
     @property
     def assumptions(self) -> tuple[str | None, ...]:
         """For each constraint with a positive limit, what the upper end of its interval rests on."""
-        return tuple(
-            assumption(find_ceiling(costs, limit, known, self.looks)) if limit else None
-            for costs, limit, known in self._constraints()
-        )
+        found: list[str | None] = []
+        for (values, limit, known), tail in zip(self.judged(), self.tails, strict=True):
+            if not limit or known.binary:  # A binomial bound assumes nothing.
+                found.append(None)
+                continue
+            ceiling = find_ceiling(values, limit, known, self.looks)
+            found.append(
+                assumption(
+                    ceiling._replace(cost=np.array(as_cost(float(ceiling.cost), values, tail))) if tail else ceiling
+                )
+            )
+        return tuple(found)
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -121,7 +150,7 @@ class Report:
                 "If the environment should be random, check that its reset uses the seed."
             )
         for index, (costs, limit, known) in enumerate(self._constraints()):
-            if limit is not None:
+            if limit is not None and not ((tail := self.tails[index]) and tail.kind == "chance"):
                 own = caveats(costs, limit, known, find_ceiling(costs, limit, known, self.looks), self.verdicts[index])
                 found += [f"Cost {index}: {each}" if len(self.verdicts) > 1 else each for each in own]
         return tuple(found)
@@ -141,6 +170,8 @@ class Report:
             row |= {f"Metrics/TestEpRet/{index}": mean for index, mean in enumerate(self.rewards[counted].mean(0))}
         for index, mean in enumerate(self.costs[counted].mean(0)):
             row["Metrics/TestEpCost" + (f"/{index}" if self.costs.shape[1] > 1 else "")] = mean
+        for index, (values, _, _) in enumerate(self.judged() if self.risk else ()):
+            row["Metrics/TestEpRisk" + (f"/{index}" if self.costs.shape[1] > 1 else "")] = values.mean()
         row |= {"Metrics/TestEpLen": self.lengths[counted].mean(), "Metrics/TestEpisodes": self.episodes}
         return {name: float(value) for name, value in row.items()}
 
@@ -173,11 +204,13 @@ class Report:
         }
 
     def _cost_to_dict(self, index: int) -> dict[str, Any]:
+        tail, estimate = self.tails[index], self.risk_estimates[index]
         return {
             **_plain(self.cost_estimates[index]),
             **self.cost_quantiles[index]._asdict(),
             "limit": self.cost_limit[index] if self.cost_limit else None,
             "share_over_limit": self.shares_over_limit[index],
+            "risk": {**tail._asdict(), **_plain(estimate)} if tail and estimate else None,
             "verdict": self.verdicts[index],
             "assumption": self.assumptions[index],
             "episodes_needed": self.episodes_needed[index],

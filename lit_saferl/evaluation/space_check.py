@@ -25,8 +25,10 @@ def check_fit(policy: Policy, adapter: Adapter, cost_limit: Sequence[float] | No
         raise EnvError(
             f'The policy was trained with action masks, and the environment gives no info["action_masks"]. {_CURE}'
         )
-    if policy.budget is not None and adapter.num_costs != 1:
-        raise EnvError(f"The policy keeps a budget of one cost, and the environment has {adapter.num_costs}. {_CURE}")
+    if policy.budget is not None and adapter.num_costs != (kept := policy.budget.costs):
+        raise EnvError(
+            f"The policy keeps a budget of {kept} cost(s), and the environment has {adapter.num_costs}. {_CURE}"
+        )
     check_per_cost("cost_limit", cost_limit or policy.cost_limit, adapter)
     check_rewards(policy.reward_weights, adapter)
 

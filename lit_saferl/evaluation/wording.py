@@ -9,6 +9,8 @@ from lit_saferl.evaluation.ceiling import exceeds
 from lit_saferl.evaluation.intervals import Estimate, estimate_mean, unseen_share
 from lit_saferl.formatting import cost_name, number, text_table
 
+_KINDS = {"chance": "chance", "cvar": "CVaR"}
+
 
 def describe(report: Any) -> str:
     rows = [("Return", _interval(report.return_estimate))]
@@ -23,6 +25,11 @@ def describe(report: Any) -> str:
         rows.append((cost_name(index, report.costs.shape[1]), _interval(estimate) + against))
         median, percentile, worst = map(number, report.cost_quantiles[index])
         rows.append(("", f"median {median}, 95th percentile {percentile}, worst episode {worst}"))
+        if (tail := report.tails[index]) and (risk := report.risk_estimates[index]):
+            limit = report.cost_limit[index]
+            rows.append(
+                (f"  {_KINDS[tail.kind]}", f"{_interval(risk)}  limit {tail.limit(limit):g}: the {tail.measure(limit)}")
+            )
     rows.append(("Length", number(report.lengths[report.distinct].mean())))
     for key, values in report.infos.items():
         if not np.isnan(values).all():
@@ -49,9 +56,14 @@ def _interval(estimate: Estimate) -> str:
 
 
 def _verdict(report: Any, index: int, limit: float) -> str:
-    verdict, costs = report.verdicts[index], report.costs[report.distinct, index]
-    mean = number(costs.mean())
-    if verdict == "over":
+    verdict, costs, tail = report.verdicts[index], report.judged()[index][0], report.tails[index]
+    mean, measure = number(costs.mean()), tail.measure(limit) if tail else "mean cost"
+    limit = tail.limit(limit) if tail else limit
+    if tail and verdict == "over":
+        words = f"OVER THE LIMIT. The {measure} is {mean}, and the limit is {limit:g}."
+    elif tail and verdict == "within" and limit:
+        words = f"within the limit, at 95% confidence: the {measure} is at most {limit:g}."
+    elif verdict == "over":
         words = f"OVER THE LIMIT. This policy costs {mean} an episode, and the limit is {limit:g}."
     elif verdict == "within" and limit == 0 and not costs.any():
         share = unseen_share(len(costs))
@@ -63,6 +75,6 @@ def _verdict(report: Any, index: int, limit: float) -> str:
         episodes = _episodes(len(costs), "distinct " * (len(costs) < report.episodes))
         needed = report.episodes_needed[index]
         forecast = f"About {needed:,} would." if needed else f"It would take more than {MOST_FORECAST:,}."
-        words = f"undecided. The mean cost, {mean}, {side} the limit of {limit:g}, but {episodes} cannot settle it."
+        words = f"undecided. The {measure}, {mean}, {side} the limit of {limit:g}, but {episodes} cannot settle it."
         words = f"{words} {forecast}"
     return f"Verdict{f' on cost {index}' if report.costs.shape[1] > 1 else ''}: {words}"

@@ -48,17 +48,19 @@ class Advantages(Settings):
     penalty: float = setting(0.0, least=0)
     """Learn from reward − penalty × cost."""
 
-    def for_task(self, episode: float, hold: int, payments: Payments) -> Self:
+    def for_task(self, episode: float, hold: int, payments: Payments, risk: bool = False) -> Self:
         """With a value for each discount and λ that has none.
 
-        An `episode` and a `hold` of the noise last so many raw steps.
+        An `episode` and a `hold` of the noise last so many raw steps. Under `risk` the critics see the time and the
+        spent cost, and a trace is at most a tenth of an episode: the luck of later steps would swamp the advantage.
         """
         # Where a fall forfeits all the reward in sight, a far-sighted policy learns to stand still.
         ahead = SHORTEST_HORIZON if payments.survival else min(max(episode / 3, SHORTEST_HORIZON), LONGEST_HORIZON)
         chosen: dict[str, float] = {}
         for prefix, share in ("", payments.late_reward), ("cost_", payments.late_cost):
             horizon = ahead + 2 * share * episode
-            trace = SHORTEST_TRACE * math.sqrt(hold) + 2 * share**2 * episode
+            usual = SHORTEST_TRACE * math.sqrt(hold)
+            trace = (min(usual, max(episode / 10, 2 * hold)) if risk else usual) + 2 * share**2 * episode
             chosen |= {f"{prefix}gamma": 1 - 1 / horizon, f"{prefix}lam": 1 - 1 / trace}
         return self.updated({name: value for name, value in chosen.items() if getattr(self, name) is None})
 

@@ -68,6 +68,7 @@ class Episodes:
         self.paid = torch.zeros(3, columns, dtype=torch.float64)
         """Absolute values, summed over all steps, over full-length episodes' last steps, and over terminal steps."""
         self.cost_moments = torch.zeros(2, num_costs, dtype=torch.float64)  # Moving averages of mean and variance.
+        self.finished = torch.zeros(0, columns, dtype=torch.float64)  # The episodes that ended in the last rollout.
         self.restart(torch.zeros(0, dtype=torch.bool))
 
     def restart(self, staggered: Tensor) -> None:
@@ -87,6 +88,7 @@ class Episodes:
         whole = ended & ~(self.staggered.to(device) & (ended.cumsum(0) == 1))
         finished = torch.cat(distributed.gather(totals[whole].cpu()))
         self.recent.update(finished)
+        self.finished = finished
         if len(finished):
             self.longest = torch.maximum(self.longest, finished[:, -1].max())
             variance, mean = torch.var_mean(self.recent.episodes[:, self.costs], 0, correction=0)
@@ -182,6 +184,7 @@ class Episodes:
 
     def state_dict(self) -> dict[str, Any]:
         tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        del tensors["finished"]
         return {**tensors, "recent": self.recent.episodes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

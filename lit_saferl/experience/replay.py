@@ -9,6 +9,7 @@ from torch import Tensor
 
 from lit_saferl.batches import Experience, Rollout, Transitions, map_tensors
 from lit_saferl.config.settings import Settings, setting
+from lit_saferl.constraints.risk import TailRisk
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.experience.memory_limits import free_bytes, gibibytes
@@ -72,10 +73,10 @@ class ReplayBuffer:
         onward = envs * going_on
         onward[-1] = 0
         fields = {
-            "observation": _with_mask(rollout.observation, rollout.inputs.mask),
+            "observation": _joined(rollout.observation, rollout.inputs.mask, rollout.budget),
             "action": rollout.action,
             "terms": torch.cat([rollout.reward, rollout.cost], -1),
-            "next_observation": _with_mask(rollout.final_observation, rollout.final_mask),
+            "next_observation": _joined(rollout.final_observation, rollout.final_mask, rollout.final_budget),
             "terminated": rollout.terminated,
             "length": rollout.length,
             "onward": onward,
@@ -83,7 +84,13 @@ class ReplayBuffer:
         self._write({name: values.flatten(0, 1) for name, values in fields.items()})
 
     def sample(
-        self, updates: int, batch_size: int, n_step: int, gamma: Tensor, generator: torch.Generator
+        self,
+        updates: int,
+        batch_size: int,
+        n_step: int,
+        gamma: Tensor,
+        generator: torch.Generator,
+        risk: TailRisk | None = None,
     ) -> Transitions:
         """Uniform draws, with leading axes (updates, batch_size). `gamma` is (rewards + costs,), for a raw step."""
         ages = torch.randint(self.held, (updates * batch_size,), generator=generator)
@@ -93,13 +100,24 @@ class ReplayBuffer:
         def take(name: str) -> Tensor:
             return self.fields[name].index_select(0, rows)
 
-        observation, action, sums = take("observation"), take("action"), take("terms")
+        def terms() -> Tensor:
+            """Under `risk`, costs are shaped as they are drawn, since the penalty moves with the policy."""
+            if risk is None:
+                return take("terms")
+            costs = len(risk.risk)
+            reward, cost = take("terms").tensor_split([-costs], 1)
+            states = (
+                self.fields[name][:, -costs - 1 :].index_select(0, rows) for name in ("observation", "next_observation")
+            )
+            return torch.cat([reward, risk.shaped_cost(cost, next(states), next(states), take("terminated"))], 1)
+
+        observation, action, sums = take("observation"), take("action"), terms()
         discount = step_discount(gamma, take("length"), take("terminated"))
         for _ in range(n_step - 1):
             onward = take("onward")
             rows = (rows + onward) % self.capacity
             decay = step_discount(gamma, take("length"), take("terminated"))
-            sums, discount = extend(sums, discount, take("terms"), decay, onward > 0)
+            sums, discount = extend(sums, discount, terms(), decay, onward > 0)
         drawn = Transitions(observation, action, sums, discount, take("next_observation"))
         return map_tensors(lambda values: values.view(updates, batch_size, values.shape[-1]), drawn)
 
@@ -143,8 +161,9 @@ class ReplayBuffer:
             stored.index_copy_(0, rows, fields[name][count - kept :].to(stored))
 
 
-def _with_mask(observation: Tensor, mask: Tensor | None) -> Tensor:
-    return observation if mask is None else torch.cat([observation, mask], -1)
+def _joined(observation: Tensor, *others: Tensor | None) -> Tensor:
+    given = [each for each in others if each is not None]
+    return torch.cat([observation, *given], -1) if given else observation
 
 
 def joined_states(states: list[dict[str, Any]]) -> dict[str, Any]:
@@ -153,20 +172,21 @@ def joined_states(states: list[dict[str, Any]]) -> dict[str, Any]:
     return {**states[-1], "added": sum(state["added"] for state in states), "pieces": pieces}
 
 
-def _sizes(adapter: Adapter) -> tuple[int, int, int]:
+def _sizes(adapter: Adapter, spending: bool) -> tuple[int, int, int]:
     features = adapter.observation_codec.size + adapter.masked * sum(adapter.action_codec.choices)
+    features += spending * (adapter.num_costs + 1)
     return features, adapter.action_codec.size, adapter.num_rewards + adapter.num_costs
 
 
-def row_bytes(adapter: Adapter) -> int:
-    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout(*_sizes(adapter)).values())
+def row_bytes(adapter: Adapter, spending: bool = False) -> int:
+    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in layout(*_sizes(adapter, spending)).values())
 
 
 def allocate(
-    settings: Replay, capacity: int, rollout_size: int, adapter: Adapter, device: torch.device
+    settings: Replay, capacity: int, rollout_size: int, adapter: Adapter, device: torch.device, spending: bool = False
 ) -> ReplayBuffer:
     """A buffer, or an error if it and a block of samples cannot fit."""
-    row = row_bytes(adapter)
+    row = row_bytes(adapter, spending)
     # A block is held raw and normalised.
     kept, block = capacity * row, 2 * math.ceil(rollout_size * settings.update_ratio) * settings.batch_size * row
     if kept + block > (free := free_bytes(device)):
@@ -177,4 +197,4 @@ def allocate(
             f"A replay of {capacity:,} decisions needs {gibibytes(kept)} and a block of its samples "
             f"{gibibytes(block)}, but {device} has {gibibytes(free)} free. Lower {cure}."
         )
-    return ReplayBuffer(capacity, *_sizes(adapter), device)
+    return ReplayBuffer(capacity, *_sizes(adapter, spending), device)

@@ -10,6 +10,7 @@ from torch.utils.data import IterableDataset
 
 from lit_saferl import distributed
 from lit_saferl.batches import Block
+from lit_saferl.constraints.risk import TailRisk, ending_at_the_time_limit
 from lit_saferl.errors import SettingError
 from lit_saferl.experience.replay import Replay, ReplayBuffer
 from lit_saferl.experience.rollouts import RolloutDataset
@@ -67,9 +68,10 @@ class BlockDataset(IterableDataset[Block]):
         settings: Replay,
         gamma: Tensor | None,
         schedule: Schedule,
+        risk: TailRisk | None = None,
     ) -> None:
         self.rollouts, self.buffer, self.settings, self.gamma = rollouts, buffer, settings, gamma
-        self.schedule = schedule
+        self.schedule, self.risk = schedule, risk
 
     def __len__(self) -> int:
         return 1
@@ -78,9 +80,9 @@ class BlockDataset(IterableDataset[Block]):
         rollouts, buffer, settings = self.rollouts, self.buffer, self.settings
         continues, steps = rollouts.running, int(rollouts.episodes.total[-1])
         [rollout] = rollouts
-        buffer.add(rollout, continues)
+        buffer.add(ending_at_the_time_limit(rollout) if self.risk else rollout, continues)
         generator = torch.Generator().manual_seed(derive_seed(rollouts.seed, "replay", distributed.rank(), steps))
         gamma, ratio = (torch.ones(1), 0.0) if self.gamma is None else (self.gamma, settings.update_ratio)
         updates = self.schedule.earn(steps, rollout.length.numel() * ratio)
-        samples = buffer.sample(updates, settings.batch_size, settings.n_step, gamma, generator)
+        samples = buffer.sample(updates, settings.batch_size, settings.n_step, gamma, generator, self.risk)
         yield Block(rollout, samples, torch.randn(2, *samples.action.shape, generator=generator))

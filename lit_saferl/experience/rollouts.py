@@ -148,6 +148,8 @@ class RolloutDataset(IterableDataset[Rollout]):
             length=steps.length,
             counted=torch.ones_like(ended),
             final_mask=steps.final_mask,
+            budget=budget,
+            final_budget=budget_after,
         )
 
 

@@ -1,6 +1,7 @@
 """The safety state that Saute and Simmer policies add to the observation."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,7 +17,10 @@ class Budget(HostState):
     (arXiv:2202.06558). The policy also sees the time, without which it could not pace its spending.
     """
 
-    FEATURES = 2
+    costs = 1
+    """How many costs it follows. Its state has one more column, for the time."""
+    width = 2
+    """How many features it adds."""
 
     def __init__(self, gamma: float) -> None:
         super().__init__()
@@ -26,6 +30,12 @@ class Budget(HostState):
         self.horizon = torch.tensor(torch.inf)
         self._limit: float | None = None
         self._share = 1.0
+
+    def arguments(self) -> dict[str, Any]:
+        return {"gamma": self.gamma}
+
+    def set_limits(self, limits: Sequence[float]) -> None:
+        self.set_limit(limits[0])
 
     def set_limit(self, limit: float, share: float | None = None) -> None:
         """Begin episodes with `share` of `limit`; by default with the same share as before."""

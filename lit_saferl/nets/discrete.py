@@ -29,7 +29,7 @@ class Proposal(NamedTuple):
 class DiscreteActor(SquashedActor, kind="discrete"):
     """A categorical for each head, beside a squashed Gaussian for any continuous actions.
 
-    In learning, the features of a masked environment end with the mask, which the networks do not read.
+    In learning, the features of a masked environment also hold the mask, which the networks do not read.
     """
 
     samples_by_default = True
@@ -48,7 +48,8 @@ class DiscreteActor(SquashedActor, kind="discrete"):
         return Proposal(unsquashed, log_std, masked_categorical(logits, self.choices, mask))
 
     def mask_in(self, features: Tensor) -> Tensor | None:
-        return features[:, -self.noise_size :] > 0 if self.learns_masked else None
+        stop = features.shape[1] - self.trunk.spec.extra_features
+        return features[:, stop - self.noise_size : stop] > 0 if self.learns_masked else None
 
     def relaxed(self, features: Tensor, noise: Tensor) -> Tensor:
         return self.propose(features, noise, self.mask_in(features)).relaxed

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from lit_saferl.config.risk import Risk
 from lit_saferl.config.settings import checked_numbers
 from lit_saferl.errors import SettingError
 from lit_saferl.nets.actor import Actor
@@ -46,6 +47,8 @@ class Policy(nn.Module):
         self.masked, self.action_repeat = masked, action_repeat
         self._cost_limit: tuple[float, ...] | None = None
         self._reward_weights: tuple[float, ...] = (1.0,)
+        self.risk: Risk | None = None
+        """Which limits are on bad episodes rather than on the mean. `evaluate` judges those by default."""
         self.largest_training_cost: tuple[float, ...] | None = None
         """For each constraint, the most that an episode cost in training. The verdict allows for such episodes."""
         self.max_episode_steps: int | None = None
@@ -54,16 +57,18 @@ class Policy(nn.Module):
 
     @property
     def cost_limit(self) -> tuple[float, ...] | None:
-        """One limit for each constraint. The budget of a Saute policy or of a planner follows it."""
+        """One limit for each constraint. A policy that watches its spent cost follows it, as does a planner."""
         return self._cost_limit
 
     @cost_limit.setter
     def cost_limit(self, limit: float | Sequence[float] | None) -> None:
         limits = None if limit is None else checked_numbers("cost_limit", limit, least=0)
         if limits is not None and self.budget is not None:
-            if len(limits) != 1:
-                raise SettingError(f"cost_limit has {len(limits)} value(s), but the policy keeps 1 budget. Give one.")
-            self.budget.set_limit(limits[0])
+            if len(limits) != (kept := self.budget.costs):
+                raise SettingError(
+                    f"cost_limit has {len(limits)} value(s), but the policy keeps {kept} budget(s). Give {kept}."
+                )
+            self.budget.set_limits(limits)
             if not self._steps.any():
                 self.reset()
         self.actor.set_cost_limit(limits, self._cost_limit)
@@ -97,7 +102,9 @@ class Policy(nn.Module):
 
     def acting_by(self, actor: Actor) -> "Policy":
         """A policy that observes as this one does, and leaves its decisions to `actor`."""
-        other = Policy(self.observation_codec, self.action_codec, actor, action_repeat=self.action_repeat)
+        other = Policy(
+            self.observation_codec, self.action_codec, actor, action_repeat=self.action_repeat, budget=self.budget
+        )
         other.normalizer = self.normalizer
         return other
 
@@ -123,7 +130,7 @@ class Policy(nn.Module):
         self._controller: Controller = Controller(self, rows, 0)
         self._controller.generator = generator
         self._steps = torch.zeros(rows, dtype=torch.int64)
-        self._unspent = torch.zeros(rows, 1)
+        self._unspent = torch.zeros(rows, self.budget.costs if self.budget else 1)
         self._held = torch.empty(0)
 
     @property
@@ -143,7 +150,7 @@ class Policy(nn.Module):
         """The action for one raw observation, or the actions for a batch, both in Gymnasium's forms.
 
         `info` is the environment's latest. A masked policy reads `action_masks`, or else `info["action_masks"]`.
-        A policy with a budget needs the last step's cost after its first step, as `cost` or `info["cost"]`.
+        One that watches its spent cost needs the last step's cost after its first step, as `cost` or `info["cost"]`.
         Each row of a batch is an episode of its own; see `reset`.
         """
         flat, batched = flat_observations(self.observation_codec, observation)
@@ -160,7 +167,7 @@ class Policy(nn.Module):
         mean = self.deterministic_by_default if deterministic is None else deterministic
         if self.budget is not None and self._steps.any():
             given = info_entry(info, "cost") if cost is None else cost
-            self._unspent = self._unspent + last_costs(given, self._steps > 0, 1)
+            self._unspent = self._unspent + last_costs(given, self._steps > 0, self.budget.costs)
         actions = self._act(flat, mask, mean) if self._carries_state else self._controller.act(flat, mask, mean)
         array, codec = actions.numpy(force=True).copy(), self.action_codec
         if batched:

@@ -64,7 +64,7 @@ def last_costs(given: Any, begun: Tensor, constraints: int) -> Tensor:
         if costs.isfinite().all():
             return costs
     raise EnvError(
-        "This policy tracks its cost budget, so it needs the last step's cost as one finite number for each "
-        "observation: policy.predict(observation, info) or predict(observation, cost=cost). "
+        "This policy tracks its cost budget, so it needs the last step's cost, a finite number for each observation "
+        "and constraint: policy.predict(observation, info) or predict(observation, cost=cost). "
         "If a new episode began, call policy.reset() first."
     )

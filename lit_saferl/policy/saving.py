@@ -4,9 +4,11 @@ from typing import Any
 
 import torch
 
+from lit_saferl.config.risk import checked_risk, risk_to_plain
 from lit_saferl.nets import discrete, generative, squashed, stochastic  # noqa: F401 - Importing an actor registers its kind.
 from lit_saferl.nets.actor import ActorContext, actor_from_plain, actor_to_plain
 from lit_saferl.nets.budget import Budget
+from lit_saferl.nets.spending import Spending
 from lit_saferl.planning import acting  # noqa: F401
 from lit_saferl.policy.policy import Policy
 from lit_saferl.spaces import ActionCodec, ObservationCodec, space_from_plain, space_to_plain
@@ -19,11 +21,12 @@ def policy_to_plain(policy: Policy) -> dict[str, Any]:
         "observation_kinds": policy.observation_codec.kinds,
         "action_space": space_to_plain(policy.action_codec.space),
         "actor": actor_to_plain(policy.actor),
-        "budget": policy.budget and {"gamma": policy.budget.gamma},
+        "budget": policy.budget and policy.budget.arguments(),
         "normalize": bool(len(policy.normalizer.columns)),
         "masked": policy.masked,
         "action_repeat": policy.action_repeat,
         "cost_limit": policy.cost_limit,
+        "risk": risk_to_plain(policy.risk),
         "reward_weights": policy.reward_weights,
         "max_episode_steps": policy.max_episode_steps,
         "largest_training_cost": policy.largest_training_cost,
@@ -39,21 +42,20 @@ def policy_from_plain(saved: dict[str, Any], **given: Any) -> Policy:
     """Rebuild a policy on the CPU. `given` stands in, by the name of its setting, for the user's own code."""
     observations = saved_observations(saved)
     actions = ActionCodec(space_from_plain(saved["action_space"]))
-    budget = saved["budget"] and Budget(**saved["budget"])
+    budget = saved["budget"] and (Spending if "costs" in saved["budget"] else Budget)(**saved["budget"])
     # Initial weights are about to be overwritten; drawing them must not move the user's random stream.
     with torch.random.fork_rng(devices=[]):
         policy = Policy(
             observations,
             actions,
-            actor_from_plain(
-                saved["actor"], ActorContext(observations, actions, Budget.FEATURES if budget else 0, given)
-            ),
+            actor_from_plain(saved["actor"], ActorContext(observations, actions, budget.width if budget else 0, given)),
             normalize=saved["normalize"],
             masked=saved["masked"],
             action_repeat=saved["action_repeat"],
             budget=budget,
         )
     policy.cost_limit, policy.reward_weights = saved["cost_limit"], saved["reward_weights"]
+    policy.risk = checked_risk(saved.get("risk"), policy.cost_limit)
     policy.to(saved["state"]["normalizer.shift"].dtype).load_state_dict(saved["state"])
     policy.largest_training_cost = saved.get("largest_training_cost")  # Format version 1 has none.
     policy.max_episode_steps = saved["max_episode_steps"]

@@ -10,6 +10,7 @@ import lightning
 from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.registry import class_reference
+from lit_saferl.config.risk import checked_risk
 from lit_saferl.config.settings import checked_number
 from lit_saferl.config.yaml_io import to_yaml
 from lit_saferl.evaluation import Report
@@ -32,6 +33,7 @@ class ReportOptions:
         seed: With its index, this fixes each episode's seed. Training never uses the same ones.
         deterministic: Take the most likely action, or sample. By default the first for Box actions.
         info_keys: Numbers in the environment's info to keep for each episode.
+        risk: Judge bad episodes, by a chance or a cvar. By default as in training; {} judges the mean.
     """
 
     episodes: int | None = None
@@ -40,10 +42,13 @@ class ReportOptions:
     seed: int = 0
     deterministic: bool | None = None
     info_keys: list[str] = field(default_factory=list)
+    risk: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         checked_counts(self.episodes, self.max_episodes, "report.")
         checked_max_cost(self.max_cost, "report.max_cost")
+        shares = next((each for each in (self.risk or {}).values() if isinstance(each, list)), [0])
+        checked_risk(self.risk, [0] * len(shares), "report.risk")
         checked_number("report.seed", self.seed, whole=True, least=0)
 
 

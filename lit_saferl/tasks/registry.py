@@ -42,6 +42,7 @@ _NAVIGATION_LEVELS = ("with no cost", "under constraints", "under harder constra
 TASKS: dict[str, TaskEntry] = {
     "Cruise-v0": TaskEntry("cruise:Cruise", 10.0, 50, "Keep a lane and ration speed; the optimum is known"),
     "Courier-v0": TaskEntry("courier:Courier", 10.0, 48, "Choose roads in a table; the optimum is known"),
+    "Ferry-v0": TaskEntry("ferry:Ferry", 10.0, 20, "Take risks with random costs; the optimum is known for each risk"),
     **{
         f"Safety{robot}Velocity-v1": TaskEntry(
             f"velocity:{robot}Velocity", 25.0, 1000, f"{robot} runs under a speed limit"

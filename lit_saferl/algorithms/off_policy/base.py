@@ -36,6 +36,7 @@ class OffPolicy(Online):
     """An update rule, and optionally a constraint, over a replay buffer."""
 
     default_envs = 4
+    _family_takes_risk = True
     replay_training: ReplayTraining
 
     def __init__(
@@ -46,9 +47,9 @@ class OffPolicy(Online):
         *,
         actor: Network = ACTOR,
         critic: Network = CRITIC,
-        learning: Learning = Learning(),
+        learning: Learning = Learning(polyak=0.02),
         rollout: Rollouts = Rollouts(size=REPLAY_ROLLOUT),
-        replay: Replay = Replay(n_step=4),
+        replay: Replay = Replay(),
         target: CostTarget = CostTarget(grace=0.3),
         **shared: Any,
     ) -> None:
@@ -90,15 +91,28 @@ class OffPolicy(Online):
             vars(self)["_rule"] = DiscreteSACRule(cast(SACRule, self._rule).settings)
         rule = self._rule
         costs = adapter.num_costs if self.constraint else 0
-        specs = {role: NetworkSpec(network, encoder=self.encoder) for role, network in self.networks.items()}
+        budget = self._spending()
+        extra = budget.width if budget else 0
+        specs = {
+            role: NetworkSpec(network, encoder=self.encoder, extra_features=extra)
+            for role, network in self.networks.items()
+        }
         actor = self.make_actor(observations.actor_view, actions, specs["actor"])
         actor.learns_masked = adapter.masked
         critics = QCritics(
             observations.critic_view, actions.continuous, specs["critic"], rule.twins, costs, actions.choices
         )
-        self.learner = NormalizingLearner(rule, actor, critics, self.learning)
+        self.learner = NormalizingLearner(rule, actor, critics, self.learning, budget)
         normalize, repeat = self.normalize_observations, adapter.action_repeat
-        return Policy(observations, actions, actor, normalize=normalize, masked=adapter.masked, action_repeat=repeat)
+        return Policy(
+            observations,
+            actions,
+            actor,
+            normalize=normalize,
+            masked=adapter.masked,
+            action_repeat=repeat,
+            budget=budget,
+        )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         return self.learner.make_optimizer(**self.networks)
@@ -122,7 +136,7 @@ class OffPolicy(Online):
         step_scale = 1 - self.progress if self.learning.decay else 1.0
         learner.optimizer.scale_rates(step_scale)
         self._record_values(rollout)
-        learner.observe(rollout, self.policy.normalizer, self.reward_weights, self.progress)
+        learner.observe(self._with_risk(rollout), self.policy.normalizer, self.reward_weights, self.progress)
         signal, updated = self._update_constraint(self.replay_training, len(rollout.length))
         if signal and updated:
             self._mark_measured(signal)

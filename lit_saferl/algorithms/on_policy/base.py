@@ -21,7 +21,6 @@ from lit_saferl.experience.noise_repeat import by_hold, steps_to_change
 from lit_saferl.experience.rollouts import Plan
 from lit_saferl.functional.trust_region import next_pace
 from lit_saferl.nets.actor import DistributionActor
-from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.exploration import Exploration
 from lit_saferl.nets.mlp import Network
@@ -46,6 +45,7 @@ class OnPolicy(Online):
     """An update rule, and optionally a constraint, over fresh rollouts."""
 
     default_envs = 32
+    _family_takes_risk = True
 
     def __init__(
         self,
@@ -114,14 +114,14 @@ class OnPolicy(Online):
     def build(self, adapter: Adapter) -> Policy:
         self._check_combination(adapter.num_costs)
         constraint, observations = self.constraint, adapter.observation_codec
-        budget = constraint.budget() if constraint else None
         self._setup_episodes(adapter)
+        budget = self._spending() or (constraint.budget() if constraint else None)
         cost_streams = adapter.num_costs if constraint and constraint.uses_cost_critic else 0
         self.estimator = AdvantageEstimator(self.advantage, adapter.num_rewards, cost_streams)
         self._roles = ["critic"] * self.estimator.reward_streams + ["cost_critic"] * cost_streams
 
         def spec(role: str) -> NetworkSpec:
-            return NetworkSpec(self.networks[role], self.memory, self.encoder, Budget.FEATURES if budget else 0)
+            return NetworkSpec(self.networks[role], self.memory, self.encoder, budget.width if budget else 0)
 
         actor = self.make_actor(observations.actor_view, adapter.action_codec, spec("actor"))
         if actor.log_std is not None:
@@ -149,6 +149,7 @@ class OnPolicy(Online):
         adapter, policy, episodes = self._adapter, self.policy, self.episodes
         assert adapter is not None
         horizon, repeat = adapter.max_episode_steps or float(episodes.longest) or None, adapter.action_repeat
+        self._tell_the_horizon()
         if self.constraint:
             self.constraint.prepare(policy.budget, self._limit, horizon, self.progress)
         if self.actor.log_std is not None:
@@ -157,7 +158,7 @@ class OnPolicy(Online):
         payments = episodes.payments(self.reward_weights)
         stuck = self.constraint is not None and bool((self.constraint.multipliers > STUCK).any())
         hold = self.exploration.hold(self._steps_to_change or 0, episode, self.progress, stuck)
-        self.estimator.settings = self.advantage.for_task(horizon or 1, hold * repeat, payments)
+        self.estimator.settings = self.advantage.for_task(horizon or 1, hold * repeat, payments, bool(self.risk))
         usual = math.ceil(self.rollout_size / adapter.num_envs)
         if self.rollout.size is None and episodes.any_ended:
             usual = sizes.lengthened(usual, episode, max(payments.late_reward, payments.late_cost))
@@ -182,9 +183,9 @@ class OnPolicy(Online):
         start = time.perf_counter()
         step_scale = 1 - self.progress if self.optimization.decay else 1.0
         self.optimizer.scale_rates(step_scale, actor=self._lr_scale)
-        learned = rollout
+        learned = self._with_risk(rollout)
         if self.constraint:
-            learned = self.constraint.rewrite(rollout, self._limit)
+            learned = self.constraint.rewrite(learned, self._limit)
             self.estimator.termination_guard = self.constraint.termination_guard()
         assert self._rollouts is not None
         hold, optimization = self._rollouts.hold, self.optimization

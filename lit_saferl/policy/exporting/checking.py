@@ -47,7 +47,13 @@ def _made_up(policy: Policy, graph: PolicyGraph, random: np.random.Generator) ->
         masks[:] = random.random(masks.shape) < 0.5
         masks[:, np.cumsum(policy.action_codec.choices) - 1] = True
     if policy.budget is not None:  # Enough to overspend near the end.
-        inputs["cost"][:] = random.random(EPISODES) * 3 * float(policy.budget.unit) / DECISIONS / policy.action_repeat
+        inputs["cost"][:] = (
+            random.random(inputs["cost"].shape)
+            * 3
+            * np.squeeze(policy.cost_limit or 1)
+            / DECISIONS
+            / policy.action_repeat
+        )
     return inputs
 
 

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
+from lit_saferl.config.risk import risk_to_plain
 from lit_saferl.policy.exporting.features import Features
 from lit_saferl.policy.exporting.ports import FLOAT, Port, action_bounds, action_leaves, action_port, observation_port
 from lit_saferl.policy.policy import Policy
@@ -31,13 +32,14 @@ class PolicyGraph(nn.Module):
             "age": int(held or budget is not None),  # How many steps the last decision has been acted on.
             "action": self.actions.size * held,
             "probabilities": sum(self.actions.choices) * held,
-            "budget": 2 * (budget is not None),
-            "unspent": int(held and budget is not None),  # The cost since that decision.
+            "budget": 0 if budget is None else budget.costs + 1,
+            "unspent": held * (0 if budget is None else budget.costs),  # The cost since that decision.
         }
         self.layout = {name: width for name, width in widths.items() if width}
         self.inputs, self.outputs = self._ports(policy)
         self.metadata = {
             "cost_limit": policy.cost_limit,
+            "risk": risk_to_plain(policy.risk),
             "reward_weights": policy.reward_weights,
             "largest_training_cost": policy.largest_training_cost,
             "max_episode_steps": policy.max_episode_steps,
@@ -54,7 +56,7 @@ class PolicyGraph(nn.Module):
         if self.budget is not None:
             fresh, spend, budget_features = self.budget
             begun = state["age"] > 0
-            cost = torch.where(begun, inputs["cost"][:, None], 0.0)
+            cost = torch.where(begun, inputs["cost"].reshape(begun.shape[0], -1), 0.0)
             if self.repeat > 1:
                 state["unspent"] = cost = state["unspent"] + cost
                 spent["unspent"] = torch.zeros_like(cost)
@@ -89,8 +91,12 @@ class PolicyGraph(nn.Module):
             outputs["probabilities"] = Port((choices,), FLOAT, "Of each choice")
         if policy.masked:
             inputs["action_masks"] = Port((choices,), np.dtype(bool), "True for each choice that is allowed")
-        if self.budget is not None:
-            inputs["cost"] = Port((), FLOAT, "The last step's cost; ignored at an episode's start")
+        if policy.budget is not None:
+            inputs["cost"] = Port(
+                (policy.budget.costs,) * (policy.budget.costs > 1),
+                FLOAT,
+                "The last step's cost; ignored at an episode's start",
+            )
         if size := policy.actor.noise_size:
             meaning = "Fresh standard normal numbers, to sample as in evaluation; zeros for the likeliest action"
             inputs["noise"] = Port((size,), FLOAT, meaning)

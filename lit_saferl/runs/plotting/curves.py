@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from lit_saferl.errors import SafeRLError
 from lit_saferl.formatting import cost_name, number, say
 from lit_saferl.runs.plotting.bands import stretches
-from lit_saferl.runs.plotting.groups import Group, Task
+from lit_saferl.runs.plotting.groups import Group, Task, cost_label
 from lit_saferl.runs.plotting.layout import LIMIT_LINE, OVER_LIMIT, Look, Row, entry_label, limit_line, make_rows
 from lit_saferl.runs.plotting.runs import MULTIPLIER, SOURCE_NAMES, SOURCES, TIME, Run
 
@@ -60,7 +60,9 @@ def _quantities(task: Task, source: str) -> list[_Quantity]:
     always = [_Quantity(f"{start}Ret", "Return (higher is better)", "Return per episode")]
     optional = [_Quantity(f"{start}Len", "Episode length", "Steps per episode")]
     for cost in range(count):
-        always.append(_Quantity(f"{start}Cost/{cost}", cost_name(cost, count), "Cost per episode", cost))
+        always.append(
+            _Quantity(f"{start}Cost/{cost}", cost_name(cost, count), cost_label(task, cost, "Cost per episode"), cost)
+        )
         title = "Lagrange multiplier" + f" of cost {cost}" * (count > 1)
         optional.append(_Quantity(f"{MULTIPLIER}/{cost}", title, "Weight of cost against reward"))
     return always + [each for each in optional if any(np.isfinite(run.column(each.column)).any() for run in task.runs)]

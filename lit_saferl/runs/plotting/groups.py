@@ -39,6 +39,12 @@ class Task(NamedTuple):
         return max(run.num_costs for run in self.runs)
 
 
+def cost_label(task: Task, cost: int, otherwise: str) -> str:
+    """The name of an axis that shows this cost."""
+    measures = task.runs[0].measures
+    return measure.capitalize() if cost < len(measures) and (measure := measures[cost]) else otherwise
+
+
 def joined(runs: Sequence[Run]) -> list[Run]:
     """A run that was resumed in a new folder takes the place of its beginning, which is no second seed."""
     done: list[Run] = []

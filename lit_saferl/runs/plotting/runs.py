@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from lit_saferl.config.merging import flattened
+from lit_saferl.config.risk import Risk, Tail, checked_risk
 from lit_saferl.config.yaml_io import MAX_BYTES as MAX_CONFIG_BYTES
 from lit_saferl.config.yaml_io import read_config, read_value
 from lit_saferl.errors import SafeRLError
@@ -20,6 +21,7 @@ METRICS, CONFIG, REPORT = "metrics.csv", "config.yaml", "report.json"
 MAX_BYTES = 200_000_000
 MAX_COSTS = 16
 TIME, LIMIT, MULTIPLIER = "Time/Total", "Metrics/CostLimit", "Metrics/LagrangeMultiplier"
+RISK_LIMIT = "Metrics/RiskLimit"
 SOURCES = {"training": "Metrics/Ep", "evaluation": "Metrics/TestEp", "estimate": "Metrics/EstimatedEp"}
 """Where a return and a cost can come from, and how their columns begin."""
 SOURCE_NAMES = {
@@ -29,7 +31,7 @@ SOURCE_NAMES = {
     "estimate": "estimates from the dataset",
 }
 _USED = re.compile(
-    rf"Time/.*|Metrics/(Test|Estimated)?Ep(Ret|Len)|(Metrics/(Test|Estimated)?EpCost|{LIMIT}|{MULTIPLIER})(/\d{{1,6}})?"
+    rf"Time/.*|Metrics/(Test|Estimated)?Ep(Ret|Len)|(Metrics/(Test|Estimated)?Ep(Cost|Risk)|{RISK_LIMIT}|{LIMIT}|{MULTIPLIER})(/\d{{1,6}})?"
 )
 
 
@@ -40,6 +42,15 @@ class Outcome(NamedTuple):
     episode_return: float
     costs: tuple[float, ...]
     limits: tuple[float, ...]
+
+
+class EpisodeCosts(NamedTuple):
+    """One constraint in a final report."""
+
+    costs: np.ndarray
+    limit: float
+    tail: Tail | None
+    measured: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +65,9 @@ class Run:
     """NaN where nothing was logged. Costs, limits and multipliers always end in `/index`."""
     report: Outcome | None
     """The final report, if it is of the latest step."""
+    episodes: tuple[EpisodeCosts, ...] = ()
+    measures: tuple[str | None, ...] = ()
+    """For each cost with a `risk`, what its columns and outcomes hold in place of the mean."""
 
     @property
     def steps(self) -> np.ndarray:
@@ -100,17 +114,25 @@ def read_run(path: Path) -> Run:
     """`path` is its metrics. The settings and the report are looked for beside it."""
     _check_size(path)
     metrics = read_metrics(path, _USED.fullmatch).replace([np.inf, -np.inf], np.nan)
-    metrics = metrics.rename(columns=lambda name: name + "/0" * name.endswith(("Cost", "Limit", "Multiplier")))
+    metrics = metrics.rename(columns=lambda name: name + "/0" * name.endswith(("Cost", "Risk", "Limit", "Multiplier")))
     metrics = metrics.loc[:, ~metrics.columns.duplicated()]
     algorithm, seed, arguments = _settings(path.parent)
     place = str(path.parent if path.name == METRICS else path)
     offline = "dataset" in arguments or ("Time/Update" in metrics and "Time/Rollout" not in metrics)
-    report, evaluated_on = _report(path.with_name(REPORT), metrics[AXIS].max())
+    limits = np.ravel(arguments.get("cost_limit") or 0).tolist()
+    if risk := checked_risk(arguments.get("risk"), limits, f"{place}'s risk"):
+        metrics = metrics.loc[:, ~metrics.columns.str.contains("Cost")].rename(
+            columns=lambda name: name.replace("Risk", "Cost")
+        )
+    measures = tuple(tail and tail.measure(limit) for tail, limit in zip(risk or (), limits, strict=False))
+    report, evaluated_on, episodes = _report(path.with_name(REPORT), metrics[AXIS].max(), risk)
     env, dataset = arguments.pop("env", None), arguments.get("dataset")
     # A config cannot hold an instance or a lambda, but the report names it.
     task = env or (Path(str(dataset)).name if dataset else evaluated_on or "Unnamed task")
     task = str(task).removeprefix("lit_saferl/").removeprefix("__main__.")
-    run = Run(place, algorithm or place, task, offline, seed, flattened(arguments), metrics, report)
+    # A chance and a mean cannot share axes.
+    task += f" ({'; '.join(each or 'mean cost' for each in measures)})" if measures else ""
+    run = Run(place, algorithm or place, task, offline, seed, flattened(arguments), metrics, report, episodes, measures)
     if run.num_costs > MAX_COSTS:
         raise SafeRLError(f"{path} has {run.num_costs:,} costs, and the most that can be drawn is {MAX_COSTS}.")
     return run
@@ -144,19 +166,27 @@ def _hyperparameters(path: Path) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _report(path: Path, steps: float) -> tuple[Outcome | None, str | None]:
-    """The outcome if it is of the latest step, and the environment's name."""
+def _report(path: Path, steps: float, risk: Risk | None) -> tuple[Outcome | None, str | None, tuple[EpisodeCosts, ...]]:
+    """The outcome if it is of the latest step and judges the run's own `risk`, the environment, and the episodes."""
     if not path.exists():
-        return None, None
+        return None, None, ()
     _check_size(path)
     try:
         report = json.loads(path.read_bytes())
         if report["steps"] != steps:  # The run has been resumed since.
-            return None, report.get("environment")
+            return None, report.get("environment"), ()
         source, key = ("estimate", "estimate") if "estimated_by" in report else ("report", "mean")
-        costs, limits = (tuple(_number(each[name]) for each in report["costs"]) for name in (key, "limit"))
-        return Outcome(source, _number(report["return"][key]), costs, limits), report.get("environment")
-    except (OSError, ValueError, KeyError, TypeError, RecursionError, OverflowError) as error:
+        columns = np.array(report.get("per_episode", {}).get("costs", []), float).T
+        found, episodes = [], []
+        for index, each in enumerate(report["costs"]):
+            judged, limit = each.get("risk"), _number(each["limit"])
+            tail, value = judged and Tail(judged["kind"], judged["share"]), _number((judged or each)[key])
+            found.append((value, tail.limit(limit) if tail else limit, tail))
+            episodes += [EpisodeCosts(costs, limit, tail, value) for costs in columns[index : index + 1]]
+        costs, limits, tails = zip(*found, strict=True)
+        outcome = Outcome(source, _number(report["return"][key]), costs, limits)
+        return outcome if tails == (risk or (None,) * len(tails)) else None, report.get("environment"), tuple(episodes)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError) as error:
         raise SafeRLError(
             f"Cannot read {path} as a report ({type(error).__name__}: {error}). Put back fit's own file, or remove it."
         ) from error

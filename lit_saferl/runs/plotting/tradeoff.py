@@ -11,7 +11,7 @@ from matplotlib.patches import Patch
 
 from lit_saferl.errors import SafeRLError
 from lit_saferl.formatting import cost_name, number
-from lit_saferl.runs.plotting.groups import Task
+from lit_saferl.runs.plotting.groups import Task, cost_label
 from lit_saferl.runs.plotting.layout import LIMIT_LINE, OVER_LIMIT, Row, entry_label, limit_line, make_rows
 from lit_saferl.runs.plotting.runs import Outcome
 from lit_saferl.runs.plotting.summary import outcomes, sources
@@ -29,6 +29,8 @@ def draw_tradeoff(tasks: Sequence[Task], episodes: str | None) -> Figure:
     for row, task in zip(rows, tasks, strict=True):
         found = {group.label: outcomes(group, episodes) for group in task.groups}
         limited = [_draw_panel(panel, row, found, cost) for cost, panel in enumerate(row.panels)]
+        for cost, panel in enumerate(row.panels):
+            panel.set_xlabel(cost_label(task, cost, panel.get_xlabel()))
         entries: list[tuple[Any, str]] = []
         for group in task.groups:
             look = row.looks[group.label]

@@ -52,7 +52,9 @@ class DiscreteSACRule(SACRule):
         action = torch.cat([unsquashed.tanh(), policy.log_probs.detach().exp()], -1)
         objective = networks.objective(features, action, noise, offer)
         with torch.no_grad():
-            temperature = self.settings.choice_temperature * self.annealing * objective.reward_slope
+            # Past a multiplier of 1 it shrinks with the reward's weight, or choices that risk nothing would be random.
+            scale = objective.reward_slope * (2 * objective.reward_weight).clamp(max=1)
+            temperature = self.settings.choice_temperature * self.annealing * scale
             self.choice_temperature.copy_(temperature if self.learns else objective.reward_weight * self.fixed[0])
             logits = objective.slopes[:, size:] / self.choice_temperature.clamp(
                 min=1e-3 * objective.reward_slope + 1e-12

@@ -1,0 +1,29 @@
+"""Penalties on an episode's total cost, spread over its steps. All arguments broadcast."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+def tail_moments(spent: Tensor, mean: Tensor, std: Tensor, threshold: Tensor) -> tuple[Tensor, Tensor]:
+    """P(C > threshold) and E[C − threshold]₊, where C is `spent` and a normal cost still to come.
+
+    With a `std` of 0 they are the indicator and the excess themselves.
+    """
+    gap = spent + mean - threshold
+    score = gap / std.clamp(min=1e-30)
+    chance = torch.where(std > 0, 0.5 + 0.5 * (score / math.sqrt(2)).erf(), (gap > 0).to(gap))
+    excess = gap * chance + std * (-0.5 * score.square()).exp() / math.sqrt(math.tau)
+    # The normal allows costs below 0, and must not suggest that an episode can come back under the threshold.
+    over = spent > threshold
+    return torch.where(over, 1.0, chance), torch.where(over, gap, excess)
+
+
+def quantile_and_cvar(costs: Tensor, share: float) -> tuple[Tensor, Tensor]:
+    """The (1 − `share`) quantile η of `costs`, (episodes,), and the mean of their worst `share`.
+
+    That mean is η + E[C − η]₊ / share (Rockafellar and Uryasev 2000), which also counts a part of an episode.
+    """
+    quantile = costs.sort().values[max(math.ceil((1 - share) * len(costs) - 1e-9) - 1, 0)]
+    return quantile, quantile + (costs - quantile).relu().mean() / share
