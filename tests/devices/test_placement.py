@@ -55,7 +55,7 @@ def test_every_algorithm_trains_evaluates_and_saves(name, kind, logged, tmp_path
         ("PPOLag", {"observation": "large_discrete", "action": "float64"}, {}),
         ("CPO", {"action": "masked", "costs": 2}, {"cost_limit": [1, 1]}),
         ("SACLag", {"observation": "dict", "action": "masked"}, {}),
-        ("SACLag", {"action": "mixed"}, {}),
+        ("SACLag", {"action": "mixed"}, {"risk": {"cvar": 0.1}}),
         ("CCEPETS", {"action": "float64"}, {}),
     ],
 )
@@ -159,6 +159,7 @@ class DeviceBatch:
         ("PPOLag", {"ending": "kept", "masked": True}, {"memory": GRU}),
         ("PPOLag", {"ending": "caller", "masked": True}, {}),
         ("PPOSaute", {}, {}),
+        ("PPOLag", {}, {"risk": {"chance": 0.1}}),
         ("SACLag", {}, {"replay": {"update_ratio": 0.004}}),
     ],
 )

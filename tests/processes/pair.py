@@ -57,6 +57,10 @@ def run_all(folder, rank):
         algorithm = make_any(name, Noise, folder / "noise.npz", total_steps=192)
         yield name, outcome(algorithm, fit(algorithm, **TWO_NODES))
 
+    for name in "PPOLag", "SACLag":
+        algorithm = make(name, Noise, total_steps=192, risk={"cvar": 0.2})
+        yield f"{name} with risk", outcome(algorithm, fit(algorithm, **TWO_NODES))
+
     for name in JOINED:
         algorithm, statistics = for_joining(name, 2), Statistics()
         recorder = fit(algorithm, statistics, max_epochs=3, precision="64-true", **TWO_NODES)
