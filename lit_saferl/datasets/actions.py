@@ -99,9 +99,9 @@ def _action_space(log: Log, given: Space[Any] | None, reading: Reading, unit: bo
     if all((action[rows] % 1 == 0).all() for rows in row_blocks(action.shape)):
         counts = ",".join(f"{each + 1:g}" for each in high.ravel()[:8].tolist())
         message = (
-            f"{log.name} states no action space, and its actions are all whole numbers. They could be discrete choices "
-            "or continuous amounts, and are read as continuous, within their own range. For choices, give env or "
-            f"reading.action_choices, as [{counts}]. For amounts, give reading.action_low and reading.action_high."
+            f"{log.name} states no bounds for its actions, and they are all whole numbers. They could be discrete "
+            "choices or continuous amounts, and are read as continuous, within their own range. For choices, give env "
+            f"or reading.action_choices, as [{counts}]. For amounts, give reading.action_low and reading.action_high."
         )
     else:
         message = (

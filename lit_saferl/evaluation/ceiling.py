@@ -23,7 +23,7 @@ class Known(NamedTuple):
     max_cost: float | None = None
     """A bound that the user states."""
     largest_training_cost: float | None = None
-    fewest_episodes: int = 0
+    fewest_episodes: float = 0
     """With fewer, it is never within its limit."""
     binary: bool = False
     """Whether each is 0 or 1, by definition."""

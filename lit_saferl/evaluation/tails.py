@@ -7,8 +7,9 @@ import numpy as np
 from lit_saferl.config.risk import Tail
 from lit_saferl.evaluation.ceiling import Known, exceeds
 
-FEWEST_IN_TAIL = 10
-"""CVaR is not called within its limit until so many episodes are in the tail that it averages."""
+FEWEST_IN_TAIL, FEWEST_IF_BOUNDED = 72, 10
+"""CVaR is not called within its limit until so many episodes are in its tail: as many as a mean needs to show rare
+bursts, unless the largest cost is stated."""
 
 
 def as_mean(costs: np.ndarray, limit: float, known: Known, tail: Tail) -> tuple[np.ndarray, float, Known]:
@@ -23,7 +24,11 @@ def as_mean(costs: np.ndarray, limit: float, known: Known, tail: Tail) -> tuple[
     def value(cost: float | None) -> float | None:
         return None if cost is None else quantile + max(cost - quantile, 0) / tail.share
 
-    known = Known(value(known.max_cost), value(known.largest_training_cost), math.ceil(FEWEST_IN_TAIL / tail.share))
+    bounded = known.max_cost is not None and not exceeds(costs.max(), known.max_cost)
+    fewest = (FEWEST_IF_BOUNDED if bounded else FEWEST_IN_TAIL) / tail.share
+    if limit and not (bounded or exceeds(limit, quantile)):  # The whole tail is at the limit, with no room for more.
+        fewest = math.inf
+    known = Known(value(known.max_cost), value(known.largest_training_cost), fewest)
     return quantile + (costs - quantile).clip(0) / tail.share, limit, known
 
 

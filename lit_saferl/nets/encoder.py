@@ -1,5 +1,6 @@
 """From a network's columns of the flat observation to the features that its layers read."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,12 +63,16 @@ def _check_stateless(module: nn.Module, codec: ObservationCodec) -> None:
     rows = torch.rand(3, codec.size, generator=torch.Generator().manual_seed(0))
     with torch.no_grad(), torch.random.fork_rng(devices=[]):
         first, second = (module(codec.unflatten(rows[pair]))[index] for pair, index in (([0, 1], 0), ([2, 0], 1)))
-    if not torch.allclose(first, second, rtol=1e-3, atol=1e-4, equal_nan=True):
-        raise SettingError(
-            f"The encoder {type(module).__name__} gives different features for the same observation. It must keep no "
-            "state between calls, use no dropout, and not mix a batch's rows (set batch_first=True). For a recurrent "
-            "policy, set memory.cell."
-        )
+    if torch.allclose(first, second, rtol=1e-3, atol=1e-4, equal_nan=True):
+        return
+    message = (
+        f"The encoder {type(module).__name__} gives different features for the same observation. It must keep no "
+        "state between calls, use no dropout, and not mix a batch's rows (set batch_first=True). For a recurrent "
+        "policy, set memory.cell."
+    )
+    if any(isinstance(layer, nn.RNNBase | nn.RNNCellBase | _DROPOUT) for layer in module.modules()):
+        raise SettingError(message)
+    warnings.warn(message, stacklevel=1)  # It may add noise on purpose, and saved policies that do must still open.
 
 
 class ImageEncoder(nn.Module):

@@ -77,7 +77,7 @@ def test_a_lambda_is_asked_for_again_when_the_policy_is_loaded(tmp_path):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"env_kwargs": {"action": "discrete"}}, "needs a Box of actions.*PPOLag"),
+        ({"env_kwargs": {"action": "discrete"}}, "needs continuous actions.*PPOLag"),
         ({"env_kwargs": {"observation": "image"}}, "no image.*SACLag"),
         ({"env_kwargs": {"observation": "privileged"}}, "privileged.*SACLag"),
         ({"encoder": Squash}, "takes no encoder"),

@@ -89,8 +89,8 @@ def test_a_change_of_reward_weights_reaches_the_steps_already_in_replay():
 
 
 def test_discrete_actions_are_refused_with_the_algorithms_that_take_them():
-    with pytest.raises(SettingError, match=r"SACLag needs a Box .* not Discrete\(3\).*PPOLag"):
-        fit(make("SACLag", Noise, env_kwargs={"action": "discrete"}))
+    with pytest.raises(SettingError, match=r"TD3Lag needs continuous .* not Discrete\(3\).*SACLag.*PPOLag"):
+        fit(make("TD3Lag", Noise, env_kwargs={"action": "discrete"}))
 
 
 def test_a_replay_that_cannot_fit_is_refused_with_its_size():

@@ -65,6 +65,10 @@ def test_each_constraint_has_its_own_kind_also_once_exported(name, env, settings
     assert lit_saferl.evaluate(policy, ThreeCosts, 2, env_kwargs=env, risk={}).risk is None
 
 
+def first_line(view):
+    return next(line for panel in lit_saferl.plot("run", view=view).axes for line in panel.lines)
+
+
 def test_the_command_line_judges_and_plots_the_limit_that_was_asked_for(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     line = (
@@ -77,9 +81,9 @@ def test_the_command_line_judges_and_plots_the_limit_that_was_asked_for(tmp_path
     assert "% / 5%)" in printed.err
     assert "OVER THE LIMIT. The share of episodes that cost over 10" in printed.out
     share = json.loads((tmp_path / "run/report.json").read_text())["costs"][0]["risk"]["mean"]
-    assert lit_saferl.plot("run").axes[1].get_ylabel() == "Share of episodes that cost over 10"
-    assert lit_saferl.plot("run", view="tradeoff").axes[0].lines[0].get_xdata() == pytest.approx([share])
-    costs, shares = lit_saferl.plot("run", view="distribution").axes[0].lines[0].get_data()
+    assert "Share of episodes that cost over 10" in [panel.get_ylabel() for panel in lit_saferl.plot("run").axes]
+    assert first_line("tradeoff").get_xdata() == pytest.approx([share])
+    costs, shares = first_line("distribution").get_data()
     assert shares[costs <= 10][-1] == pytest.approx(share)
     assert not main(["test", "--ckpt_path=run/checkpoints/last.ckpt", "--report.risk.cvar=0.1", "--report.episodes=50"])
     assert "mean cost of the worst 10% of episodes" in capsys.readouterr().out

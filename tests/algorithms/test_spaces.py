@@ -80,9 +80,7 @@ def test_encoder_arguments_that_a_checkpoint_cannot_hold_are_refused_before_trai
         make("PPO", Noise, encoder=Squash, encoder_kwargs={"activation": nn.ReLU})
 
 
-@pytest.mark.parametrize(
-    ("layer", "message"), [(nn.GRU(1, 1), "memory.cell"), (nn.Dropout(), "Dropout"), (nn.BatchNorm1d(1), "BatchNorm")]
-)
+@pytest.mark.parametrize(("layer", "message"), [(nn.Dropout(), "Dropout"), (nn.BatchNorm1d(1), "BatchNorm")])
 def test_an_encoder_that_would_break_the_ratios_is_refused(layer, message):
     class Unfit(Squash):
         def __init__(self, space):

@@ -133,7 +133,13 @@ def test_long_episodes_are_rationed():
     spent, evaluation = Counter(), Evaluation()
     trainer = SimpleNamespace(strategy=SimpleNamespace(broadcast=lambda value: value))
     algorithm = SimpleNamespace(
-        total_steps=2_000_000, seed=0, constrained=True, cost_limit=(25.0,), reward_weights=(1.0,), metrics={}
+        total_steps=2_000_000,
+        seed=0,
+        constrained=True,
+        risk=None,
+        cost_limit=(25.0,),
+        reward_weights=(1.0,),
+        metrics={},
     )
     algorithm.evaluate, algorithm.has_environment, algorithm.step_worth = evaluate, True, 1
     for algorithm.steps in range(4000, 2_000_001, 4000):

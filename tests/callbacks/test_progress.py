@@ -9,7 +9,7 @@ TWO = {"Metrics/EpRet": 3.0, "Metrics/EpCost/0": 1.0, "Metrics/EpCost/1": 2.0, "
 
 
 def last_line(capsys, metrics, limits):
-    algorithm = SimpleNamespace(steps=0, total_steps=10, progress=1.0, metrics=metrics, cost_limit=limits)
+    algorithm = SimpleNamespace(steps=0, total_steps=10, progress=1.0, metrics=metrics, risk=None, cost_limit=limits)
     progress = Progress()
     progress.on_train_start(None, algorithm)
     if progress._bar is not None:

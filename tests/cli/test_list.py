@@ -19,7 +19,7 @@ def test_it_names_every_algorithm_and_task_with_what_is_known_of_it(run):
     table = rows(run("list").out)
     assert table.keys() >= {*ALGORITHMS, *FAMILIES, *TASKS}
     assert table["PPOLag"] == ["on-policy", "several", "yes"]
-    assert table["CPO"] == ["on-policy", "one", "no"]
+    assert table["CPO"] == ["on-policy", "several", "no"]
     assert table["model-based"][-1] == "no"
     assert table["Cruise-v0"][:2] == ["10", "50"]
 
@@ -38,7 +38,7 @@ def test_neither_list_nor_help_imports_torch():
     assert "usage: lit-saferl" in done.stdout
 
 
-@pytest.mark.parametrize("name", ["PPO", "SAC", "PETS", "CRR"])
+@pytest.mark.parametrize("name", ["PPO", "SAC", "TD3", "PETS", "CRR"])
 def test_a_family_takes_the_spaces_that_it_is_listed_with(name):
     family = FAMILIES[ALGORITHMS[name].family]
 
@@ -51,6 +51,6 @@ def test_a_family_takes_the_spaces_that_it_is_listed_with(name):
         return True
 
     assert takes()
-    assert takes(action="masked") == ("Discrete" in family.actions)
+    assert takes(action="masked") == (name in family.actions or family.actions.startswith("any"))
     for kind in "image", "discrete", "privileged":
         assert takes(observation=kind) == (kind not in family.observations)

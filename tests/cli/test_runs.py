@@ -217,9 +217,9 @@ def test_check_describes_an_environment(run):
     out = run("check --env plant.MyPlant --env_kwargs.cost [1,3] --max_episode_steps 10").out
     assert '2, from info["cost"]' in out
     assert "return 10, cost 10, 30" in out
-    assert ("PPOLag" in out, "PCPO" in out) == (True, False)
+    assert ("PPOLag" in out, "PPOSaute" in out) == (True, False)
     assert "with masks" in run("check --env tests.evaluation.envs.Masked").out
-    assert "PCPO" in run("check --model.env Cruise-v0").out
+    assert "PPOSaute" in run("check --model.env Cruise-v0").out
 
 
 def test_check_points_out_a_mask_under_gymnasiums_name(run):

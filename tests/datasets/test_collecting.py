@@ -72,8 +72,8 @@ def test_noise_is_seeded_scaled_and_clipped():
 def test_mistakes_are_named(monkeypatch):
     with pytest.raises(SettingError, match="2 values for 1 source"):
         collect("random", Walk, [1, 2])
-    with pytest.raises(DatasetError, match="takes a Box"):
-        collect("random", "CartPole-v1", 1, cost_fn=lambda *_: 0.0)
+    with pytest.raises(SettingError, match="noise is for continuous actions"):
+        collect("random", "CartPole-v1", 1, noise=0.1, cost_fn=lambda *_: 0.0)
     with pytest.raises(EnvError, match="action space"):
         collect(policy(), "Cruise-v0", 1)
     monkeypatch.setattr("lit_saferl.datasets.log.free_bytes", lambda device: 10**6)

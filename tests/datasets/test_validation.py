@@ -41,7 +41,7 @@ def test_the_data_must_fit_the_environment(arrays):
         ({"observation_space": Box(0, 1, (3,))}, r"observations have shape \(2,\)"),
         ({"action_space": Box(0, 4, (2,))}, "actions have 1 numbers"),
         ({"action_space": Box(0, 3)}, r"action\[0\] is 4 in row 1, outside its bounds of 0 to 3"),
-        ({"action_space": Discrete(5)}, "takes a Box"),
+        ({"action_space": Discrete(5)}, "must be a whole number from 0 to 4"),
     ]:
         with pytest.raises(DatasetError, match=message):
             read_dataset(arrays, **given)

@@ -21,7 +21,7 @@ def random_steps(adapter, count):
     generator = torch.Generator().manual_seed(0)
     actions = torch.rand(count, adapter.num_envs, adapter.action_codec.size, generator=generator) * 2 - 1
     steps = [adapter.step(adapter.action_codec.to_env(action)) for action in actions]
-    return torch.stack([torch.column_stack(step[:-1]) for step in steps])
+    return torch.stack([torch.column_stack(step[:7]) for step in steps])
 
 
 @pytest.mark.parametrize("workers", [0, 2])

@@ -101,16 +101,6 @@ def test_a_non_finite_tensor():
             push(adapter, 0, 0, 0)
 
 
-def test_a_batch_that_loses_its_last_observations_is_refused():
-    class Forgetful(TensorCounter):
-        def step(self, action):
-            *values, info = super().step(action)
-            return *values, {"cost": info["cost"]}
-
-    with pytest.raises(EnvError, match="final_obs"):
-        run(EnvSource(Forgetful))
-
-
 @pytest.mark.parametrize(
     "make",
     [
@@ -166,15 +156,9 @@ class Unseeded(Counter):
         return super().reset()
 
 
-class Optionless(Counter):
-    def reset(self, seed=None):
-        return super().reset(seed=seed)
-
-
-@pytest.mark.parametrize(("env", "argument"), [(Unseeded, "seed"), (Optionless, "options")])
-def test_a_reset_that_lacks_an_argument_is_shown_its_signature(env, argument):
-    with pytest.raises(EnvError, match=rf"'{argument}'.*reset\(self, \*, seed=None, options=None\)"):
-        EnvSource(env, max_episode_steps=5).open()
+def test_a_reset_inside_a_vector_environment_that_lacks_an_argument_is_shown_its_signature():
+    with pytest.raises(EnvError, match=r"'seed'.*reset\(self, \*, seed=None, options=None\)"):
+        EnvSource(vector.DictInfoToList(SyncVectorEnv([Unseeded] * 2)), max_episode_steps=5).open()
 
 
 @pytest.mark.parametrize("step", [1, 2])

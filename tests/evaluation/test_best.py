@@ -17,7 +17,7 @@ def scripted(evaluate, total_steps, steps=0):
     """An algorithm with a limit of 1, as far as the callback looks."""
     fixed = {"seed": 0, "constrained": True, "has_environment": True, "step_worth": 1, "reward_weights": (1.0,)}
     return SimpleNamespace(
-        evaluate=evaluate, total_steps=total_steps, steps=steps, cost_limit=(1.0,), metrics={}, **fixed
+        evaluate=evaluate, total_steps=total_steps, steps=steps, risk=None, cost_limit=(1.0,), metrics={}, **fixed
     )
 
 

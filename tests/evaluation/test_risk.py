@@ -33,9 +33,9 @@ def test_a_chance_gets_the_exact_binomial_interval():
     assert report([11, 11], 10, "chance", 0.5).verdict == "undecided"
 
 
-def test_cvar_counts_a_part_of_an_episode_and_needs_ten_in_its_tail():
+def test_cvar_counts_a_part_of_an_episode_and_needs_72_in_its_tail():
     assert report([1, 2, 3, 4, 10], 9, "cvar", 0.3).risk_estimates[0].mean == pytest.approx((10 + 0.5 * 4) / 1.5)
-    assert [report([1] * count, 9, "cvar", 0.01).verdict for count in (999, 1000)] == ["undecided", "within"]
+    assert [report([1] * count, 9, "cvar", 0.125).verdict for count in (575, 576)] == ["undecided", "within"]
     stated = report(np.linspace(0, 5, 500), 9, "cvar", 0.1, max_cost=(20,))
     assert (stated.verdict, stated.assumptions[0]) == ("within", "No episode costs more than 20, as max_cost states.")
 
@@ -63,7 +63,7 @@ def test_a_policy_at_its_chance_limit_is_seldom_within(chance):
 @pytest.mark.parametrize("name", COSTS)
 def test_a_policy_at_its_cvar_limit_is_seldom_within(name):
     many = np.sort(COSTS[name](np.random.default_rng(1), 2_000_000))
-    for share, counts in (0.1, COUNTS[0]), (0.1, COUNTS[2]), (0.02, COUNTS[1]):
+    for share, counts in (0.5, [150]), (0.1, COUNTS[1]), (0.1, COUNTS[2]):
         limit = many[-int(share * len(many)) :].mean()
         assert share_within(COSTS[name], limit, Tail("cvar", share), counts) <= 0.05, (share, counts)
 

@@ -26,6 +26,8 @@ def rollout(first, flags):
     letters = [list(word) for word in flags.split()]
     number = first + torch.arange(len(letters) * len(letters[0])).view(len(letters), -1, 1).float()
     return SimpleNamespace(
+        inputs=SimpleNamespace(mask=None),
+        **dict.fromkeys(("final_mask", "budget", "final_budget")),
         observation=number,
         action=-number,
         reward=number,

@@ -109,7 +109,7 @@ def test_unsupported_spaces_are_refused():
     for space, message in (
         (spaces.Dict({"name": spaces.Text(4)}), "Use Box, Discrete"),
         (spaces.Dict(), "empty"),
-        (spaces.Discrete(2**40), "more than 16,777,216"),
+        (spaces.MultiBinary(2**40), "more than 16,777,216"),
         (deep, "more than 16 deep"),
     ):
         with pytest.raises(EnvError, match=message):

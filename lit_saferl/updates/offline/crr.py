@@ -24,11 +24,11 @@ class Crr(Settings):
 
     temperature: float = setting(2.0, above=0)
     """An action's weight is exp(advantage / temperature), with advantages in units of their own spread."""
-    choice_temperature: float = setting(0.25, above=0)
-    """The same for actions with discrete heads. It can be lower, since the policy still makes only logged choices."""
     max_weight: float = setting(20.0, above=0)
     samples: int = setting(4, least=1, most=10_000)
     """The policy's actions that an advantage is measured against."""
+    choice_temperature: float = setting(0.25, above=0)
+    """`temperature` for discrete actions. It can be lower, since the policy still makes only logged choices."""
 
 
 class CRRRule(QCriticRule):

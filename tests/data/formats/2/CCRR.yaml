@@ -16,10 +16,13 @@ model:
     reward_weights: null
     episode_window: 100
     seed: null
+    observation_kinds: null
+    risk: null
     crr:
       temperature: 2.0
       max_weight: 20.0
       samples: 4
+      choice_temperature: 0.25
     lagrange:
       lr: 0.03
       damping: 0.05
@@ -37,6 +40,7 @@ model:
       columns: []
       decimal: auto
       order: auto
+      action_choices: null
     actor:
       hidden: [4]
       activation: relu
@@ -70,6 +74,7 @@ report:
   seed: 0
   deterministic: null
   info_keys: []
+  risk: null
 evaluation:
   episodes: 5
   max_episodes: 5

@@ -16,6 +16,8 @@ model:
     reward_weights: null
     episode_window: 100
     seed: null
+    observation_kinds: null
+    risk: null
     ppo:
       clip: 0.2
     lagrange:
@@ -97,6 +99,7 @@ report:
   seed: 0
   deterministic: null
   info_keys: []
+  risk: null
 evaluation:
   episodes: 5
   max_episodes: 5

@@ -16,12 +16,15 @@ model:
     reward_weights: null
     episode_window: 100
     seed: null
+    observation_kinds: null
+    risk: null
     sac:
       temperature: null
       target_entropy: -1.0
       initial_temperature: 0.1
       temperature_lr: 0.01
       policy_delay: 2
+      choice_temperature: 0.5
     lagrange:
       lr: 0.03
       damping: 0.3
@@ -44,7 +47,7 @@ model:
     learning:
       gamma: 0.99
       cost_gamma: 0.99
-      polyak: 0.005
+      polyak: 0.02
       standardize: true
       rescale_reward: false
       rescale_cost: false
@@ -61,7 +64,7 @@ model:
       size: 1000000
       batch_size: 8
       update_ratio: 0.25
-      n_step: 4
+      n_step: 1
       warmup_steps: 16
       constraint_every: null
     target:
@@ -82,6 +85,7 @@ report:
   seed: 0
   deterministic: null
   info_keys: []
+  risk: null
 evaluation:
   episodes: 5
   max_episodes: 5

@@ -16,6 +16,8 @@ model:
     reward_weights: null
     episode_window: 20
     seed: null
+    observation_kinds: null
+    risk: null
     arc:
       actor_share: 0.1
       temperature: 12.0
@@ -57,6 +59,7 @@ model:
       initial_temperature: 0.1
       temperature_lr: 0.01
       policy_delay: 2
+      choice_temperature: 0.5
     search:
       horizon: 2
       samples: 16
@@ -115,6 +118,7 @@ report:
   seed: 0
   deterministic: null
   info_keys: []
+  risk: null
 evaluation:
   episodes: 5
   max_episodes: 5
