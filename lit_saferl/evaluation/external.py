@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import math
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from lit_saferl.config.risk import Risk, checked_risk
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import EnvError, SettingError
-from lit_saferl.evaluation.raw import checked_actions, leaf_values, raw_observations
+from lit_saferl.evaluation.raw import checked_actions, flat_action, leaf_values, raw_observations
 from lit_saferl.policy.exporting.formats import Exported, open_exported
-from lit_saferl.policy.exporting.ports import action_bounds, observed_leaves
+from lit_saferl.policy.exporting.ports import action_bounds, flat_actions, observed_leaves
 
 
 class ExternalController(ABC):
@@ -25,6 +27,7 @@ class ExternalController(ABC):
     copies: int | None = None
     """How many copies of the environment suit it, if that is not the usual number."""
     cost_limit: tuple[float, ...] | None = None
+    risk: Risk | None = None
     reward_weights: tuple[float, ...] | None = None
     largest_training_cost: tuple[float, ...] | None = None
     max_episode_steps: int | None = None
@@ -107,7 +110,8 @@ class CodeController(ExternalController):
                 action, self._states[row] = action
             actions.append(action)
         self._starting = False
-        return checked_actions(self._adapter.action_codec, actions, mask).to(observation.device)
+        codec = self._adapter.action_codec
+        return checked_actions(codec, np.stack([flat_action(codec, each) for each in actions]), mask, actions)
 
     def _is_pair(self, result: Any) -> bool:
         """Whether `result` is (action, state), and not an action of two numbers."""
@@ -122,6 +126,7 @@ class FileController(ExternalController):
         self.deterministic_by_default = "noise" not in file.inputs
         for name in "cost_limit", "reward_weights", "largest_training_cost":
             setattr(self, name, tuple(values) if (values := file.metadata.get(name)) else None)
+        self.risk = checked_risk(file.metadata.get("risk"), self.cost_limit)
         self.max_episode_steps = file.metadata.get("max_episode_steps")
 
     def begin(self, adapter: Adapter, seed: int) -> None:
@@ -139,14 +144,16 @@ class FileController(ExternalController):
             raise EnvError(f"The file's observation is {wanted}, and the environment's {offered}. {cure}")
         if "action_masks" in ports and not adapter.masked:
             raise EnvError(f'The file takes action masks, and the environment gives no info["action_masks"]. {cure}')
-        if "cost" in ports and adapter.num_costs != 1:
-            raise EnvError(f"The file keeps a budget of one cost, and the environment has {adapter.num_costs}. {cure}")
-        space = adapter.action_codec.space
-        if self._file.metadata.get("action_space", action_bounds(space)) != action_bounds(space):
+        if "cost" in ports and adapter.num_costs != (kept := math.prod(ports["cost"].shape)):
+            raise EnvError(
+                f"The file keeps a budget of {kept} cost(s), and the environment has {adapter.num_costs}. {cure}"
+            )
+        space, bounds = adapter.action_codec.space, action_bounds(adapter.action_codec)
+        if self._file.metadata.get("action_space", bounds) != bounds:
             raise EnvError(f"The file was trained on another action space than the environment's {space}. {cure}")
 
     def act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
-        inputs, rows = self._inputs, observation.numpy(force=True)
+        inputs, rows = self._inputs, observation.cpu()
         for name, leaf in self._leaves.items():
             inputs[name][:] = leaf_values(leaf, rows)
         if mask is not None and "action_masks" in inputs:
@@ -158,8 +165,9 @@ class FileController(ExternalController):
         outputs = self._file(inputs)
         if "state" in inputs:
             inputs["state"] = outputs["next_state"]
-        return checked_actions(self._adapter.action_codec, outputs["action"], mask).to(observation.device)
+        actions = flat_actions(self._adapter.action_codec, outputs).astype(float)
+        return checked_actions(self._adapter.action_codec, actions, mask, actions.tolist())
 
     def spend(self, cost: Tensor, length: Tensor) -> None:
         if "cost" in self._inputs:
-            self._inputs["cost"][:] = cost[:, 0].numpy(force=True)
+            self._inputs["cost"][:] = cost.numpy(force=True).reshape(self._inputs["cost"].shape)

@@ -6,6 +6,7 @@ from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.policy import Policy
 from lit_saferl.spaces import ObservationCodec
+from lit_saferl.spaces.leaves import Leaf
 
 _CURE = "Give an environment like the one that it was trained on, with the same env_kwargs and wrappers."
 
@@ -24,8 +25,10 @@ def check_fit(policy: Policy, adapter: Adapter, cost_limit: Sequence[float] | No
         raise EnvError(
             f'The policy was trained with action masks, and the environment gives no info["action_masks"]. {_CURE}'
         )
-    if policy.budget is not None and adapter.num_costs != 1:
-        raise EnvError(f"The policy keeps a budget of one cost, and the environment has {adapter.num_costs}. {_CURE}")
+    if policy.budget is not None and adapter.num_costs != (kept := policy.budget.costs):
+        raise EnvError(
+            f"The policy keeps a budget of {kept} cost(s), and the environment has {adapter.num_costs}. {_CURE}"
+        )
     check_per_cost("cost_limit", cost_limit or policy.cost_limit, adapter)
     check_rewards(policy.reward_weights, adapter)
 
@@ -46,4 +49,9 @@ def check_rewards(weights: Sequence[float], adapter: Adapter) -> None:
 
 def _layout(codec: ObservationCodec) -> list[tuple[object, ...]]:
     # Bounds are left out: a harder variant of a task often widens them.
-    return [(part.name, part.kind, part.shape, part.stop) for part in codec.parts]
+    return [(leaf.part.name, _values(leaf)) for leaf in codec.leaves]
+
+
+def _values(leaf: Leaf) -> object:
+    """It does not depend on `observation_kinds`."""
+    return (leaf.kind == "flags", leaf.shape) if leaf.digits is None else leaf.digits.values.tolist()

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from lit_saferl.batches import Inputs
+from lit_saferl.config.risk import risk_to_plain
 from lit_saferl.policy.exporting.features import Features
-from lit_saferl.policy.exporting.ports import FLOAT, Port, action_bounds, observation_port
+from lit_saferl.policy.exporting.ports import FLOAT, Port, action_bounds, action_leaves, action_port, observation_port
 from lit_saferl.policy.policy import Policy
+from lit_saferl.spaces.nesting import entry_at
 
 
 class PolicyGraph(nn.Module):
@@ -30,17 +32,18 @@ class PolicyGraph(nn.Module):
             "age": int(held or budget is not None),  # How many steps the last decision has been acted on.
             "action": self.actions.size * held,
             "probabilities": sum(self.actions.choices) * held,
-            "budget": 2 * (budget is not None),
-            "unspent": int(held and budget is not None),  # The cost since that decision.
+            "budget": 0 if budget is None else budget.costs + 1,
+            "unspent": held * (0 if budget is None else budget.costs),  # The cost since that decision.
         }
         self.layout = {name: width for name, width in widths.items() if width}
         self.inputs, self.outputs = self._ports(policy)
         self.metadata = {
             "cost_limit": policy.cost_limit,
+            "risk": risk_to_plain(policy.risk),
             "reward_weights": policy.reward_weights,
             "largest_training_cost": policy.largest_training_cost,
             "max_episode_steps": policy.max_episode_steps,
-            "action_space": action_bounds(policy.action_codec.space),
+            "action_space": action_bounds(policy.action_codec),
         }
         """What `evaluate` needs of the policy besides its actions. The file keeps it as JSON."""
         self.eval().requires_grad_(False)
@@ -53,7 +56,7 @@ class PolicyGraph(nn.Module):
         if self.budget is not None:
             fresh, spend, budget_features = self.budget
             begun = state["age"] > 0
-            cost = torch.where(begun, inputs["cost"][:, None], 0.0)
+            cost = torch.where(begun, inputs["cost"].reshape(begun.shape[0], -1), 0.0)
             if self.repeat > 1:
                 state["unspent"] = cost = state["unspent"] + cost
                 spent["unspent"] = torch.zeros_like(cost)
@@ -69,7 +72,8 @@ class PolicyGraph(nn.Module):
             holding = (state["age"] > 0) & (state["age"] < self.repeat)
             state["age"] = state["age"] + 1
             after = {name: torch.where(holding, state[name], value) for name, value in after.items()}
-        outputs = {"action": self.actions.to_env(after["action"].long() if self.actions.choices else after["action"])}
+        action = self.actions.structure(self.actions.to_env(after["action"]))
+        outputs = {name: entry_at(action, leaf.path) for name, leaf in action_leaves(self.actions).items()}
         if self.actions.choices:
             outputs["probabilities"] = after["probabilities"]
         if self.layout:
@@ -80,15 +84,19 @@ class PolicyGraph(nn.Module):
         return {name: np.zeros((batch, *port.shape), port.dtype) for name, port in self.inputs.items()}
 
     def _ports(self, policy: Policy) -> tuple[dict[str, Port], dict[str, Port]]:
-        space, choices, state = self.actions.space, sum(self.actions.choices), sum(self.layout.values())
+        choices, state = sum(self.actions.choices), sum(self.layout.values())
         inputs = {name: observation_port(leaf) for name, leaf in self.features.leaves.items()}
-        outputs = {"action": Port(space.shape or (), np.dtype(space.dtype), "Ready for the environment")}
+        outputs = {name: action_port(leaf) for name, leaf in action_leaves(self.actions).items()}
         if choices:
             outputs["probabilities"] = Port((choices,), FLOAT, "Of each choice")
         if policy.masked:
             inputs["action_masks"] = Port((choices,), np.dtype(bool), "True for each choice that is allowed")
-        if self.budget is not None:
-            inputs["cost"] = Port((), FLOAT, "The last step's cost; ignored at an episode's start")
+        if policy.budget is not None:
+            inputs["cost"] = Port(
+                (policy.budget.costs,) * (policy.budget.costs > 1),
+                FLOAT,
+                "The last step's cost; ignored at an episode's start",
+            )
         if size := policy.actor.noise_size:
             meaning = "Fresh standard normal numbers, to sample as in evaluation; zeros for the likeliest action"
             inputs["noise"] = Port((size,), FLOAT, meaning)
