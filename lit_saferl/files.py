@@ -139,15 +139,19 @@ def newest(path: AnyPath) -> AnyPath:
     return newer if (newer := newer_beside(path)).exists() else path
 
 
-def store(path: AnyPath, write: Callable[[AnyPath], None]) -> None:
-    """Call `write` with `path` or, if that file is in use, with the name beside it."""
+def store(path: AnyPath, write: Callable[[AnyPath], None], owned: bool = True) -> None:
+    """Call `write` with `path` or, if that file is in use, with the name beside it.
+
+    Where the library has not chosen the name, a file beside it may be the user's, and is never removed.
+    """
     newer = newer_beside(path)
     try:
         write(path)
     except FileInUseError:
         write(newer)
         warnings.warn(f"Another program holds {path} open, so its newest version is in {newer}.", stacklevel=1)
-    else:
+        return
+    if owned:
         with suppress(PermissionError):
             newer.unlink(missing_ok=True)
 

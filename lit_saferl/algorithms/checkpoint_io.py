@@ -9,7 +9,7 @@ from lightning.pytorch.plugins.io import TorchCheckpointIO
 
 from lit_saferl.checkpoint import read_verified
 from lit_saferl.errors import CheckpointError, FileInUseError
-from lit_saferl.files import reason, replacing
+from lit_saferl.files import AnyPath, as_path, reason, replacing, store
 
 
 class VerifiedCheckpointIO(TorchCheckpointIO):
@@ -18,12 +18,19 @@ class VerifiedCheckpointIO(TorchCheckpointIO):
     Lightning's own saves through the system's temporary folder, and the move from another disk is not atomic.
     """
 
+    def __init__(self, owns_names: bool = False) -> None:
+        super().__init__()
+        self.owns_names = owns_names
+
     def load_checkpoint(self, path: Any, map_location: Any = None, weights_only: bool | None = None) -> dict[str, Any]:
         return read_verified(path, weights_only=weights_only is not False)
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with _reporting_failed_save(path), replacing(path) as staged, staged.open("wb") as file:
-            torch.save(checkpoint, file)
+        def write(chosen: AnyPath) -> None:
+            with _reporting_failed_save(chosen), replacing(chosen) as staged, staged.open("wb") as file:
+                torch.save(checkpoint, file)
+
+        store(as_path(path), write, self.owns_names)
 
 
 @contextmanager

@@ -124,7 +124,10 @@ def diagnose(
         return []
     returns, *costs = curve.levels()
     began_over = any(cost.mean[0] > limit for cost, limit in zip(costs, limits, strict=False))
-    notes = [return_note(returns, progress == 1, warm, began_over)]
+    # Where the first policy often passed a limit on bad episodes, the best one may earn no more than it did.
+    tails = zip(costs, limits, risk or (), strict=False)
+    wary = any(tail and 0 < limit < cost.mean[0] + 2 * cost.spread[0] for cost, limit, tail in tails)
+    notes = [return_note(returns, progress == 1, warm or wary, began_over)]
     for index, limit in enumerate(limits):
         if risk and risk[index]:  # Its mean has no limit.
             limit = math.inf

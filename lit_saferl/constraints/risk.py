@@ -125,8 +125,8 @@ class TailRisk(HostState):
 
     def rewrite(self, rollout: Rollout) -> Rollout:
         """The rollout to learn from."""
-        assert rollout.budget is not None and rollout.final_budget is not None  # noqa: PT018
         rollout = ending_at_the_time_limit(rollout)
+        assert rollout.budget is not None and rollout.final_budget is not None  # noqa: PT018
         return rollout._replace(
             cost=self.shaped_cost(rollout.cost, rollout.budget, rollout.final_budget, rollout.terminated)
         )
