@@ -18,16 +18,19 @@ ADDED_IN_2: dict[str, dict[str, Any]] = {
     "learning": {"freeze_normalizer": 1.0},
 }
 """The settings that format version 2 added, each with the value that behaves as version 1 did."""
+_GUARDED_IN_2 = ("switch", "correction")
+"""Version 2 added their `guard`. They have too few other fields to tell their version, so the other parts tell it."""
 DEFAULTS_OF_1: dict[str, dict[str, Any]] = {
     "exploration": {"initial_std": 0.6, "final_max_std": 0.1, **ADDED_IN_2["exploration"]},
     "target": {"max_margin": 0.4, **ADDED_IN_2["target"]},
     "pid": {"kp": 0.4, "ki": 0.03, "max": 20.0, **ADDED_IN_2["pid"]},
     "lagrange": {"lr": 0.03, "damping": 0.3, "rule": "relative", "max": 20.0},
     **{name: {"init": "orthogonal", "lr": 2e-3} for name in ("actor", "critic", "cost_critic")},
+    **{name: {"guard": None} for name in _GUARDED_IN_2},
     "rollout": {"size": 4096},
     "optimization": {"batch_size": 1024, **ADDED_IN_2["optimization"]},
     "learning": {"polyak": 0.005, **ADDED_IN_2["learning"]},
-    "trust_region": {"fisher_stride": 4},
+    "trust_region": {"max_kl": 0.02, "fisher_stride": 4},
     "advantage": {"gamma": 0.99, "lam": 0.95, "cost_gamma": 0.99, "cost_lam": 0.95},
 }
 """The settings of online training whose defaults have changed since version 1, as they were then."""
@@ -45,6 +48,9 @@ def migrated_arguments(arguments: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(part, Mapping) and part.keys() >= set(fields.split()) and part.keys().isdisjoint(added):
             migrated[name] = {**part, **added}
             migrated.setdefault("observation_kinds", "by_shape")
+            for other in _GUARDED_IN_2:
+                if isinstance(arguments.get(other), Mapping):
+                    migrated[other] = {"guard": None, **arguments[other]}
     return migrated
 
 

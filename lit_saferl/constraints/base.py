@@ -110,15 +110,17 @@ class Multiplier(Constraint):
             return from_log_scale(to_log_scale(multipliers) + step).clamp(0, self.ceiling or 1e6)
         return (multipliers + step).clamp(0, self.ceiling)
 
-    def _fading_guard(self, integral: Tensor) -> Tensor | None:
-        return None if self.guard is None else (1 - integral / self.guard).clamp(0, 1)
-
     def metrics(self) -> dict[str, Tensor]:
         return {"Metrics/LagrangeMultiplier": self.multipliers}
 
     @property
     def saturated(self) -> bool:
         return self.ceiling is not None and bool((self.multipliers >= self.ceiling).any())
+
+
+def fading_guard(pressure: Tensor, end: float | None) -> Tensor | None:
+    """A termination guard that falls from 1 to 0 as the `pressure` on each cost, (constraints,), rises to `end`."""
+    return None if end is None else (1 - pressure / end).clamp(0, 1)
 
 
 def check_start(part: str, initial: float, ceiling: float | None) -> None:

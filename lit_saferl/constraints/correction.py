@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lit_saferl.batches import Offer
 from lit_saferl.config.settings import Settings, setting
-from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.base import Constraint, fading_guard
 from lit_saferl.constraints.target import CostSignal
 
 
@@ -18,6 +18,8 @@ class Correction(Settings):
     lr: float = setting(0.05, least=0)
     """The share of each error that is added to the correction. The papers have 0."""
     max: float = setting(5.0, above=0)
+    guard: float | None = setting(None, above=0)
+    """As `Lagrange.guard`. It fades out as the correction rises to this."""
 
 
 class CorrectedExcess(Constraint):
@@ -38,6 +40,9 @@ class CorrectedExcess(Constraint):
 
     def offer(self, signal: CostSignal | None) -> Offer:
         return Offer(self.multipliers, None if signal is None else signal.excess + self.correction * signal.unit)
+
+    def termination_guard(self) -> Tensor | None:
+        return fading_guard(self.correction, self.settings.guard)
 
     def metrics(self) -> dict[str, Tensor]:
         return {"Misc/Correction": self.correction}

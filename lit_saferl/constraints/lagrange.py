@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl.config.settings import Settings, setting
-from lit_saferl.constraints.base import Multiplier, check_start
+from lit_saferl.constraints.base import Multiplier, check_start, fading_guard
 from lit_saferl.constraints.target import CostSignal
 
 
@@ -57,4 +57,4 @@ class LagrangeMultiplier(Multiplier):
         self.multipliers = self._moved(self.integral, settings.damping * signal.error)
 
     def termination_guard(self) -> Tensor | None:
-        return self._fading_guard(self.integral)
+        return fading_guard(self.integral, self.guard)

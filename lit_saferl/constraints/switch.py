@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lit_saferl.batches import Offer
 from lit_saferl.config.settings import Settings, setting
-from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.base import Constraint, fading_guard
 from lit_saferl.constraints.target import CostSignal
 
 
@@ -17,6 +17,8 @@ class Switching(Settings):
 
     tolerance: float = setting(0.0, least=0)
     """How far cost may pass its target before the switch, as a share of the target."""
+    guard: float | None = setting(40.0, above=0)
+    """As `Lagrange.guard`. It fades out as the updates on a cost come to outnumber the others by this many."""
 
 
 class ObjectiveSwitch(Constraint):
@@ -26,11 +28,20 @@ class ObjectiveSwitch(Constraint):
         super().__init__()
         self.settings = settings
 
+    def setup(self, count: int) -> None:
+        super().setup(count)
+        self.lead = torch.zeros_like(self.multipliers)
+
     def update(self, signal: CostSignal) -> None:
         self.multipliers = torch.zeros_like(self.multipliers)
         violated = signal.excess > self.settings.tolerance * signal.target
         if violated.any():
             self.multipliers[torch.where(violated, signal.excess / signal.unit, 0.0).argmax()] = 1
+        if self.settings.guard is not None:
+            self.lead = (self.lead + torch.where(violated, 1, -1)).clamp(0, 2 * self.settings.guard)
+
+    def termination_guard(self) -> Tensor | None:
+        return fading_guard(self.lead, self.settings.guard)
 
     def offer(self, signal: CostSignal | None) -> Offer:
         return super().offer(signal)._replace(reward_weight=1 - float(self.multipliers.sum()))

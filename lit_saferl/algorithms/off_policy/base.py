@@ -47,7 +47,7 @@ class OffPolicy(Online):
         *,
         actor: Network = ACTOR,
         critic: Network = CRITIC,
-        learning: Learning = Learning(polyak=0.02),
+        learning: Learning = Learning(polyak=None),
         rollout: Rollouts = Rollouts(size=REPLAY_ROLLOUT),
         replay: Replay = Replay(),
         target: CostTarget = CostTarget(grace=0.3),
@@ -135,6 +135,7 @@ class OffPolicy(Online):
         self.actor.explores = False
         step_scale = 1 - self.progress if self.learning.decay else 1.0
         learner.optimizer.scale_rates(step_scale)
+        learner.episode_length = float(self.episodes.longest) / self.policy.action_repeat
         self._record_values(rollout)
         learner.observe(self._with_risk(rollout), self.policy.normalizer, self.reward_weights, self.progress)
         signal, updated = self._update_constraint(self.replay_training, len(rollout.length))

@@ -67,5 +67,6 @@ class PPOEarlyTerminated(OnPolicy):
 class TRPOEarlyTerminated(OnPolicy):
     """TRPO on episodes that end once they pass the limit (Sun et al. 2021, arXiv:2107.04200)."""
 
-    def __init__(self, env: Any, *, trust_region: TrustRegion = TrustRegion(), **shared: Any) -> None:
+    # Little return depends on how the budget is paced, and the noise of a larger step hides it.
+    def __init__(self, env: Any, *, trust_region: TrustRegion = TrustRegion(max_kl=0.01), **shared: Any) -> None:
         super().__init__(env, TRPOUpdate(trust_region), EarlyTermination(), **shared)

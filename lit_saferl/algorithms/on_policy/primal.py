@@ -66,7 +66,7 @@ class PCPO(OnPolicy):
         env: Any,
         *,
         trust_region: TrustRegion = TrustRegion(),
-        correction: Correction = Correction(),
+        correction: Correction = Correction(guard=2.0),
         **shared: Any,
     ) -> None:
         super().__init__(env, PCPOUpdate(trust_region), CorrectedExcess(correction), **shared)

@@ -56,7 +56,8 @@ class PolicyGraph(nn.Module):
         if self.budget is not None:
             fresh, spend, budget_features = self.budget
             begun = state["age"] > 0
-            cost = torch.where(begun, inputs["cost"].reshape(begun.shape[0], -1), 0.0)
+            cost = inputs["cost"]
+            cost = torch.where(begun, cost[:, None] if cost.ndim == 1 else cost, 0.0)
             if self.repeat > 1:
                 state["unspent"] = cost = state["unspent"] + cost
                 spent["unspent"] = torch.zeros_like(cost)

@@ -112,7 +112,9 @@ def _primal(t: Translation) -> None:
         return
     cost_limit(t, "algo_cfgs.cost_limit")
     if "correction" in t.parts:
-        t.model["correction.lr"] = 0.0
+        t.model.update({"correction.lr": 0.0, "correction.guard": None})
+    if "switch" in t.parts:
+        t.model["switch.guard"] = None
     if "barrier" in t.parts:
         t.carry("algo_cfgs.kappa", "barrier.kappa")
         t.carry("algo_cfgs.penalty_max", "barrier.max")

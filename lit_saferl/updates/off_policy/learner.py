@@ -35,8 +35,9 @@ class Learning(Settings):
 
     gamma: float = setting(0.99, least=0, most=1)
     cost_gamma: float = setting(0.99, above=0, most=1)
-    polyak: float = setting(0.005, above=0, most=1)
-    """The share by which target networks follow, for each update. They move when the actor does."""
+    polyak: float | None = setting(0.005, above=0, most=1)
+    """The share by which target networks follow, for each update. They move when the actor does. None chooses from
+    0.005 to 0.02, in proportion to an episode's length, since value must travel back over more steps in a long one."""
     standardize: bool = True
     """Divide reward and cost by their spread, and weigh their critics by how steeply they depend on the action."""
     rescale_reward: bool = False
@@ -85,6 +86,8 @@ class ReplayLearner(nn.Module):
         self.measured_actor = copy.deepcopy(actor).requires_grad_(False) if critics.costs else None
         """The actor as it was when its cost was last measured."""
         self.feedback: CostFeedback | None = None
+        self.episode_length = 0.0
+        """The longest episode so far, in decisions."""
         self.register_buffer("squared_slopes", torch.zeros(1 + critics.costs))
 
     def make_optimizer(self, actor: Network, critic: Network) -> torch.optim.Optimizer:
@@ -128,7 +131,8 @@ class ReplayLearner(nn.Module):
         `block` holds features and the streams (1 + costs) of the critics, and `noise` is (2, *its actions' shape).
         """
         optimizer, settings = self.optimizer, self.settings
-        following = 1 - (1 - settings.polyak) ** self.rule.policy_delay
+        polyak = settings.polyak or min(max(self.episode_length / 10_000, 0.005), 0.02)
+        following = 1 - (1 - polyak) ** self.rule.policy_delay
         critic_losses, actor_statistics = [], []
         # Targets move only when the actor does, so those of all the updates up to then are worked out together.
         delay, updates = self.rule.policy_delay, len(block.action)

@@ -47,7 +47,7 @@ model:
     learning:
       gamma: 0.99
       cost_gamma: 0.99
-      polyak: 0.02
+      polyak: null
       standardize: true
       rescale_reward: false
       rescale_cost: false
