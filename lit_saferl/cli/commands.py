@@ -16,6 +16,8 @@ from lit_saferl.exits import refusing_early_exit
 
 SUMMARIES = {
     "fit": "Train a policy, or resume a run, and report on it",
+    "sweep": "Train a run for each point of a grid and each seed, and tabulate the results",
+    "tune": "Search for the settings that earn the most within the limit",
     "test": "Evaluate a checkpoint against the cost limit, and optionally film it",
     "check": "Step an environment at random, and say which algorithms fit it",
     "collect": "Run checkpoints or a random policy, and save the episodes as a dataset",
@@ -64,6 +66,15 @@ def _run(command: str, args: Sequence[str]) -> None:
             from lit_saferl.cli.lightning_cli import run
 
             run(command, SUMMARIES[command], args)
+        case "sweep":
+            from lit_saferl.cli.many_runs import call
+
+            if failures := call(command, lit_saferl.sweep, ("grid", "seeds", "folder", "jobs", "ray"), args).failures:
+                raise SafeRLError(f"These runs failed: {'; '.join(failures)}")
+        case "tune":
+            from lit_saferl.cli.many_runs import call
+
+            call(command, lit_saferl.tune, ("space", "minutes", "folder", "jobs", "ray"), args)
         case "check":
             env, options = arguments_for(command, lit_saferl.check, args, "--env module.Name", "--env")
             print(lit_saferl.check(env, **options))

@@ -11,7 +11,7 @@ from lit_saferl.config.merging import merged, nested
 from lit_saferl.config.yaml_io import read_value
 from lit_saferl.errors import SettingError, did_you_mean
 
-_FILE_NAMES = ("ckpt_path", "out", "output", "table")
+_TEXTS = ("ckpt_path", "out", "output", "table", "folder", "ray", "title", "xlabel", "ylabel")
 """These stay text. Other values are read as YAML."""
 
 
@@ -33,27 +33,29 @@ def take_flags(args: Sequence[str], names: Collection[str]) -> tuple[list[tuple[
 
 
 def arguments_for(
-    command: str, function: Callable[..., Any], args: Sequence[str], usage: str, first: str
+    command: str, function: Callable[..., Any], args: Sequence[str], usage: str, first: str | None, more: str = ""
 ) -> tuple[Any, dict[str, Any]]:
     """The value of `function`'s first argument, and the others by name. Its docstring lists the flags.
 
-    `first` is the flag for the first argument, or else the name of the words that stand without a flag.
+    `first` is the flag for the first argument, or else the name of the words that stand without a flag. With
+    None, the caller makes that argument, and the `options`, from other flags, which `more` tells of in the help.
     """
     known = inspect.signature(function).parameters
     docstring = docstring_parser.parse(function.__doc__ or "")
     helps = {each.arg_name: (each.description or "").replace("%", "%%") for each in docstring.params}
     # What a function takes as **keywords has no default to look up, and is optional.
     defaults = {name: known[name].default if name in known else None for name in helps}
-    leading, *names = defaults
+    leading, *names = (name for name in defaults if name != "options")
     parser = argparse.ArgumentParser(
-        f"lit-saferl {command}", description=docstring.short_description, allow_abbrev=False, exit_on_error=False
+        f"lit-saferl {command}", None, docstring.short_description, more, allow_abbrev=False, exit_on_error=False
     )
-    positional = not first.startswith("--")
-    parser.add_argument(first, help=helps[leading], nargs="*" if positional else None)
+    flagged = [first[2:]] if first and first.startswith("--") else []
+    if first:
+        parser.add_argument(first, help=helps[leading], nargs=None if flagged else "*")
     for name in names:
         action = "store_true" if defaults[name] is False else "store"
         parser.add_argument(f"--{name}", action=action, default=argparse.SUPPRESS, help=helps[name])
-    valued = [name for name in names if defaults[name] is not False] + [first[2:]] * (not positional)
+    valued = [name for name in names if defaults[name] is not False] + flagged
     # The flags of `fit` can be pasted as they are.
     flags, others = take_flags([each.replace("--model.", "--", 1) for each in args], valued)
     try:
@@ -61,11 +63,13 @@ def arguments_for(
     except argparse.ArgumentError as error:
         raise SettingError(f"{error}. The form is: lit-saferl {command} {usage}") from None
     if unknown:
-        nearest = did_you_mean(unknown[0].split("=")[0], [first, *(f"--{name}" for name in names)])
+        nearest = did_you_mean(unknown[0].split("=")[0], [f"--{name}" for name in (*flagged, *names)])
         raise SettingError(f"{command} has no setting {unknown[0]!r}.{nearest} lit-saferl {command} --help lists them.")
     options = vars(parsed)
     for key, text in flags:
-        options = merged(options, nested({key: text if key in _FILE_NAMES else read_value(text, f"--{key}")}))
+        options = merged(options, nested({key: text if key in _TEXTS else read_value(text, f"--{key}")}))
+    if first is None:
+        return None, options
     required = [first.lstrip("-"), *(name for name in names if defaults[name] is inspect.Parameter.empty)]
     if missing := [name for name in required if not options.get(name)]:
         wanted = missing[0] if missing[0] == first else f"--{missing[0]}"

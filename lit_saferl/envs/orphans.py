@@ -27,10 +27,10 @@ def reap_orphans(parent: int, workers: Sequence[int], parents_ends: Sequence[Con
         end.close()
     ignore_stop_signals()
     parents, orphans = _find([parent]), _find(workers)
-    while any(map(_is_alive, parents)):
+    while any(map(is_alive, parents)):
         time.sleep(POLL_SECONDS)
     deadline = time.monotonic() + grace
-    while any(map(_is_alive, orphans)) and time.monotonic() < deadline:
+    while any(map(is_alive, orphans)) and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)
     for orphan in orphans:
         with suppress(psutil.NoSuchProcess):  # Also raised where another process has been given the same id.
@@ -45,7 +45,7 @@ def _find(ids: Sequence[int]) -> list[psutil.Process]:
     return found
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:

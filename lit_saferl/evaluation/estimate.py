@@ -35,6 +35,12 @@ class FittedEstimate:
             "notes": list(self.notes),
         }
 
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "FittedEstimate":
+        costs, limits = zip(*((each["estimate"], each["limit"]) for each in saved["costs"]), strict=True)
+        earned, length = saved["return"]["estimate"], saved["length"]["estimate"]
+        return cls(earned, costs, length, None if limits[0] is None else limits, tuple(saved["notes"]))
+
     def __str__(self) -> str:
         lines = ["ESTIMATE by fitted Q evaluation on the dataset; no episode was run"]
         lines.append(f"  Return  about {number(self.episode_return)}")

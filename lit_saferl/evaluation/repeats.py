@@ -91,6 +91,12 @@ def all_alike(origins: Sequence[Origin]) -> bool:
     return len(origins) > 1 and len({origin.digests for origin in origins}) == 1
 
 
+def stand_ins(episodes: int, repeated: set[int], alike: bool) -> tuple[Origin, ...]:
+    """Origins in which `distinct` and `all_alike` find what they found in the real ones."""
+    streams = (b"%d" % (0 if index in repeated else index) for index in range(episodes))
+    return tuple(Origin(0, frozenset([each]), (b"" if alike else b"%d" % at,)) for at, each in enumerate(streams))
+
+
 def _in_lockstep(origins: Sequence[Origin], index: int) -> bool:
     """Whether all copies agree at every turn, though the turns differ by more than chance would allow."""
     groups = Counter((origin.turn, origin.digests[index]) for origin in origins)

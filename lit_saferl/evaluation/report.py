@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lit_saferl.config.risk import Risk
+from lit_saferl.config.risk import Risk, Tail
 from lit_saferl.evaluation import repeats, wording
 from lit_saferl.evaluation.bounds import Verdict, episodes_to_decide, estimate_cost, judge
 from lit_saferl.evaluation.caveats import assumption, caveats
@@ -193,6 +193,14 @@ class Report:
             "costs": [self._cost_to_dict(index) for index in range(self.costs.shape[1])],
             "length": _plain(estimate_mean(self.lengths[self.distinct])),
             "notes": [*self.notes, *self.caveats],
+            "basis": {
+                "looks": self.looks,
+                "max_cost": self.max_cost and [each and _finite(each) for each in self.max_cost],
+                "largest_training_cost": self.largest_training_cost and list(self.largest_training_cost),
+                "repeated": np.flatnonzero(~self.distinct).tolist(),
+                "all_alike": repeats.all_alike(self.origins),
+                "own_notes": len(self.notes),
+            },
             "per_episode": {
                 "returns": self.returns.tolist(),
                 "rewards": self.rewards.tolist(),
@@ -202,6 +210,32 @@ class Report:
                 "info_sums": {key: list(map(_finite, values)) for key, values in self.info_sums.items()},
             },
         }
+
+    @classmethod
+    def from_dict(cls, saved: dict[str, Any]) -> "Report":
+        """The report whose `to_dict` this is."""
+        episodes, basis, costs = saved["per_episode"], saved["basis"], saved["costs"]
+        tails = tuple(each["risk"] and Tail(each["risk"]["kind"], each["risk"]["share"]) for each in costs)
+        infos, info_sums = (
+            {key: np.array(values, float) for key, values in episodes[name].items()} for name in ("infos", "info_sums")
+        )
+        return cls(
+            np.array(episodes["rewards"]),
+            np.array(episodes["costs"]),
+            np.array(episodes["lengths"]),
+            None if costs[0]["limit"] is None else tuple(each["limit"] for each in costs),
+            tuple(each["weight"] for each in saved["rewards"]),
+            saved["deterministic"],
+            saved["seed"],
+            infos,
+            info_sums,
+            tuple(saved["notes"][: basis["own_notes"]]),
+            basis["max_cost"] and tuple(basis["max_cost"]),
+            basis["largest_training_cost"] and tuple(basis["largest_training_cost"]),
+            basis["looks"],
+            repeats.stand_ins(saved["episodes"], set(basis["repeated"]), basis["all_alike"]),
+            tails if any(tails) else None,
+        )
 
     def _cost_to_dict(self, index: int) -> dict[str, Any]:
         tail, estimate = self.tails[index], self.risk_estimates[index]

@@ -17,10 +17,7 @@ def chosen_arguments(arguments: dict[str, Any], former: type, successor: type) -
     A saved config lists nearly every setting. A config that lists under half of them was written by hand, so
     all its values were chosen, even those that equal a default.
     """
-    defaults = {
-        name: dataclasses.asdict(each.default) if isinstance(each.default, Settings) else each.default
-        for name, each in parameters(former).items()
-    }
+    defaults = default_arguments(former)
     known = flattened(defaults).keys()
     if 2 * len(known & flattened(arguments).keys()) <= len(known):
         return arguments
@@ -28,17 +25,28 @@ def chosen_arguments(arguments: dict[str, Any], former: type, successor: type) -
     if not issubclass(successor, former) and (preset := find_preset(former, arguments.get("env"))):
         defaults = merged(defaults, preset.arguments)
     if from_version_1(arguments):
-        arguments = _differences(arguments, DEFAULTS_OF_1)
-    return _differences(arguments, defaults)
+        arguments = differences(arguments, DEFAULTS_OF_1)
+    return differences(arguments, defaults)
 
 
-def _differences(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+def default_arguments(kind: type) -> dict[str, Any]:
+    return {
+        name: dataclasses.asdict(each.default) if isinstance(each.default, Settings) else each.default
+        for name, each in parameters(kind).items()
+    }
+
+
+def differences(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
     found = {}
     for name, value in values.items():
         default = defaults.get(name, dataclasses.MISSING)
         if isinstance(value, Mapping) and isinstance(default, Mapping):
-            if fields := _differences(value, default):
+            if fields := differences(value, default):
                 found[name] = fields
-        elif value != (list(default) if isinstance(default, tuple) else default):
+        elif (_as_list(value) == _as_list(default)) is not True:  # An array gives no single answer.
             found[name] = value
     return found
+
+
+def _as_list(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value

@@ -76,20 +76,20 @@ def fit(
     """
     if not isinstance(algorithm, Algorithm):
         raise SettingError(f"fit takes an algorithm, such as PPOLag(env, cost_limit=5), not {algorithm!r:.80}.")
-    _check_names("fit", trainer, [*inspect.signature(lightning.Trainer).parameters, *inspect.signature(fit).parameters])
+    check_trainer_names(trainer)
     named = trainer.pop("default_root_dir", None)
     if named is not None and folder is not None:
         raise SettingError("folder and default_root_dir both name the run's folder. Give only folder.")
     folder = named if folder is None else folder
     given = {"report": report, "evaluation": evaluation, "checkpoints": checkpoints, "placement": placement}
-    settings = {name: _section(name, values) for name, values in given.items()}
+    settings = {name: checked_section(name, values) for name, values in given.items()}
     settings["trainer"] = to_plain(trainer)[0]  # A config cannot hold callbacks or loggers that are already made.
     retry = ckpt_path == "last"
     resumed = last_of(folder) if retry else ckpt_path and str(as_path(ckpt_path))
     return train(algorithm, settings, TRAINER_DEFAULTS | trainer, folder, resumed or None, retry)
 
 
-def _section(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
+def checked_section(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
     """Every setting of a section, checked."""
     kind = SECTIONS[name]
     defaults = {key: each.default for key, each in inspect.signature(kind).parameters.items() if key != "folder"}
@@ -99,6 +99,10 @@ def _section(name: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
     made = kind(**(given or {}))
     values = dataclasses.asdict(made) if isinstance(made, ReportOptions) else {**defaults, **(given or {})}
     return to_plain(values)[0]
+
+
+def check_trainer_names(given: Mapping[str, Any]) -> None:
+    _check_names("fit", given, [*inspect.signature(lightning.Trainer).parameters, *inspect.signature(fit).parameters])
 
 
 def _check_names(owner: str, given: Mapping[str, Any], known: list[str]) -> None:
@@ -114,14 +118,18 @@ def train(
     folder: Location | None,
     resumed: str | None,
     retry: bool,
+    report_unfinished: bool = True,
 ) -> Run:
-    """`settings` go to config.yaml. With `retry`, the same call both starts the run and resumes it."""
+    """`settings` go to config.yaml. With `retry`, the same call both starts the run and resumes it.
+
+    Without `report_unfinished`, a run that a callback stops before its total_steps gets no report.
+    """
     with own_random_streams(algorithm.seed):
         algorithm.setup("policy")  # An environment that cannot be learned from is refused before a folder is made.
     if not is_first():
-        return _train_in(Path(), algorithm, settings, trainer_options, resumed, retry)  # Only the first writes.
+        return _train_in(Path(), algorithm, settings, trainer_options, resumed, retry, False)  # It writes nothing.
     with folder_for_fit(folder, resumed, f"{type(algorithm).__name__}-{algorithm.source.name}", retry) as claimed:
-        return _train_in(claimed, algorithm, settings, trainer_options, resumed, retry)
+        return _train_in(claimed, algorithm, settings, trainer_options, resumed, retry, report_unfinished)
 
 
 def _train_in(
@@ -131,6 +139,7 @@ def _train_in(
     options: dict[str, Any],
     resumed: str | None,
     retry: bool,
+    report_unfinished: bool,
 ) -> Run:
     # Read only now, since a run that was still ending may have replaced the file before the folder was ours.
     steps = read_checkpoint(resumed)[KEY]["steps"] if resumed else algorithm.steps
@@ -150,7 +159,7 @@ def _train_in(
         if checkpoints and checkpoints.last_path.exists():
             say_once(f"Interrupted. Resume {how_to_resume(checkpoints.last_path, retry, trainer.num_nodes)}")
         raise
-    if not trainer.is_global_zero:
+    if not trainer.is_global_zero or not (report_unfinished or algorithm.progress == 1):
         return Run(algorithm.policy)
     with distributed.alone():
         return _report(folder, algorithm, settings, checkpoints, steps < total, trainer.strategy.root_device)

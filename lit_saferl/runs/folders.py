@@ -37,10 +37,10 @@ def folder_for_fit(named: Location | None, checkpoint: str | None, label: str, r
     With `retry`, it may hold a run that ended before its first last.ckpt.
     """
     own = run_of(checkpoint)
-    folder = as_path(named) if named is not None else own or _fresh(label)
+    folder = as_path(named) if named is not None else own or new_folder(label)
     try:
         with claimed(folder):
-            if _holds_run(folder) and (own is None or own.resolve() != folder.resolve()):
+            if holds_run(folder) and (own is None or own.resolve() != folder.resolve()):
                 _make_way(folder, retry)
             yield folder
     finally:
@@ -66,9 +66,9 @@ def folder_for_test(named: Location | None, checkpoint: str) -> AnyPath:
     """One with no report.json yet: the one named, or else a new one inside the run's."""
     folder, stem = run_of(checkpoint) if named is None else as_path(named), Path(checkpoint).stem
     if folder is None:
-        return _fresh(f"test-{stem}")
+        return new_folder(f"test-{stem}")
     with writing(folder, _setting()):
-        if named is None or _holds_run(folder):
+        if named is None or holds_run(folder):
             return fresh_folder(folder / "tests" / stem)
         folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -78,12 +78,12 @@ def _setting() -> str:
     return argument("the argument folder", "--trainer.default_root_dir")
 
 
-def _holds_run(folder: AnyPath) -> bool:
+def holds_run(folder: AnyPath) -> bool:
     with writing(folder, _setting()):
         return any(any(folder.glob(pattern)) for pattern in ("metrics.csv", "report.json", "checkpoints/*.ckpt"))
 
 
-def _fresh(label: str) -> AnyPath:
+def new_folder(label: str) -> AnyPath:
     name = re.sub(r"[^\w.-]+", "_", label)[:100]
     with writing(RUNS, _setting()):
         return fresh_folder(RUNS / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")

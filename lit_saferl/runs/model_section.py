@@ -34,7 +34,9 @@ class Model(NamedTuple):
                 f"Name an algorithm with --model, or a run with --ckpt_path. Choose from {', '.join(ALGORITHMS)}, "
                 "or give your own as module.Name."
             )
-        kind = find_algorithm(self.name)
+        return self.build(find_algorithm(self.name))
+
+    def build(self, kind: Any) -> Algorithm:
         family = kind.__module__.startswith("lit_saferl.") and kind.__name__ not in ALGORITHMS
         if family or inspect.isabstract(kind):
             raise SettingError(f"{self.name} is a base class. Choose an algorithm, such as PPOLag.")
@@ -78,8 +80,8 @@ def combine(layers: Sequence[Model], saved: Mapping[str, Any] | None = None) -> 
     """Later layers win, over those of a checkpoint's `saved` entry."""
     name, arguments, wanted = None, {}, []
     if saved is not None:
-        lost = [key for key, value in saved["arguments"].items() if _in_script(value)]
-        name = None if _in_script(saved["algorithm"]) else saved["algorithm"]
+        lost = [key for key, value in saved["arguments"].items() if in_script(value)]
+        name = None if in_script(saved["algorithm"]) else saved["algorithm"]
         arguments, wanted = relocated_arguments(saved), [*saved["unsaved"], *lost]
     final = next((layer.name for layer in reversed(layers) if layer.name), None)
     for layer in layers:
@@ -101,9 +103,9 @@ def combine(layers: Sequence[Model], saved: Mapping[str, Any] | None = None) -> 
     return Model(name, arguments)
 
 
-def _in_script(value: Any) -> bool:
+def in_script(value: Any) -> bool:
     if isinstance(value, Mapping | list | tuple):
-        return any(map(_in_script, value.values() if isinstance(value, Mapping) else value))
+        return any(map(in_script, value.values() if isinstance(value, Mapping) else value))
     return isinstance(value, str) and value.startswith("__main__.")
 
 

@@ -1,0 +1,79 @@
+"""One run of many, as a worker does it: quietly, resuming if it can, and with any failure as its result."""
+
+import contextlib
+import time
+import traceback
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import filelock
+import jsonargparse
+import lightning
+
+from lit_saferl.algorithms.arguments import to_plain
+from lit_saferl.errors import SafeRLError
+from lit_saferl.exits import refusing_early_exit
+from lit_saferl.files import LOCK
+from lit_saferl.runs.fitting import train
+from lit_saferl.runs.folders import last_of
+from lit_saferl.runs.launching import TRAINER_DEFAULTS, as_setting_error, listed
+from lit_saferl.runs.sweeping.experiment import Experiment
+
+LOG = "log.txt"
+STOP_SECONDS = 20.0
+"""How long a run that is told to stop may take to save."""
+
+
+class Job(NamedTuple):
+    experiment: Experiment
+    share: float = 1.0
+    """Pause at this share of total_steps, with a checkpoint and no report."""
+    seconds: float = float("inf")
+    """Pause after so long."""
+
+
+class _Pause(lightning.Callback):
+    def __init__(self, job: Job) -> None:
+        self.share, self.deadline = job.share, time.monotonic() + job.seconds
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        trainer.should_stop |= algorithm.progress >= self.share or time.monotonic() >= self.deadline
+
+
+def run_job(job: Job, folder: Path) -> str | None:
+    """Train in `folder`, and return what went wrong, if anything. All that the run prints goes to its log."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with contextlib.suppress(filelock.Timeout), filelock.FileLock(folder / LOCK, timeout=STOP_SECONDS + 5):
+        pass  # A worker of a sweep that was killed may still be saving here.
+    with (
+        (folder / LOG).open("a", buffering=1, encoding="utf-8", errors="backslashreplace") as log,
+        contextlib.redirect_stdout(log),
+        contextlib.redirect_stderr(log),
+    ):
+        try:
+            with refusing_early_exit():
+                _train(job, folder)
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            return str(error) if isinstance(error, SafeRLError) else f"{type(error).__name__}: {error}"
+    return None
+
+
+def _train(job: Job, folder: Path) -> None:
+    algorithm, settings = job.experiment.make(), job.experiment.fit_options()
+    options = TRAINER_DEFAULTS | settings["trainer"]
+    settings["trainer"] = to_plain(settings["trainer"])[0]
+    if job.experiment.from_flags:
+        options = _built(options)
+    if pausing := job.share < 1 or job.seconds < float("inf"):
+        options["callbacks"] = [*listed(options.get("callbacks")), _Pause(job)]
+    train(algorithm, settings, options, folder, last_of(folder), retry=True, report_unfinished=not pausing)
+
+
+def _built(options: dict[str, Any]) -> dict[str, Any]:
+    """The Trainer's arguments, with callbacks and loggers made from their `class_path`."""
+    parser = jsonargparse.ArgumentParser(exit_on_error=False)
+    parser.add_class_arguments(lightning.Trainer, instantiate=False, sub_configs=True)
+    with as_setting_error():
+        built = parser.instantiate(parser.parse_object(options))
+    return {name: built[name] for name in options}

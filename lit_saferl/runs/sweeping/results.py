@@ -1,0 +1,58 @@
+"""What a sweep returns, and a finished run read back from its folder."""
+
+import dataclasses
+import functools
+import inspect
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lit_saferl.checkpoint import load
+from lit_saferl.evaluation import Report
+from lit_saferl.evaluation.estimate import FittedEstimate
+from lit_saferl.files import newest
+from lit_saferl.runs.fitting import Run
+from lit_saferl.runs.sweeping.experiment import Experiment
+from lit_saferl.runs.sweeping.grid import Cell
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sweep:
+    """What `sweep` returns."""
+
+    folder: Path
+    table: pd.DataFrame = dataclasses.field(repr=False)
+    """As in table.csv: a row for each point of the grid, over its seeds."""
+    failures: dict[str, str]
+    """What went wrong with each run that failed, by the name of its folder."""
+    _finished: list[Cell] = dataclasses.field(repr=False)
+
+    @functools.cached_property
+    def runs(self) -> list[Run]:
+        """Each finished run, as `fit` returns it: seed by seed, and within a seed in the grid's order."""
+        return [finished_run(self.folder / cell.name, cell.experiment) for cell in self._finished]
+
+    @property
+    def settings(self) -> list[dict[str, Any]]:
+        """For each of `runs`, its values from the grid and its `seed`."""
+        return [cell.values for cell in self._finished]
+
+
+def is_finished(folder: Path) -> bool:
+    return newest(folder / "report.json").exists()
+
+
+def finished_run(folder: Path, experiment: Experiment) -> Run:
+    entry = json.loads(newest(folder / "report.json").read_bytes())
+    own = inspect.signature(load).parameters
+    code = {name: value for name, value in experiment.arguments.items() if name in own and callable(value)}
+    policy, report = load(newest(folder / "checkpoints" / "last.ckpt"), **code), _report(entry)
+    if not entry["best"]:
+        return Run(policy, None, report, None, folder)
+    return Run(policy, load(newest(folder / "checkpoints" / "best.ckpt"), **code), report, _report(entry["best"]), folder)
+
+
+def _report(entry: dict[str, Any]) -> Report | FittedEstimate:
+    return (FittedEstimate if "estimated_by" in entry else Report).from_dict(entry)
