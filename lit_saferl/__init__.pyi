@@ -94,6 +94,9 @@ from .runs.fitting import Run as Run
 from .runs.fitting import fit as fit
 from .runs.omnisafe import convert as convert
 from .runs.plotting import plot as plot
+from .runs.sweeping import sweep as sweep
+from .runs.sweeping.results import Sweep as Sweep
+from .runs.tuning import tune as tune
 from .updates.off_policy.ddpg import Ddpg as Ddpg
 from .updates.off_policy.learner import Learning as Learning
 from .updates.off_policy.sac import Sac as Sac

@@ -22,6 +22,8 @@ BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DO
 # Later flags win, so these shorten a documented command without changing what it does.
 BRIEF = {
     "fit": "--model.max_episode_steps 24 --evaluation.max_episodes 5 --report.episodes 3",
+    "sweep": "--model.total_steps 512 --model.max_episode_steps 24 --report.episodes 3 --seeds [0] --jobs 1",
+    "tune": "--model.total_steps 512 --model.max_episode_steps 24 --report.episodes 3 --minutes 0.15 --jobs 1",
     "test": "--report.episodes 3",
     "check": "--episodes 2",
     "collect": "--episodes 2 --max_episode_steps 24",

@@ -23,16 +23,20 @@ def call(command: str, function: Callable[..., Any], own: Sequence[str], args: S
     files = [merged(file, file.pop("fit", None) or {}) for file in files]
     layers = [models.from_section(file.pop("model")) for file in files if "model" in file]
     layers += [models.from_flag(key, text) for key, text in flags if key.startswith("model")]
-    given = [nested({key: read_value(text, f"--{key}")}) for key, text in flags if not key.startswith(("config", "model"))]
+    given = [
+        nested({key: read_value(text, f"--{key}")}) for key, text in flags if not key.startswith(("config", "model"))
+    ]
     sections: dict[str, Any] = {}
     for each in *files, *given, arguments_for(command, function, others, "--model NAME --model.env ID", None, _HELP)[1]:
         sections = merged(sections, each)
     options = {name: sections.pop(name) for name in own if name in sections}
     for name in sections.keys() - _OF_FIT:
         raise SettingError(f"{command} has no setting {name!r}.{did_you_mean(name, [*own, *_OF_FIT])}")
-    name, arguments = models.combine(layers)
+    algorithm, arguments = models.combine(layers)
     if type(seed := sections.pop("seed_everything", None)) is int and arguments.get("seed") is None:
         arguments["seed"] = seed
     if isinstance(trainer := sections.get("trainer"), dict) and "default_root_dir" in trainer:
         options.setdefault("folder", trainer.pop("default_root_dir"))
-    return function(Experiment(name and find_algorithm(name), arguments, sections, from_flags=True), **options)
+    return function(
+        Experiment(find_algorithm(algorithm) if algorithm else None, arguments, sections, from_flags=True), **options
+    )

@@ -11,8 +11,9 @@ import pytest
 import yaml
 from PIL import Image
 
+import lit_saferl
 from lit_saferl.runs.plotting import runs as reading
-from lit_saferl.runs.plotting.bands import stretches
+from lit_saferl.runs.plotting.bands import band_ends, stretches
 from lit_saferl.runs.plotting.curves import draw_curves
 from lit_saferl.runs.plotting.finding import find_runs
 from lit_saferl.runs.plotting.groups import grouped, joined
@@ -113,7 +114,7 @@ def test_the_table_gives_the_spread_of_the_runs_last_values(run, seeds):
     (row,) = table(run, "runs runs/long runs/long/metrics.csv")
     assert float(row.pop("return_std")) == pytest.approx(math.sqrt(2))
     assert float(row.pop("cost_std")) == pytest.approx(math.sqrt(18))
-    assert ",".join(row.values()) == "Cruise-v0,PPOLag,2,200,300,3.5,6.0,11.0,10.0,1,training episodes"
+    assert ",".join(row.values()) == "Cruise-v0,PPOLag,2,200,300,3.5,6.0,11.0,10.0,1,training episodes,0,0,0,0,"
 
 
 def test_the_tradeoff_takes_the_report_only_while_it_is_of_the_last_step(seeds):
@@ -206,6 +207,9 @@ def test_names_stay_text(run):
         ("runs --output a.jpg", ".png or .svg or .pdf"),
         ("runs --outptu a.png", "Did you mean --output?"),
         ("runs --x epochs", "steps"),
+        ("runs --band sem", "range or std or ci or none"),
+        ("runs --size [800,600]", "inches"),
+        ("runs --labels.PPOLg Ours", "Did you mean PPOLag?"),
         ("runs --output tiny.yaml/a.png", "Cannot write to"),
     ],
 )
@@ -229,3 +233,57 @@ def test_plotting_imports_neither_torch_nor_a_window_system(seeds):
     root = str(Path(__file__).parents[2])
     subprocess.run([sys.executable, "-c", f"import sys; sys.path.insert(0, {root!r}); {code}"], check=True)
     assert Path("plot.png").exists()
+
+
+def test_each_kind_of_band():
+    values = np.array([[1.0], [2.0], [6.0]])  # The mean is 3, and the variance 7. Student's t is 4.303.
+    ends = {band: np.ravel(band_ends(values, band)) for band in ("range", "std", "ci", "none")}
+    assert (ends["range"].tolist(), ends["none"].tolist()) == ([1, 6], [3, 3])
+    assert ends["std"] == pytest.approx([3 - 2.6458, 3 + 2.6458], abs=1e-3)
+    assert ends["ci"] == pytest.approx([3 - 6.5724, 3 + 6.5724], abs=1e-3)
+
+
+@pytest.fixture
+def limits(run):
+    header = f"{HEADER},Metrics/TotalCost"
+    for limit, returns in {105: (8, 10), 110: (100, 104), 1000: (120.5, 120.5)}.items():
+        for seed, earned in enumerate(returns):
+            folder = f"runs/{limit}-{seed}"
+            write(folder, f"100,0,0,{limit},1,{limit * 10}", seed=seed, header=header, cost_limit=limit)
+            cost = {"mean": min(limit, 120) - 1 - seed, "limit": limit}
+            report = {"steps": 100, "return": {"mean": earned}, "costs": [cost], "episodes": 50}
+            Path(folder, "report.json").write_text(json.dumps(report | {"verdict": ["undecided", "within"][seed]}))
+
+
+def test_limits_join_into_one_curve_on_axes_that_fit_it(limits):
+    options = {"title": "T", "xlabel": "Fuel", "ylabel": "Miles", "labels": {"PPOLag": "Ours"}, "size": (3.3, 2.5)}
+    figure = lit_saferl.plot("runs", "curve.pdf", view="tradeoff", band="range", **options)
+    (panel,) = panels(figure)
+    assert lines(panel, "Ours") == [[[103.5, 9], [108.5, 102], [118.5, 120.5]]]
+    across, up = (bars.get_segments()[1].tolist() for bars in panel.collections)
+    assert (across, up) == ([[108, 102], [109, 102]], [[108.5, 100], [108.5, 104]])
+    assert 100 < panel.get_xlim()[0] < panel.get_xlim()[1] < 125
+    assert (panel.get_xlabel(), panel.get_ylabel(), figure.subfigs[0].get_suptitle()) == ("Fuel", "Miles", "T")
+    assert figure.get_size_inches().tolist() == [3.3, 2.5]
+    legend = [text.get_text() for text in figure.subfigs[0].legends[0].texts]
+    assert legend == ["Ours", "Lowest to highest run", "Cost limit"]
+
+
+def test_tables_have_even_precision_and_the_evidence(run, limits):
+    run("plot runs --table t.md")
+    head, _, *rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in Path("t.md").read_text().split("\n")]
+    assert head[4:] == ["Return", "Cost", "Limit", "Episodes", "Verdicts", "Cost in training"]
+    assert [row[4] for row in rows[:3]] == ["9.0 ± 1.4", "102.0 ± 2.8", "120.5 ± 0.0"]
+    assert rows[0][7:] == ["100", "1 within, 1 undecided", "1,050"]
+    run("plot runs --table t.tex --overwrite")
+    assert r"PPOLag cost\_limit=110 & 2 & 100 & 0:00:01 & 102.0 $\pm$ 2.8 &" in Path("t.tex").read_text()
+
+
+def test_names_stay_text_in_markdown_and_latex(run):
+    write("a", "100,-1,1,10,1", r"[x](y)|<b>&\input{z}_50%$")
+    run("plot a --table t.md")
+    assert r"\[x\](y)\|\<b\>\&\\input{z}\_50%\$" in Path("t.md").read_text()
+    run("plot a --table t.tex --overwrite")
+    escaped = r"{[}x{]}(y)\textbar{}\textless{}b\textgreater{}\&\textbackslash{}input\{z\}\_50\%\$ & 1"
+    assert escaped in (text := Path("t.tex").read_text())
+    assert "$-$1.000" in text

@@ -1,30 +1,36 @@
 """`plot`. Nothing here imports torch."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import matplotlib.style
 from matplotlib.figure import Figure
 
+from lit_saferl.config.merging import flattened
+from lit_saferl.config.settings import checked_numbers
 from lit_saferl.errors import SettingError, argument
 from lit_saferl.files import Location, checked_output, replacing, write_text, writing
-from lit_saferl.formatting import say
+from lit_saferl.formatting import printable, say
+from lit_saferl.runs.plotting.bands import BANDS
 from lit_saferl.runs.plotting.curves import draw_curves
 from lit_saferl.runs.plotting.distribution import draw_distribution
 from lit_saferl.runs.plotting.finding import find_runs
-from lit_saferl.runs.plotting.groups import grouped, joined
-from lit_saferl.runs.plotting.layout import STYLE
+from lit_saferl.runs.plotting.groups import grouped, joined, relabelled
+from lit_saferl.runs.plotting.layout import PRINT_STYLE, STYLE, Options
 from lit_saferl.runs.plotting.runs import METRICS
-from lit_saferl.runs.plotting.summary import as_csv, as_text
+from lit_saferl.runs.plotting.tables import TABLES, as_text
 from lit_saferl.runs.plotting.tradeoff import draw_tradeoff
 
 _CHOICES = {
     "view": ("curves", "tradeoff", "distribution"),
     "x": (None, "steps", "time"),
     "episodes": (None, "training", "evaluation"),
+    "band": (None, *BANDS),
 }
+SMALLEST, LARGEST = 1.5, 50.0
+"""The sides of a figure, in inches."""
 
 
 def plot(
@@ -37,6 +43,12 @@ def plot(
     pool: bool = False,
     table: Location | None = None,
     overwrite: bool = False,
+    title: str | None = None,
+    xlabel: str | None = None,
+    ylabel: str | None = None,
+    labels: Mapping[str, str] | None = None,
+    size: Sequence[float] | None = None,
+    band: Literal["range", "std", "ci", "none"] | None = None,
 ) -> Figure:
     """Draw the return and cost of runs, print a summary table, and return the figure.
 
@@ -48,10 +60,16 @@ def plot(
         episodes: Use only training or only evaluation episodes. By default, curves show the first and the rest the
             second.
         pool: Average an algorithm's runs even where their settings differ.
-        table: Also save the summary table to this .csv file.
+        table: Also save the summary table to this .csv, .md or .tex file.
         overwrite: Replace files that exist.
+        title: In place of the task's name. An empty one leaves it out.
+        xlabel: For the horizontal axes.
+        ylabel: For the first panel's vertical axis.
+        labels: New names for lines and rows, such as {"PPOLag": "Ours"}.
+        size: Width and height in inches, such as [3.3, 2.6] for a paper's column.
+        band: The spread over runs: range, std, ci (95%) or none. By default range for curves, and ci for tradeoff.
     """
-    for name, value in {"view": view, "x": x, "episodes": episodes}.items():
+    for name, value in {"view": view, "x": x, "episodes": episodes, "band": band}.items():
         if value not in _CHOICES[name]:
             raise SettingError(f"{argument(name)} must be {' or '.join(filter(None, _CHOICES[name]))}, not {value!r}.")
     if x and view != "curves":
@@ -61,23 +79,45 @@ def plot(
             f"The distribution view shows the final report's episodes. Leave {argument('episodes')} unset."
         )
     image = None if output is None else checked_output("output", output, (".png", ".svg", ".pdf"), overwrite)
-    sheet = None if table is None else checked_output("table", table, (".csv",), overwrite)
+    sheet = None if table is None else checked_output("table", table, tuple(TABLES), overwrite)
+    words = (None if each is None else printable(str(each)) for each in (title, xlabel, ylabel))
+    options = Options(next(words), next(words), next(words), _checked_size(size), band)
     found = find_runs([runs] if isinstance(runs, str | os.PathLike) else list(runs))
     if sheet and (sheet.name == METRICS or sheet.resolve() in [Path(each.name).resolve() for each in found]):
         raise SettingError(f"{argument('table')} {sheet} would take the place of a run's metrics. Name another file.")
-    tasks = grouped(joined(found), pool)
+    tasks = relabelled(grouped(joined(found), pool), _checked_labels(labels))
     print(as_text(tasks, episodes), flush=True)
     if sheet:
         with writing(sheet, argument("table")):
-            write_text(sheet, as_csv(tasks, episodes))
+            write_text(sheet, TABLES[sheet.suffix.lower()](tasks, episodes))
         say(f"Wrote {sheet}")
-    with matplotlib.style.context(["default", STYLE]):
+    with matplotlib.style.context(["default", STYLE, PRINT_STYLE if options.narrow else {}]):
         if view == "curves":
-            figure = draw_curves(tasks, x or "steps", episodes)
+            figure = draw_curves(tasks, x or "steps", episodes, options)
+        elif view == "tradeoff":
+            figure = draw_tradeoff(tasks, episodes, options)
         else:
-            figure = draw_tradeoff(tasks, episodes) if view == "tradeoff" else draw_distribution(tasks)
+            figure = draw_distribution(tasks, options)
         if image:
             with writing(image, argument("output")), replacing(image) as staged:
                 figure.savefig(staged, format=image.suffix[1:].lower())
             say(f"Wrote {image}")
     return figure
+
+
+def _checked_size(size: Any) -> tuple[float, float] | None:
+    if size is None:
+        return None
+    sides = checked_numbers("size", size) if isinstance(size, list | tuple) else ()
+    if len(sides) != 2 or not all(SMALLEST <= side <= LARGEST for side in sides):
+        raise SettingError(
+            f"{argument('size')} must be a width and a height, each from {SMALLEST:g} to {LARGEST:g} inches, "
+            f"such as [3.3, 2.6], not {size!r:.80}."
+        )
+    return sides[0], sides[1]
+
+
+def _checked_labels(labels: Any) -> dict[str, str]:
+    if not isinstance(labels, Mapping | None):
+        raise SettingError(f"{argument('labels')} must map labels to new ones, such as {{PPOLag: Ours}}.")
+    return {str(old): str(new) for old, new in flattened(labels or {}).items()}

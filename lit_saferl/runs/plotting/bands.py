@@ -5,8 +5,26 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 MAX_POINTS = 2000
+BANDS = {
+    "range": "Lowest to highest run",
+    "std": "Standard deviation over runs",
+    "ci": "95% interval over runs",
+    "none": "",
+}
+
+
+def band_ends(values: np.ndarray, band: str) -> tuple[np.ndarray, np.ndarray]:
+    """The low and high ends, (...), for `values` (runs, ...). "ci" is Student's interval of the mean."""
+    mean, runs = values.mean(0), len(values)
+    if band == "range":
+        return values.min(0), values.max(0)
+    if band == "none" or runs < 2:
+        return mean, mean
+    half = values.std(0, ddof=1) * (special.stdtrit(runs - 1, 0.975) / np.sqrt(runs) if band == "ci" else 1)
+    return mean - half, mean + half
 
 
 class Stretch(NamedTuple):
@@ -19,7 +37,7 @@ class Stretch(NamedTuple):
     runs: int
 
 
-def stretches(curves: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Stretch]:
+def stretches(curves: Sequence[tuple[np.ndarray, np.ndarray]], band: str = "range") -> list[Stretch]:
     """Each (x, y) is linear between its points, and is never carried past its first or last. NaN is no point.
 
     The mean jumps where a run begins or ends, so a new stretch starts there.
@@ -38,5 +56,5 @@ def stretches(curves: Sequence[tuple[np.ndarray, np.ndarray]]) -> list[Stretch]:
         present, span = (first <= start) & (last >= stop), (grid >= start) & (grid <= stop)
         if present.any():
             part = values[present][:, span]
-            found.append(Stretch(grid[span], part.mean(0), part.min(0), part.max(0), len(part)))
+            found.append(Stretch(grid[span], part.mean(0), *band_ends(part, band), len(part)))
     return found

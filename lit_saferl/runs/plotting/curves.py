@@ -12,9 +12,19 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from lit_saferl.errors import SafeRLError
 from lit_saferl.formatting import cost_name, number, say
-from lit_saferl.runs.plotting.bands import stretches
+from lit_saferl.runs.plotting.bands import BANDS, stretches
 from lit_saferl.runs.plotting.groups import Group, Task, cost_label
-from lit_saferl.runs.plotting.layout import LIMIT_LINE, OVER_LIMIT, Look, Row, entry_label, limit_line, make_rows
+from lit_saferl.runs.plotting.layout import (
+    DEFAULTS,
+    LIMIT_LINE,
+    OVER_LIMIT,
+    Look,
+    Options,
+    Row,
+    entry_label,
+    limit_line,
+    make_rows,
+)
 from lit_saferl.runs.plotting.runs import MULTIPLIER, SOURCE_NAMES, SOURCES, TIME, Run
 
 FEW_POINTS = 12
@@ -34,7 +44,7 @@ class _Quantity(NamedTuple):
     """For a cost, its index, by which its limit is found."""
 
 
-def draw_curves(tasks: Sequence[Task], against: str, episodes: str | None) -> Figure:
+def draw_curves(tasks: Sequence[Task], against: str, episodes: str | None, options: Options = DEFAULTS) -> Figure:
     drawn = []
     for task in tasks:
         sources = [episodes] if episodes else list(SOURCES)
@@ -47,8 +57,8 @@ def draw_curves(tasks: Sequence[Task], against: str, episodes: str | None) -> Fi
             "No run has a curve to draw. Wait until an episode has ended, or plot evaluation episodes or the "
             "tradeoff view."
         )
-    quantities = [_quantities(task, source) for task, source in drawn]
-    figure, rows = make_rows([task for task, _ in drawn], list(map(len, quantities)), 3.7)
+    quantities = [_quantities(task, source)[: 1 + task.num_costs if options.narrow else None] for task, source in drawn]
+    figure, rows = make_rows([task for task, _ in drawn], list(map(len, quantities)), 3.7, options)
     for row, (task, source), own in zip(rows, drawn, quantities, strict=True):
         _draw_task(row, task, source, own, against)
     return figure
@@ -98,13 +108,12 @@ def _draw_task(row: Row, task: Task, source: str, quantities: Sequence[_Quantity
     entries: list[tuple[Any, str]] = []
     for group in task.groups:
         entries.append((Line2D([], [], **_line(row.looks[group.label])), entry_label(group, len(group.runs))))
-    if any(len(group.runs) > 1 for group in task.groups):
-        band = (Patch(color="0.3", **_BAND), Line2D([], [], color="0.3"))
-        entries.append((band, "Line: the mean over runs. Band: the lowest run to the highest"))
+    if (words := BANDS[row.options.band or "range"]) and any(len(group.runs) > 1 for group in task.groups):
+        entries.append((Patch(color="0.3", **_BAND), words))
     if fewer:
-        entries.append((Line2D([], [], color="0.3", linestyle=_FEWER), "Only some runs have data here"))
+        entries.append((Line2D([], [], color="0.3", linestyle=_FEWER), "Only some runs"))
     if limits:
-        entries += [(Line2D([], [], **LIMIT_LINE), "Cost limit"), (Patch(**OVER_LIMIT), "Over the limit")]
+        entries += [(Line2D([], [], **LIMIT_LINE), "Cost limit")]
     row.describe(f"{task.title}: {SOURCE_NAMES[source]}", entries)
 
 
@@ -122,7 +131,7 @@ def _line(look: Look) -> dict[str, Any]:
 
 def _draw_group(panel: Axes, curves: list[tuple[np.ndarray, np.ndarray]], row: Row, group: Group) -> bool:
     """Returns whether some part rests on fewer than all the runs."""
-    look, found = row.looks[group.label], stretches(curves)
+    look, found = row.looks[group.label], stretches(curves, row.options.band or "range")
     sparse = sum(len(each.x) for each in found) <= FEW_POINTS
     for each in found:
         style = _line(look)
@@ -160,7 +169,7 @@ def _draw_limits(panel: Axes, task: Task, row: Row, axis: Axis, cost: int) -> bo
         panel.plot(x, y, drawstyle="steps-post", **limit_line(row, labels, len(owners)))
         if y[-1] not in named:
             named.add(y[-1])
-            words = f"limit {number(y[-1])}"
+            words = "limit " * (not row.options.narrow) + number(y[-1])
             panel.annotate(words, (1, y[-1]), (3, 0), panel.get_yaxis_transform(), "offset points", va="center")
     low, high = min(panel.dataLim.y0, 0), panel.dataLim.y1
     pad = (high - low) or 1

@@ -12,13 +12,13 @@ from matplotlib.ticker import FuncFormatter
 from lit_saferl.errors import SafeRLError
 from lit_saferl.formatting import cost_name, number
 from lit_saferl.runs.plotting.groups import Group, Task
-from lit_saferl.runs.plotting.layout import LIMIT_LINE, Row, entry_label, make_rows
+from lit_saferl.runs.plotting.layout import DEFAULTS, LIMIT_LINE, Options, Row, entry_label, make_rows
 
 _ALLOWED: dict[str, Any] = {"color": "0.1", "marker": "v", "linestyle": "", "zorder": 5}
 _CVAR: dict[str, Any] = {"marker": "D", "linestyle": "", "zorder": 5}
 
 
-def draw_distribution(tasks: Sequence[Task]) -> Figure:
+def draw_distribution(tasks: Sequence[Task], options: Options = DEFAULTS) -> Figure:
     drawn = []
     for task in tasks:
         groups = [Group(each.label, [run for run in each.runs if run.episodes]) for each in task.groups]
@@ -26,7 +26,7 @@ def draw_distribution(tasks: Sequence[Task]) -> Figure:
             drawn.append(task._replace(groups=groups))
     if not drawn:
         raise SafeRLError("No run has a final report with episodes. Let a run finish, on an environment.")
-    figure, rows = make_rows(drawn, [task.num_costs for task in drawn], 4.4)
+    figure, rows = make_rows(drawn, [task.num_costs for task in drawn], 4.4, options)
     for row, task in zip(rows, drawn, strict=True):
         marks: dict[str, Any] = {}
         for cost, panel in enumerate(row.panels):
@@ -51,10 +51,10 @@ def _draw_panel(panel: Axes, row: Row, task: Task, cost: int) -> dict[str, Any]:
             limits |= {found.limit} if np.isfinite(found.limit) else set()
             if found.tail and found.tail.kind == "chance":
                 panel.plot(found.limit, found.tail.share, **_ALLOWED)
-                marks["The chance allowed: a line must pass under it"] = Line2D([], [], **_ALLOWED)
+                marks["Chance allowed"] = Line2D([], [], **_ALLOWED)
             elif found.tail:
                 panel.plot(found.measured, found.tail.share, color=colour, **_CVAR)
-                marks["CVaR: it must be left of the limit"] = Line2D([], [], color="0.3", **_CVAR)
+                marks["CVaR"] = Line2D([], [], color="0.3", **_CVAR)
     for limit in limits:
         marks["Cost limit"] = panel.axvline(limit, **LIMIT_LINE)
         place = ((limit, 1), (0, 3), panel.get_xaxis_transform(), "offset points")

@@ -1,11 +1,12 @@
 """Which runs are seeds of one experiment, and which experiments share axes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from lit_saferl.errors import SettingError, argument, did_you_mean
 from lit_saferl.formatting import printable, say
 from lit_saferl.runs.plotting.runs import Run
 
@@ -17,6 +18,8 @@ MOST_NAMED = 3
 class Group(NamedTuple):
     label: str
     runs: list[Run]
+    curve: str = ""
+    """Its label without the limit. Groups that share it are one curve in the trade-off view."""
 
 
 class Task(NamedTuple):
@@ -82,20 +85,49 @@ def grouped(runs: Sequence[Run], pool: bool) -> list[Task]:
     return tasks
 
 
+def relabelled(tasks: Sequence[Task], labels: Mapping[str, str]) -> list[Task]:
+    """With the user's own words for whole labels, or for the algorithm or a setting within them."""
+    known = {each for task in tasks for g in task.groups for each in (g.label, g.curve, *g.label.split())}
+    for name in labels.keys() - known:
+        raise SettingError(
+            f"{argument('labels')} renames {name!r}, which is no label.{did_you_mean(name, sorted(known))}"
+        )
+
+    def renamed(label: str) -> str:
+        return printable(labels.get(label) or " ".join(labels.get(word, word) for word in label.split(" ")))
+
+    done = [
+        task._replace(groups=[Group(renamed(g.label), g.runs, renamed(g.curve)) for g in task.groups]) for task in tasks
+    ]
+    if any(len({group.label for group in task.groups}) < len(task.groups) for task in done):
+        raise SettingError(f"{argument('labels')} gives two lines the same label. Give each its own.")
+    return done
+
+
 def _split(runs: list[Run], pool: bool) -> list[Group]:
-    """One algorithm's runs, by the settings in which they differ."""
+    """One algorithm's runs, by the settings in which they differ. Numbers come in their own order."""
     settings = pd.DataFrame([{} if pool else _settings(run) for run in runs]).fillna("None")
     differing, groups = [key for key in settings if settings[key].nunique() > 1], []
-    for values, rows in settings.groupby(differing, sort=False) if differing else [((), settings)]:
+    numbers = settings[differing].apply(pd.to_numeric, errors="coerce")
+    ordered = settings.loc[numbers.sort_values(differing, kind="stable").index]
+    for values, rows in ordered.groupby(differing, sort=False) if differing else [((), settings)]:
         words, own = [f"{k}={v}" for k, v in zip(differing, values, strict=True)], [runs[at] for at in rows.index]
-        short = len(words) <= MOST_NAMED and sum(map(len, words)) <= 80
-        label = " ".join([own[0].algorithm, *(words if short else [f"as in {own[0].name}"])])
-        groups.append(Group(printable(label), own))
+        if len(words) > MOST_NAMED or sum(map(len, words)) > 80:
+            words = [f"{k}={v}" for k, v in _swept(own[0]).items()] or [f"as in {own[0].name}"]
+        others = [word for word in words if not word.startswith("cost_limit=")]
+        label, curve = (printable(" ".join([own[0].algorithm, *each])) for each in (words, others))
+        groups.append(Group(label, own, curve))
     return groups
+
+
+def _swept(run: Run) -> dict[str, str]:
+    return {key: text for key, text in run.swept.items() if key not in ("seed", "algorithm")}
 
 
 def _settings(run: Run) -> dict[str, str]:
     settings = {key: _text(value) for key, value in run.settings.items() if key not in _INCIDENTAL}
+    # A grid may also vary what the model's settings leave out, such as the Trainer's, or a function.
+    settings = {key: text for key, text in _swept(run).items() if key != "env"} | settings
     # config.yaml has the limit at the latest resume, which a curriculum will have moved.
     if np.isfinite(first := run.limits_at(0)).all():
         settings["cost_limit"] = _text(list(first) if len(first) > 1 else first[0])

@@ -1,4 +1,4 @@
-"""What both views share: a row of panels for each task, its legend, and each group's colour."""
+"""What the views share: a row of panels for each task, its legend, and each group's colour."""
 
 import itertools
 import textwrap
@@ -39,6 +39,37 @@ _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#
 _MARKERS = "o^svD<>"
 
 
+NARROW = 6.0
+"""A figure that is narrower, in inches, has the layout for print."""
+PRINT_STYLE: dict[str, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "figure.titlesize": 9,
+    "legend.fontsize": 7.5,
+    "lines.linewidth": 1.2,
+    "savefig.dpi": 300,
+    "figure.constrained_layout.h_pad": 0.03,
+    "figure.constrained_layout.w_pad": 0.03,
+}
+
+
+class Options(NamedTuple):
+    """What the user may set. None leaves the choice to the view."""
+
+    title: str | None = None
+    xlabel: str | None = None
+    ylabel: str | None = None
+    size: tuple[float, float] | None = None
+    band: str | None = None
+
+    @property
+    def narrow(self) -> bool:
+        return self.size is not None and self.size[0] < NARROW
+
+
+DEFAULTS = Options()
+
+
 class Look(NamedTuple):
     colour: str
     marker: str
@@ -48,14 +79,30 @@ class Look(NamedTuple):
 
 class Row(NamedTuple):
     panels: list[Axes]
-    key: Axes
+    key: Axes | None
+    """Holds the legend. Without it, the legend goes below the panels."""
     looks: dict[str, Look]
+    options: Options
 
-    def describe(self, title: str, entries: Sequence[tuple[Artist | tuple[Artist, ...], str]]) -> None:
-        assert self.key.figure is not None
-        self.key.figure.suptitle(textwrap.fill(title, 90), x=0.01, ha="left", fontweight="bold")
-        labels = [textwrap.fill(label, 36) for _, label in entries]
-        self.key.legend([handle for handle, _ in entries], labels, loc="upper left", borderaxespad=0, handlelength=2.6)
+    def describe(self, title: str, entries: Sequence[tuple[Artist, str]]) -> None:
+        """Call it last, since it also puts in the user's own words."""
+        options, part = self.options, self.panels[0].figure
+        assert part is not None
+        for panel in self.panels:
+            panel.set_xlabel(panel.get_xlabel() if options.xlabel is None else options.xlabel)
+        self.panels[0].set_ylabel(self.panels[0].get_ylabel() if options.ylabel is None else options.ylabel)
+        letters = int(13 * options.size[0]) if options.size else 90
+        if title := title if options.title is None else options.title:
+            part.suptitle(textwrap.fill(title, letters), x=0.01, ha="left", fontweight="bold")
+        handles, labels = [handle for handle, _ in entries], [textwrap.fill(label, 36) for _, label in entries]
+        if self.key is not None:
+            self.key.legend(handles, labels, loc="upper left", borderaxespad=0, handlelength=2.6)
+            return
+        for panel in self.panels:
+            panel.set_title("")
+        longest = max(len(line) for label in labels for line in label.splitlines() or [""])
+        columns = max(int(1.3 * letters) // (longest + 6), 1)
+        part.legend(handles, labels, loc="outside lower center", ncols=columns, handlelength=1.6, columnspacing=1)
 
 
 def limit_line(row: Row, owners: set[str], limits: int) -> dict[str, Any]:
@@ -65,10 +112,12 @@ def limit_line(row: Row, owners: set[str], limits: int) -> dict[str, Any]:
 
 
 def entry_label(group: Group, runs: int) -> str:
-    return f"{group.label} ({runs}\N{NO-BREAK SPACE}run{'s' * (runs != 1)})"
+    return group.label + f" ({runs}\N{NO-BREAK SPACE}runs)" * (runs > 1)
 
 
-def make_rows(tasks: Sequence[Task], panels: Sequence[int], height: float) -> tuple[Figure, list[Row]]:
+def make_rows(
+    tasks: Sequence[Task], panels: Sequence[int], height: float, options: Options
+) -> tuple[Figure, list[Row]]:
     """`panels` is how many each task needs, and `height` that of one, in inches."""
     if len(tasks) > MAX_TASKS or max(len(task.groups) for task in tasks) > MAX_GROUPS:
         raise SettingError(
@@ -76,18 +125,24 @@ def make_rows(tasks: Sequence[Task], panels: Sequence[int], height: float) -> tu
             f"Name fewer runs, or add {argument('pool=True')}."
         )
     columns = 2 if max(panels) == 4 else min(max(panels), COLUMNS)  # Four make a square.
+    columns = 1 if options.size and options.size[0] < 4.5 else columns
     lines = [-(-count // columns) for count in panels]
     legends = [sum(len(textwrap.wrap(entry_label(each, 10), 36)) for each in task.groups) + 8 for task in tasks]
     heights = [max(height * count, 0.22 * legend + 0.6) for count, legend in zip(lines, legends, strict=True)]
     width = 4.3 if columns > 1 else 6.0
-    figure = Figure((width * columns + 3.2, sum(heights)), layout="constrained")
+    figure = Figure(options.size or (width * columns + 3.2, sum(heights)), layout="constrained")
     parts = figure.subfigures(len(tasks), 1, squeeze=False, height_ratios=heights)[:, 0]
     rows = []
     for part, count, down, looks in zip(parts, panels, lines, _looks(tasks), strict=True):
-        grid = part.add_gridspec(down, columns + 1, width_ratios=[width] * columns + [3.2])
-        key = part.add_subplot(grid[:, -1])
-        key.set_axis_off()
-        rows.append(Row([part.add_subplot(grid[divmod(index, columns)]) for index in range(count)], key, looks))
+        key = None
+        if options.narrow:
+            grid = part.add_gridspec(down, columns)
+        else:
+            grid = part.add_gridspec(down, columns + 1, width_ratios=[width] * columns + [3.2])
+            key = part.add_subplot(grid[:, -1])
+            key.set_axis_off()
+        axes = [part.add_subplot(grid[divmod(index, columns)]) for index in range(count)]
+        rows.append(Row(axes, key, looks, options))
     return figure, rows
 
 

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,11 +17,12 @@ from lit_saferl.config.yaml_io import read_config, read_value
 from lit_saferl.errors import SafeRLError
 from lit_saferl.runs.metrics_reader import AXIS, read_metrics
 
-METRICS, CONFIG, REPORT = "metrics.csv", "config.yaml", "report.json"
+METRICS, CONFIG, REPORT, SWEEP = "metrics.csv", "config.yaml", "report.json", "sweep.json"
 MAX_BYTES = 200_000_000
 MAX_COSTS = 16
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError)
 TIME, LIMIT, MULTIPLIER = "Time/Total", "Metrics/CostLimit", "Metrics/LagrangeMultiplier"
-RISK_LIMIT = "Metrics/RiskLimit"
+RISK_LIMIT, TOTAL_COST = "Metrics/RiskLimit", "Metrics/TotalCost"
 SOURCES = {"training": "Metrics/Ep", "evaluation": "Metrics/TestEp", "estimate": "Metrics/EstimatedEp"}
 """Where a return and a cost can come from, and how their columns begin."""
 SOURCE_NAMES = {
@@ -31,17 +32,22 @@ SOURCE_NAMES = {
     "estimate": "estimates from the dataset",
 }
 _USED = re.compile(
-    rf"Time/.*|Metrics/(Test|Estimated)?Ep(Ret|Len)|(Metrics/(Test|Estimated)?Ep(Cost|Risk)|{RISK_LIMIT}|{LIMIT}|{MULTIPLIER})(/\d{{1,6}})?"
+    r"Time/.*|Metrics/(Test|Estimated)?Ep(Ret|Len)|"
+    rf"(Metrics/(Test|Estimated)?Ep(Cost|Risk)|{RISK_LIMIT}|{LIMIT}|{MULTIPLIER}|{TOTAL_COST})(/\d{{1,6}})?"
 )
 
 
 class Outcome(NamedTuple):
-    """A run's latest mean return and costs. A value that is not known is NaN."""
+    """A run's latest mean return and costs. A value that is not known is NaN. Only a report has the later fields."""
 
     source: str
     episode_return: float
     costs: tuple[float, ...]
     limits: tuple[float, ...]
+    verdict: str | None = None
+    episodes: int = 0
+    intervals: tuple[tuple[float, float], ...] = ()
+    """Over episodes: the return's, and then each cost's."""
 
 
 class EpisodeCosts(NamedTuple):
@@ -68,6 +74,10 @@ class Run:
     episodes: tuple[EpisodeCosts, ...] = ()
     measures: tuple[str | None, ...] = ()
     """For each cost with a `risk`, what its columns and outcomes hold in place of the mean."""
+    swept: dict[str, str] = field(default_factory=dict)
+    """Its values from a sweep's grid."""
+    across_limits: tuple[Outcome, ...] = ()
+    """For a policy with a `limit_range`, the report at several limits."""
 
     @property
     def steps(self) -> np.ndarray:
@@ -121,21 +131,42 @@ def read_run(path: Path) -> Run:
     offline = "dataset" in arguments or ("Time/Update" in metrics and "Time/Rollout" not in metrics)
     limits = np.ravel(arguments.get("cost_limit") or 0).tolist()
     if risk := checked_risk(arguments.get("risk"), limits, f"{place}'s risk"):
-        metrics = metrics.loc[:, ~metrics.columns.str.contains("Cost")].rename(
+        metrics = metrics.loc[:, ~metrics.columns.str.contains("EpCost|CostLimit")].rename(
             columns=lambda name: name.replace("Risk", "Cost")
         )
     measures = tuple(tail and tail.measure(limit) for tail, limit in zip(risk or (), limits, strict=False))
-    report, evaluated_on, episodes = _report(path.with_name(REPORT), metrics[AXIS].max(), risk)
+    report, evaluated_on, episodes, across = _report(path.with_name(REPORT), metrics[AXIS].max(), risk)
     env, dataset = arguments.pop("env", None), arguments.get("dataset")
     # A config cannot hold an instance or a lambda, but the report names it.
     task = env or (Path(str(dataset)).name if dataset else evaluated_on or "Unnamed task")
     task = str(task).removeprefix("lit_saferl/").removeprefix("__main__.")
     # A chance and a mean cannot share axes.
     task += f" ({'; '.join(each or 'mean cost' for each in measures)})" if measures else ""
-    run = Run(place, algorithm or place, task, offline, seed, flattened(arguments), metrics, report, episodes, measures)
+    swept = record["values"] if (record := read_record(path.with_name(SWEEP))) else {}
+    found = flattened(arguments), metrics, report, episodes, measures, swept, across
+    run = Run(place, algorithm or place, task, offline, seed, *found)
     if run.num_costs > MAX_COSTS:
         raise SafeRLError(f"{path} has {run.num_costs:,} costs, and the most that can be drawn is {MAX_COSTS}.")
     return run
+
+
+def read_outcome(folder: Path) -> Outcome | None:
+    """The best evidence that a run's folder has on its latest policy."""
+    return read_run(folder / METRICS).outcome(None) if (folder / METRICS).exists() else None
+
+
+def read_record(path: Path) -> dict[str, dict[str, str]] | None:
+    """What a sweep wrote of one run: its `values` from the grid, and all its chosen `settings`."""
+    if not path.exists():
+        return None
+    _check_size(path)
+    try:
+        record = json.loads(path.read_bytes())
+        return {name: {key: str(each) for key, each in record[name].items()} for name in ("values", "settings")}
+    except _DAMAGE as error:
+        raise SafeRLError(
+            f"Cannot read {path} ({type(error).__name__}: {error}). Put back the sweep's own file."
+        ) from error
 
 
 def _settings(folder: Path) -> tuple[str | None, Any, dict[str, Any]]:
@@ -166,30 +197,51 @@ def _hyperparameters(path: Path) -> dict[str, Any]:
     return found if isinstance(found, dict) else {}
 
 
-def _report(path: Path, steps: float, risk: Risk | None) -> tuple[Outcome | None, str | None, tuple[EpisodeCosts, ...]]:
-    """The outcome if it is of the latest step and judges the run's own `risk`, the environment, and the episodes."""
+class _Final(NamedTuple):
+    outcome: Outcome | None = None
+    """If the report is of the latest step, and judges the run's own `risk`."""
+    environment: str | None = None
+    episodes: tuple[EpisodeCosts, ...] = ()
+    across_limits: tuple[Outcome, ...] = ()
+
+
+def _report(path: Path, steps: float, risk: Risk | None) -> _Final:
     if not path.exists():
-        return None, None, ()
+        return _Final()
     _check_size(path)
     try:
         report = json.loads(path.read_bytes())
         if report["steps"] != steps:  # The run has been resumed since.
-            return None, report.get("environment"), ()
-        source, key = ("estimate", "estimate") if "estimated_by" in report else ("report", "mean")
+            return _Final(environment=report.get("environment"))
+        outcome, tails = _outcome(report)
         columns = np.array(report.get("per_episode", {}).get("costs", []), float).T
-        found, episodes = [], []
-        for index, each in enumerate(report["costs"]):
-            judged, limit = each.get("risk"), _number(each["limit"])
-            tail, value = judged and Tail(judged["kind"], judged["share"]), _number((judged or each)[key])
-            found.append((value, tail.limit(limit) if tail else limit, tail))
-            episodes += [EpisodeCosts(costs, limit, tail, value) for costs in columns[index : index + 1]]
-        costs, limits, tails = zip(*found, strict=True)
-        outcome = Outcome(source, _number(report["return"][key]), costs, limits)
-        return outcome if tails == (risk or (None,) * len(tails)) else None, report.get("environment"), tuple(episodes)
-    except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, OverflowError) as error:
+        limits = [_number(each["limit"]) for each in report["costs"]]
+        episodes = tuple(map(EpisodeCosts, columns, limits, tails, outcome.costs))
+        across = tuple(_outcome(each)[0] for each in report.get("across_limits") or ())
+        own = tails == (risk or (None,) * len(tails))
+        return _Final(outcome if own else None, report.get("environment"), episodes, across)
+    except _DAMAGE as error:
         raise SafeRLError(
             f"Cannot read {path} as a report ({type(error).__name__}: {error}). Put back fit's own file, or remove it."
         ) from error
+
+
+def _outcome(report: dict[str, Any]) -> tuple[Outcome, Risk]:
+    source, key = ("estimate", "estimate") if "estimated_by" in report else ("report", "mean")
+    costs = report["costs"]
+    tails = tuple(Tail(judged["kind"], judged["share"]) if (judged := each.get("risk")) else None for each in costs)
+    limits = [_number(each["limit"]) for each in costs]
+    estimates = [report["return"], *(each.get("risk") or each for each in costs)]
+    earned, *spent = (_number(each[key]) for each in estimates)
+    return Outcome(
+        source,
+        earned,
+        tuple(spent),
+        tuple(tail.limit(limit) if tail else limit for tail, limit in zip(tails, limits, strict=True)),
+        report.get("verdict") and str(report["verdict"]),
+        int(report.get("episodes", 0)),
+        tuple((_number(each.get("low")), _number(each.get("high"))) for each in estimates),
+    ), tails
 
 
 def _number(value: Any) -> float:

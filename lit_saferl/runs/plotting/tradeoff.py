@@ -1,4 +1,4 @@
-"""Each run's latest return against its cost."""
+"""Return against cost: a mark for each experiment, and a curve through those that differ only in their limit."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,75 +7,105 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from lit_saferl.errors import SafeRLError
 from lit_saferl.formatting import cost_name, number
-from lit_saferl.runs.plotting.groups import Task, cost_label
-from lit_saferl.runs.plotting.layout import LIMIT_LINE, OVER_LIMIT, Row, entry_label, limit_line, make_rows
+from lit_saferl.runs.plotting.bands import BANDS, band_ends
+from lit_saferl.runs.plotting.groups import Group, Task, cost_label
+from lit_saferl.runs.plotting.layout import DEFAULTS, LIMIT_LINE, OVER_LIMIT, Options, Row, limit_line, make_rows
 from lit_saferl.runs.plotting.runs import Outcome
-from lit_saferl.runs.plotting.summary import outcomes, sources
+from lit_saferl.runs.plotting.tables import outcomes, sources
 
-_ONE: dict[str, Any] = {"linestyle": "", "markersize": 5, "alpha": 0.8, "markeredgewidth": 0, "zorder": 4}
-# Hollow, since safe algorithms crowd together at the limit.
-_MEAN: dict[str, Any] = {"linestyle": "", "markersize": 13, "fillstyle": "none", "markeredgewidth": 2, "zorder": 3}
+FAR = 2
+"""A limit is left off the axis if it is further from the data than this many times the data's own extent."""
+Curves = dict[str, list[list[Outcome]]]
+"""By label: for each point of a curve, the outcomes of its runs."""
 
 
-def draw_tradeoff(tasks: Sequence[Task], episodes: str | None) -> Figure:
-    tasks = [task._replace(groups=[each for each in task.groups if outcomes(each, episodes)]) for task in tasks]
-    if not (tasks := [task for task in tasks if task.groups]):
+def draw_tradeoff(tasks: Sequence[Task], episodes: str | None, options: Options = DEFAULTS) -> Figure:
+    found = [(task, curves) for task in tasks if (curves := _curves(task, episodes))]
+    if not found:
         raise SafeRLError("No run has a return and a cost yet. Wait until an episode has ended.")
-    figure, rows = make_rows(tasks, [task.num_costs for task in tasks], 4.4)
-    for row, task in zip(rows, tasks, strict=True):
-        found = {group.label: outcomes(group, episodes) for group in task.groups}
-        limited = [_draw_panel(panel, row, found, cost) for cost, panel in enumerate(row.panels)]
+    drawn = [task._replace(groups=[Group(label, task.runs) for label in curves]) for task, curves in found]
+    figure, rows = make_rows(drawn, [task.num_costs for task in drawn], 4.4, options)
+    for row, (task, curves) in zip(rows, found, strict=True):
+        limited = [_draw_panel(panel, row, curves, cost) for cost, panel in enumerate(row.panels)]
         for cost, panel in enumerate(row.panels):
-            panel.set_xlabel(cost_label(task, cost, panel.get_xlabel()))
-        entries: list[tuple[Any, str]] = []
-        for group in task.groups:
-            look = row.looks[group.label]
-            handle = Line2D([], [], color=look.colour, marker=look.marker, **_MEAN)
-            handle.set_markersize(9)
-            entries.append((handle, entry_label(group, len(found[group.label]))))
-        if any(len(each) > 1 for each in found.values()):
-            entries.append(
-                (Line2D([], [], color="0.3", marker="o", **_ONE), "One run. The large hollow mark is the runs' mean")
-            )
+            panel.set_xlabel(cost_label(task, cost, f"{cost_name(cost, len(row.panels))} per episode"))
+        entries: list[tuple[Any, str]] = [
+            (Line2D([], [], **_line(row, label, len(points))), label) for label, points in curves.items()
+        ]
+        every = [point for points in curves.values() for point in points]
+        if words := _interval_words(every, options.band or "ci"):
+            entries.append((Line2D([], [], color="0.3", marker="+", markersize=9, linestyle=""), words))
         if any(limited):
-            entries += [(Line2D([], [], **LIMIT_LINE), "Cost limit"), (Patch(**OVER_LIMIT), "Over the limit")]
-        row.describe(f"{task.title}: {sources([each for own in found.values() for each in own])}", entries)
+            entries.append((Line2D([], [], **LIMIT_LINE), "Cost limit"))
+        row.describe(f"{task.title}: {sources([each for point in every for each in point])}", entries)
     return figure
 
 
-def _draw_panel(panel: Axes, row: Row, found: dict[str, list[Outcome]], cost: int) -> bool:
-    """Returns whether there is a limit."""
+def _curves(task: Task, episodes: str | None) -> Curves:
+    curves: Curves = {}
+    for group in task.groups:
+        if episodes != "training" and all(run.across_limits for run in group.runs):
+            curves[group.label] = list(map(list, zip(*(run.across_limits for run in group.runs), strict=False)))
+        elif found := outcomes(group, episodes):
+            curves.setdefault(group.curve or group.label, []).append(found)
+    return curves
+
+
+def _interval_words(points: list[list[Outcome]], band: str) -> str:
+    if band == "none":
+        return ""
+    kinds = [BANDS[band]] * any(len(point) > 1 for point in points)
+    kinds += ["95% interval over episodes"] * any(len(point) == 1 and point[0].intervals != () for point in points)
+    return "; for one run, ".join(kinds)
+
+
+def _line(row: Row, label: str, points: int) -> dict[str, Any]:
+    look, size = row.looks[label], 3.5 if row.options.narrow else 6
+    return {"color": look.colour, "marker": look.marker, "markersize": size, "linestyle": "-" if points > 1 else ""}
+
+
+def _mark(found: list[Outcome], cost: int, band: str) -> np.ndarray | None:
+    """(3, 2): the mean, the low ends and the high ends, each as cost and return."""
+    values = np.array([(each.costs[cost], each.episode_return) for each in found if cost < len(each.costs)])
+    if not len(values := values.reshape(-1, 2)[np.isfinite(values.reshape(-1, 2)).all(1)]):
+        return None
+    mark = np.array([values.mean(0), *band_ends(values, band)])
+    if len(found) == 1 and band != "none" and (intervals := found[0].intervals):
+        ends = np.array([intervals[1 + cost], intervals[0]]).T
+        mark[1:] = np.where(np.isfinite(ends), ends, mark[0])
+    return mark
+
+
+def _draw_panel(panel: Axes, row: Row, curves: Curves, cost: int) -> bool:
+    """Returns whether it shows a limit."""
     owners: dict[float, set[str]] = {}
-    for label, own in found.items():
-        own, look = [each for each in own if cost < len(each.costs)], row.looks[label]
-        points = np.array([(each.costs[cost], each.episode_return) for each in own]).reshape(-1, 2)
-        points = points[np.isfinite(points).all(1)]
-        if len(points) > 1:
-            for point in points:
-                panel.plot(*np.c_[point, points.mean(0)], color=look.colour, alpha=0.35, linewidth=0.8)
-            panel.plot(*points.T, color=look.colour, marker=look.marker, **_ONE)
-        if len(points):
-            panel.plot(*points.mean(0), color=look.colour, marker=look.marker, label=label, **_MEAN)
-        for limit in filter(np.isfinite, (each.limits[cost] for each in own)):
+    for label, points in curves.items():
+        marks = [mark for point in points if (mark := _mark(point, cost, row.options.band or "ci")) is not None]
+        if marks:
+            mean, low, high = np.stack(marks, 1)
+            below, above = (mean - low).clip(0).T, (high - mean).clip(0).T
+            bars: dict[str, Any] = {"xerr": [below[0], above[0]], "yerr": [below[1], above[1]]}
+            panel.errorbar(mean[:, 0], mean[:, 1], **bars, fmt="none", ecolor=row.looks[label].colour, elinewidth=0.9)
+            panel.plot(*mean.T, label=label, zorder=3, **_line(row, label, len(marks)))
+        for limit in (each.limits[cost] for point in points for each in point if cost < len(each.limits)):
             owners.setdefault(limit, set()).add(label)
-    spanned = [0, *owners, *filter(np.isfinite, panel.dataLim.intervalx)]
-    pad = (max(spanned) - min(spanned)) or 1
-    right = max(spanned) + 0.12 * pad
-    for limit, labels in owners.items():
-        panel.axvline(limit, **limit_line(row, labels, len(owners)))
-        place = ((limit, 1), (0, 3), panel.get_xaxis_transform(), "offset points")
-        panel.annotate(f"limit {number(limit)}", *place, ha="center", va="bottom")
-    if owners:
-        panel.axvspan(max(owners), right, **OVER_LIMIT)
-    panel.set_title("Best is high, and left of the limit" if owners else "Best is high and to the left", pad=20)
-    panel.margins(y=0.15)
-    panel.set(
-        xlabel=f"{cost_name(cost, len(row.panels))} per episode",
-        ylabel="Return per episode",
-        xlim=(min(spanned) - 0.04 * pad, right),
-    )
-    return bool(owners)
+    data = [end for end in panel.dataLim.intervalx if np.isfinite(end)] or [0.0]
+    reach = FAR * max(np.ptp(data), *np.abs(data))
+    shown = {limit: labels for limit, labels in owners.items() if min(data) - reach <= limit <= max(data) + reach}
+    spanned = [*data, *shown]
+    pad = 0.08 * (np.ptp(spanned) or abs(spanned[0]) or 1)
+    for limit, labels in shown.items():
+        style: dict[str, Any] = limit_line(row, labels, len(shown)) | {"linewidth": 0.8, "alpha": 0.7}
+        style["color"] = style["color"] if len(curves) > 1 else "black"
+        panel.axvline(limit, **style)
+        place = ((limit, 1), (0, 2), panel.get_xaxis_transform(), "offset points")
+        panel.annotate("limit " * (len(shown) == 1) + number(limit), *place, ha="center", va="bottom")
+    if shown and max(shown) == np.nanmax(list(owners)):
+        panel.axvspan(max(shown), max(spanned) + pad, **OVER_LIMIT)
+    panel.set_title("Best is high, and left of the limit" if shown else "Best is high and to the left", pad=20)
+    panel.margins(y=0.1)
+    panel.set(ylabel="Return per episode", xlim=(min(spanned) - pad, max(spanned) + pad))
+    return bool(shown)

@@ -53,7 +53,8 @@ def sweep(
         if waiting := [cell for cell in planned if not is_finished(home / cell.name)]:
             import_entry_points(spec for cell in waiting if ray for spec in cell.experiment.specs)
             with open_pool(jobs, ray, Job(waiting[0].experiment)) as pool:
-                say(f"Training {len(waiting)} of {len(planned)} runs, {min(pool.size, len(waiting))} at a time, in {home}")
+                at_once = min(pool.size, len(waiting))
+                say(f"Training {len(waiting)} of {len(planned)} runs, {at_once} at a time, in {home}")
                 failures = run_cells(pool, planned, home)
         finished = [cell for cell in planned if cell.name not in failures]
         if not finished:
@@ -65,5 +66,5 @@ def sweep(
             write_text(home / f"table{suffix}", text)
         print(as_text(tasks, None, timed=False), flush=True)
         if failures:
-            say(f"{len(failures)} of {len(planned)} runs failed, and are left out. Give this folder again to retry them.")
+            say(f"{len(failures)} of {len(planned)} runs failed, and are left out. Use this folder again to retry.")
         return Sweep(home, pd.read_csv(io.StringIO(tables[".csv"])), failures, finished)

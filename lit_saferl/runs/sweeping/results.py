@@ -51,7 +51,9 @@ def finished_run(folder: Path, experiment: Experiment) -> Run:
     policy, report = load(newest(folder / "checkpoints" / "last.ckpt"), **code), _report(entry)
     if not entry["best"]:
         return Run(policy, None, report, None, folder)
-    return Run(policy, load(newest(folder / "checkpoints" / "best.ckpt"), **code), report, _report(entry["best"]), folder)
+    return Run(
+        policy, load(newest(folder / "checkpoints" / "best.ckpt"), **code), report, _report(entry["best"]), folder
+    )
 
 
 def _report(entry: dict[str, Any]) -> Report | FittedEstimate:

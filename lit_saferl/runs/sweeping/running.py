@@ -83,5 +83,9 @@ def outcome_of(folder: Path) -> Outcome:
 
 
 def describe(outcome: Outcome) -> str:
-    costs = ", ".join(f"{number(cost)} of {number(limit)}" for cost, limit in zip(outcome.costs, outcome.limits, strict=True))
-    return f"return {number(outcome.episode_return)}, cost {costs}" + (f", {outcome.verdict}" if outcome.verdict else "")
+    costs = ", ".join(
+        f"{number(cost)} of {number(limit)}" for cost, limit in zip(outcome.costs, outcome.limits, strict=True)
+    )
+    return f"return {number(outcome.episode_return)}, cost {costs}" + (
+        f", {outcome.verdict}" if outcome.verdict else ""
+    )
