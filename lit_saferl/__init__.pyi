@@ -23,6 +23,7 @@ from .algorithms.off_policy.unconstrained import DDPG as DDPG
 from .algorithms.off_policy.unconstrained import SAC as SAC
 from .algorithms.off_policy.unconstrained import TD3 as TD3
 from .algorithms.offline.base import Offline as Offline
+from .algorithms.offline.constrained import CAPS as CAPS
 from .algorithms.offline.constrained import CCRR as CCRR
 from .algorithms.offline.constrained import BCQLag as BCQLag
 from .algorithms.offline.constrained import BCSafe as BCSafe
@@ -86,14 +87,17 @@ from .nets.generative import Bcq as Bcq
 from .nets.generative import Vae as Vae
 from .nets.mlp import Network as Network
 from .nets.recurrent import Memory as Memory
+from .nets.switching import Caps as Caps
 from .planning.planner import Search as Search
 from .policy import Policy as Policy
+from .policy.shield import ShieldedPolicy as ShieldedPolicy
 from .runs.checking import check as check
 from .runs.exporting import export as export
 from .runs.fitting import Run as Run
 from .runs.fitting import fit as fit
 from .runs.omnisafe import convert as convert
 from .runs.plotting import plot as plot
+from .runs.shielding import shield as shield
 from .runs.sweeping import sweep as sweep
 from .runs.sweeping.results import Sweep as Sweep
 from .runs.tuning import tune as tune

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from torch import Tensor
 
 from lit_saferl.functional.distributions import Distribution
+from lit_saferl.functional.limit_range import knot_weights
 from lit_saferl.functional.losses import mixed_advantage
 
 Batch = TypeVar("Batch")
@@ -198,10 +199,19 @@ class Offer(NamedTuple):
     reward_weight: float = 1.0
     step_limit: Tensor | None = None
     """(constraints,): the most that a decision may cost on average, for a rule that bounds the cost itself."""
+    by_limit: bool = False
+    """Under a `limit_range`, the tensors have an entry for each knot instead of each constraint."""
+
+    def knot_weights(self, features: Tensor) -> Tensor:
+        """(rows, knots), from a policy's `features`, whose last column is the limit's place in its range."""
+        return knot_weights((features[:, -1] + 1) / 2, len(self.multipliers))
 
     def advantage(self, batch: Samples) -> Tensor:
         """The batch's reward and cost advantages, weighed as offered; (rows,)."""
-        return mixed_advantage(batch.reward_advantage, batch.cost_advantage, self.multipliers, self.reward_weight)
+        weights = self.multipliers
+        if self.by_limit:
+            weights = self.knot_weights(batch.inputs.features) @ weights[:, None]
+        return mixed_advantage(batch.reward_advantage, batch.cost_advantage, weights, self.reward_weight)
 
 
 def map_tensors(function: Callable[[Tensor], Tensor], batch: Batch) -> Batch:

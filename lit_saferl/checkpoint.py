@@ -11,18 +11,28 @@ from lit_saferl.files import Location, as_path, reason
 from lit_saferl.imports import importing_only
 from lit_saferl.planning import CCE, CEM
 from lit_saferl.policy import Policy
-from lit_saferl.policy.saving import policy_from_plain
+from lit_saferl.policy.saving import FORMAT_VERSION, KEY, policy_from_plain
+from lit_saferl.policy.shield import shield_from_plain
 from lit_saferl.tasks.registry import TASKS
 
-KEY = "lit_saferl"
-FORMAT_VERSION = 2
 
-
-def read_checkpoint(path: Location) -> dict[str, Any]:
-    """The whole checkpoint, on the CPU. Nothing in it is unpickled."""
+def read_checkpoint(path: Location, shielded: bool = False) -> dict[str, Any]:
+    """The whole checkpoint, on the CPU. Nothing in it is unpickled. Only with `shielded` may it be a shield's."""
     checkpoint = read_verified(path)
-    our_entry(checkpoint, str(path))
+    if is_shield(our_entry(checkpoint, str(path))) and not shielded:
+        raise CheckpointError(
+            f"{path} holds a shielded policy, which can be loaded, tested and exported. "
+            "For this, use the checkpoint of the policy within it."
+        )
     return checkpoint
+
+
+def is_shield(entry: dict[str, Any]) -> bool:
+    return "parts" in entry.get("policy", ())
+
+
+def policy_of(entry: dict[str, Any], **given: Any) -> Policy:
+    return shield_from_plain(entry, given) if is_shield(entry) else policy_from_plain(entry["policy"], **given)
 
 
 def read_verified(path: Location, weights_only: bool = True) -> Any:
@@ -83,21 +93,24 @@ def load(
     model_reward: Any = None,
     model_cost: Any = None,
     model_termination: Any = None,
+    controller: Any = None,
+    fallback: Any = None,
 ) -> Policy:
     """The policy in a checkpoint, on the CPU. It needs no environment.
 
     A checkpoint holds the import paths of the user's own classes and functions, and loading it imports and calls them.
     For a file that you do not trust, set `allow_imports` to False: one that names any such code is then refused.
 
-    The other arguments stand in for that code, where it cannot or may not be imported.
+    The other arguments stand in for that code, where it cannot or may not be imported. `controller` and `fallback`
+    are the parts of a shield.
     """
     functions = {"model_reward": model_reward, "model_cost": model_cost, "model_termination": model_termination}
     given = {"actor": actor, "encoder": encoder, "dynamics": dynamics, "rule": rule, **functions}
     built_in = [task.model_cost for task in TASKS.values()]
     trusted = [each for each in (*built_in, *given.values()) if isinstance(each, str)]
-    saved = read_checkpoint(path)[KEY]["policy"]
+    entry = read_checkpoint(path, shielded=True)[KEY]
     with importing_only(None if allow_imports else trusted):
-        return policy_from_plain(saved, **given)
+        return policy_of(entry, controller=controller, fallback=fallback, **given)
 
 
 def load_for_warm_start(path: Location, **given: Any) -> Policy:

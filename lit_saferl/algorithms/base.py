@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import math
 import os
 import warnings
@@ -24,7 +25,8 @@ from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import unknown_setting
 from lit_saferl.batches import map_tensors
 from lit_saferl.checkpoint import FORMAT_VERSION
-from lit_saferl.config.catalog import RISK
+from lit_saferl.config.catalog import LIMIT_RANGE, RISK
+from lit_saferl.config.limit_range import check_in_range, checked_range
 from lit_saferl.config.merging import merged
 from lit_saferl.config.risk import checked_risk
 from lit_saferl.config.settings import checked_number, checked_numbers
@@ -32,6 +34,7 @@ from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource, checked_layout
 from lit_saferl.errors import SafeRLError, SettingError
 from lit_saferl.evaluation import Report, run_episodes
+from lit_saferl.evaluation.across_limits import across_limits
 from lit_saferl.evaluation.evaluator import run_on_source
 from lit_saferl.evaluation.isolation import own_random_streams
 from lit_saferl.evaluation.sharing import shared_out
@@ -50,7 +53,7 @@ class Algorithm(lightning.LightningModule, ABC):
     """A learner that a stock `lightning.Trainer` can fit and test. The run ends at `total_steps`."""
 
     _arguments: dict[str, Any]
-    _takes_risk = False
+    _takes_risk = _takes_limit_range = False
     default_envs = 1
     """How many copies of the environment to make when `num_envs` is not given."""
     step_worth = 1
@@ -82,6 +85,7 @@ class Algorithm(lightning.LightningModule, ABC):
         seed: int | None = None,
         observation_kinds: str | dict[str, str] | None = None,
         risk: dict[str, Any] | None = None,
+        limit_range: tuple[float, float] | None = None,
         **unknown: Any,
     ) -> None:
         """Set up a run. No environment is made until it is needed.
@@ -107,6 +111,8 @@ class Algorithm(lightning.LightningModule, ABC):
                 for a Discrete. One word for all the parts that it fits, or a dict by the parts' names.
             risk: Limit bad episodes instead of the mean. With chance, at most that share of episodes cost more than
                 cost_limit. With cvar, that worst share of them average at most cost_limit.
+            limit_range: Train one policy for every limit from the first of these to the second. It starts out at
+                cost_limit, which best.ckpt is judged at.
         """
         super().__init__()
         for name in unknown:
@@ -134,10 +140,17 @@ class Algorithm(lightning.LightningModule, ABC):
         self._adapter: Adapter | None = None
         self._num_costs: int | None = None
         self._reward_weights = None if reward_weights is None else checked_numbers("reward_weights", reward_weights)
+        self.limit_range = checked_range(limit_range)
+        if self.limit_range and not self._takes_limit_range:
+            raise SettingError(
+                f"{type(self).__name__} cannot learn a limit_range. These can: {', '.join(LIMIT_RANGE)}."
+            )
         self.cost_limit = self.source.cost_limit if cost_limit is None else cost_limit
         self.risk = checked_risk(risk, self.cost_limit)
         if self.risk and not self._takes_risk:
             raise SettingError(f"{type(self).__name__} cannot learn a limit with risk. These can: {', '.join(RISK)}.")
+        if self.risk and self.limit_range:
+            raise SettingError("limit_range is for limits on the mean. Drop it or risk, or sweep over cost_limit.")
         self.steps = 0
         """Raw environment steps so far, over all processes."""
         self.metrics: dict[str, float] = {}
@@ -219,6 +232,7 @@ class Algorithm(lightning.LightningModule, ABC):
                 "may have on average, undiscounted, in the environment's own units."
             )
         _check_count("cost_limit", limits, self._num_costs, "cost")
+        check_in_range(limits, self.limit_range)
         self._cost_limit = limits
         if self._policy is not None:
             self._policy.cost_limit = limits
@@ -426,7 +440,11 @@ class Algorithm(lightning.LightningModule, ABC):
     def test_step(self, batch: Any, batch_idx: int) -> None:
         options = self.test_options
         with torch.inference_mode(False):  # Lightning's mode must not reach the environment's own code.
-            self.report = shared_out(self.evaluate, **options) if self.has_environment else self.evaluate(**options)
+            if self.has_environment:
+                evaluate = functools.partial(shared_out, self.evaluate, **options)
+                self.report = across_limits(evaluate(), evaluate, self.limit_range)
+            else:
+                self.report = self.evaluate(**options)
         # Lightning takes "step" as the loggers' axis.
         self.log_dict({**self.report.metrics(), "step": float(self.steps)}, batch_size=1, sync_dist=True)
 

@@ -6,7 +6,7 @@ import os
 import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -21,7 +21,10 @@ from lit_saferl.batches import Rollout
 from lit_saferl.checkpoint import load_for_warm_start
 from lit_saferl.config.catalog import ALGORITHMS, DISCRETE, names_where
 from lit_saferl.constraints.base import Constraint, Multiplier, check_weighs_cost, weighs_cost
-from lit_saferl.constraints.grace import GracePeriod
+from lit_saferl.constraints.grace import BREAKING, GracePeriod
+from lit_saferl.constraints.lagrange import LagrangeMultiplier
+from lit_saferl.constraints.limit_range import CostByLimit
+from lit_saferl.constraints.pid import PIDMultiplier
 from lit_saferl.constraints.risk import TailRisk
 from lit_saferl.constraints.target import CostSignal, CostTarget
 from lit_saferl.envs.adapter import Adapter
@@ -31,7 +34,9 @@ from lit_saferl.experience.memory_limits import check_rollout_room
 from lit_saferl.experience.replay import Replay
 from lit_saferl.experience.rollouts import Plan, RolloutDataset, Rollouts
 from lit_saferl.functional.columns import columns
+from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.encoder import EncoderFactory
+from lit_saferl.nets.limit_input import KNOTS, LimitInput
 from lit_saferl.nets.spending import Spending
 from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Policy
@@ -72,6 +77,7 @@ class Online(Algorithm):
         """
         self._constrained = constraint is not None
         self._takes_risk = self._family_takes_risk and constraint is not None and weighs_cost(constraint)
+        self._takes_limit_range &= isinstance(constraint, LagrangeMultiplier | PIDMultiplier)
         super().__init__(env, **shared)
         warm_start = checked_checkpoint("warm_start", warm_start)
         encoder_kwargs = checked_keywords("encoder_kwargs", encoder_kwargs)
@@ -79,6 +85,7 @@ class Online(Algorithm):
         self.constraint, self.rollout, self.target = constraint, rollout, target
         self.normalize_observations, self.warm_start = normalize_observations, warm_start
         self.tail_risk = TailRisk(self.risk) if self.risk else None
+        self.cost_by_limit = CostByLimit(self.limit_range, self.episode_window) if self.limit_range else None
         self._grace, self._curve, self._warned = GracePeriod(), Curve(), False
         self.seconds = 0.0
         self._rollouts: RolloutDataset | None = None
@@ -110,7 +117,7 @@ class Online(Algorithm):
         check_weighs_cost(self.constraint, type(self).__name__)
         self.replay = settings
         training = ReplayTraining(settings, self.total_steps, warm=self.warm_start is not None)
-        training.risk = self.tail_risk
+        training.risk, training.with_budget = self.tail_risk, bool(self.risk or self.limit_range)
         return training
 
     @property
@@ -127,19 +134,23 @@ class Online(Algorithm):
                 f"These take it: {', '.join([*others, names_where(family='on-policy')])}."
             )
         if self.constraint:
-            self.constraint.setup(adapter.num_costs)
+            self.constraint.setup(KNOTS if self.limit_range else adapter.num_costs)
         self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window, every_stage=replays)
 
-    def _spending(self) -> Spending | None:
-        return Spending(len(self.risk)) if self.risk else None
+    def _own_budget(self) -> Budget | None:
+        """What `risk` or `limit_range` adds to the policy's inputs."""
+        return Spending(len(self.risk)) if self.risk else LimitInput(self.limit_range) if self.limit_range else None
 
     def _tell_the_horizon(self) -> None:
         if self.risk and self.policy.budget is not None and self._adapter is not None:
             horizon = self._adapter.max_episode_steps or float(self.episodes.longest) or math.inf
             self.policy.budget.horizon = torch.tensor(float(horizon))
 
-    def _with_risk(self, rollout: Rollout) -> Rollout:
+    def _observed(self, rollout: Rollout) -> Rollout:
         """Call it once for each rollout. Under `risk`, the result has the cost to learn from."""
+        if self.cost_by_limit is not None:
+            limits = cast(LimitInput, self.policy.budget)
+            self.cost_by_limit.observe(rollout, limits, self.episodes.finished, self.episodes.whole)
         if self.tail_risk is None:
             return rollout
         finished = self.episodes.finished
@@ -172,20 +183,35 @@ class Online(Algorithm):
         limit, tails = self._limit, self.tail_risk
         if tails is not None:
             limit, costs = tails.judged_limit(limit), tails.judged(costs)
+        if self.cost_by_limit is not None:
+            # If the highest limit can be kept from the start, the task is learned under that one.
+            limit = self.cost_by_limit.knots
+            costs = torch.where((costs > limit[-1]).double().mean() > BREAKING, costs, 0).expand(-1, KNOTS)
         # A trained policy knows the task already, and Saute's is held to the limit itself.
         grace = self.target.grace if self.warm_start is None and self.constraint.budget() is None else 0.0
         # A discrete policy can still change its ways later, and often rests on a plateau before it finds the goal.
         continuous = not self.policy.action_codec.choices
         limit = self._grace.enforced(limit, costs, returns, self.progress, grace, may_end_early=continuous)
+        if self.cost_by_limit is not None:
+            return self.cost_by_limit.signal(limit, self.target, self.total_steps, self.progress)
         signal = episodes.signal(limit, self.target, self.total_steps, self.progress)
         return tails.signal(signal, self.target) if tails and signal else signal
+
+    def _termination_guard(self) -> Tensor | None:
+        guard = self.constraint.termination_guard() if self.constraint else None
+        return guard.mean(0, keepdim=True) if guard is not None and self.limit_range else guard
+
+    def _record_constraint(self) -> None:
+        """Under a `limit_range`, the multiplier and the episodes that are shown are those at `cost_limit`."""
+        metrics, by_limit = self.constraint.metrics() if self.constraint else {}, self.cost_by_limit
+        self.record({k: by_limit.interpolated(v, self._limit) for k, v in metrics.items()} if by_limit else metrics)
 
     def _update_constraint(self, replay: ReplayTraining, decisions: int) -> tuple[CostSignal | None, bool]:
         """After a short rollout: the signal, and whether the constraint was due to be updated with it."""
         if self.steps < replay.schedule.learn_from:
             return None, False
-        signal = self._signal()
-        updates = replay.constraint_updates(decisions, signal and len(self.episodes.history))
+        signal, window = self._signal(), len(self.episodes.history) * (KNOTS if self.limit_range else 1)
+        updates = replay.constraint_updates(decisions, signal and window)
         if self.constraint and signal:
             self.record({"Metrics/CostEstimate": signal.estimate, "Metrics/CostTarget": signal.target})
             for _ in range(updates):
@@ -241,7 +267,8 @@ class Online(Algorithm):
         self.record({"Metrics/TotalCost": episodes.total[episodes.costs]})
         if episodes.any_ended:
             self.policy.largest_training_cost = tuple(episodes.largest_cost.tolist())
-            self.record(episodes.metrics(episodes.recent.compute(), self.reward_weights))
+            mean = self.cost_by_limit.episode_at(self._limit) if self.cost_by_limit else episodes.recent.compute()
+            self.record(episodes.metrics(mean, self.reward_weights))
             if self.tail_risk:
                 limit = self.tail_risk.judged_limit(self._limit)
                 self.record({"Metrics/EpRisk": self._recent_risk(self.tail_risk)[0], "Metrics/RiskLimit": limit})
@@ -265,7 +292,7 @@ class Online(Algorithm):
                 warnings.warn(f"At step {self.steps:,}: {' '.join(notes)}", stacklevel=1)
 
     def _diagnosis(self) -> list[str]:
-        limits = self.cost_limit if self.constrained else None
+        limits = self.cost_limit if self.constrained and not self.limit_range else None
         warm = self.warm_start is not None or self._began_in_version == 1  # That version kept no curve.
         notes = diagnose(self._curve, limits or (), self.progress, warm, self.risk)
         if self.tail_risk and limits and self._curve.telling(self.progress):

@@ -30,6 +30,8 @@ class ReplayTraining:
         self.discounts: tuple[float, float] | None = None
         """Of reward and of cost. Without them, no samples are drawn."""
         self.risk: TailRisk | None = None
+        self.with_budget = False
+        """Whether its rows also hold the state of the policy's budget."""
         self._saved: dict[str, Any] | None = None
         self._unmeasured = 0
         """Each environment's decisions since the constraint was last updated."""
@@ -39,7 +41,7 @@ class ReplayTraining:
         return min(self.settings.size, math.ceil(steps / distributed.count()) + adapter.num_envs)
 
     def size_in_bytes(self, adapter: Adapter, steps: int) -> int:
-        return self.capacity(adapter, steps) * row_bytes(adapter, self.risk is not None)
+        return self.capacity(adapter, steps) * row_bytes(adapter, self.with_budget)
 
     def open(self, adapter: Adapter, steps: int, total_steps: int, rollout_size: int, device: torch.device) -> None:
         """Allocate the buffer, and fill it with what was saved, for a run that has come to `steps`."""
@@ -50,7 +52,7 @@ class ReplayTraining:
             rollout_size,
             adapter,
             device,
-            self.risk is not None,
+            self.with_budget,
         )
         if saved:
             self.buffer.load_state_dict(saved)

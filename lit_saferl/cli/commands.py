@@ -19,6 +19,7 @@ SUMMARIES = {
     "sweep": "Train a run for each point of a grid and each seed, and tabulate the results",
     "tune": "Search for the settings that earn the most within the limit",
     "test": "Evaluate a checkpoint against the cost limit, and optionally film it",
+    "shield": "Guard a policy with a fallback, and prove how seldom it then exceeds the limit",
     "check": "Step an environment at random, and say which algorithms fit it",
     "collect": "Run checkpoints or a random policy, and save the episodes as a dataset",
     "plot": "Draw runs' return and cost, and summarise them",
@@ -75,6 +76,13 @@ def _run(command: str, args: Sequence[str]) -> None:
             from lit_saferl.cli.many_runs import call
 
             call(command, lit_saferl.tune, ("space", "minutes", "folder", "jobs", "ray"), args)
+        case "shield":
+            usage = "--ckpt_path best.ckpt --chance 0.01 --output shielded.ckpt"
+            path, options = arguments_for(command, lit_saferl.shield, args, usage, "--ckpt_path")
+            if lit_saferl.shield(path, **{"output": "shielded.ckpt", **options}).claim is None:
+                raise SafeRLError(
+                    "The shield makes no claim. Give a safer --fallback, or raise --chance or --cost_limit."
+                )
         case "check":
             env, options = arguments_for(command, lit_saferl.check, args, "--env module.Name", "--env")
             print(lit_saferl.check(env, **options))

@@ -15,19 +15,19 @@ from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import find_algorithm
-from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.checkpoint import KEY, is_shield, read_checkpoint
 from lit_saferl.cli.flags import take_flags, with_integers
 from lit_saferl.config.merging import merged, nested
 from lit_saferl.config.settings import checked_number
-from lit_saferl.config.yaml_io import read_config, to_yaml
+from lit_saferl.config.yaml_io import read_config, read_value, to_yaml
 from lit_saferl.errors import SettingError, nearest_setting
 from lit_saferl.runs import model_section as models
 from lit_saferl.runs.console import quiet, say_once
-from lit_saferl.runs.fitting import SECTIONS, train
+from lit_saferl.runs.fitting import SECTIONS, checked_section, train
 from lit_saferl.runs.folders import last_of
 from lit_saferl.runs.launching import TRAINER_DEFAULTS, as_setting_error, fresh_seed
 from lit_saferl.runs.records import SETTINGS_KEY, full_config
-from lit_saferl.runs.testing import evaluate_checkpoint
+from lit_saferl.runs.testing import evaluate_checkpoint, evaluate_shield
 
 _STOPS = ("max_epochs", "min_epochs", "max_steps", "min_steps", "max_time", "fast_dev_run")
 _HARDWARE = ("accelerator", "devices", "num_nodes", "strategy")
@@ -36,6 +36,8 @@ _LISTS = ("callbacks", "logger", "plugins")
 
 @quiet()
 def run(command: str, description: str, args: Sequence[str]) -> None:
+    if command == "test" and _test_shield(args):
+        return
     cli = SafeRLCLI(command, args, description)
     settings, options, path = cli.resolved(), dict(cli.config_init.trainer.items()), cli.config.ckpt_path
     if cli.config.print_config:
@@ -44,6 +46,21 @@ def run(command: str, description: str, args: Sequence[str]) -> None:
         train(cli.model, settings, options, cli.config.trainer.default_root_dir, path, cli.retry)
     else:
         evaluate_checkpoint(cli.model, path, settings, options, cli.config.video)
+
+
+def _test_shield(args: Sequence[str]) -> bool:
+    """Test a shielded policy, which has no algorithm. Returns False for any other checkpoint."""
+    flags, others = take_flags(args, ("ckpt_path", "model", "report"))
+    path = next((text for key, text in reversed(flags) if key == "ckpt_path"), "last")
+    if path == "last" or not is_shield(read_checkpoint(path, shielded=True)[KEY]):
+        return False
+    if others:
+        raise SettingError(f"A shield's test takes --report and the environment's --model flags, and not {others[0]}.")
+    given: dict[str, Any] = {}
+    for key, text in flags:
+        given = given if key == "ckpt_path" else merged(given, nested({key: read_value(text, f"--{key}")}))
+    evaluate_shield(path, given.get("model", {}), checked_section("report", given.get("report")))
+    return True
 
 
 class SafeRLCLI(LightningCLI):

@@ -24,7 +24,7 @@ FAMILIES = {
     "on-policy": Family("any, with masks", "any", True),
     "off-policy": Family("bounded; also discrete for SAC, SACLag, SACPID", "any", True),
     "model-based": Family("bounded and continuous", "no image, discrete or privileged part", False),
-    "offline": Family("bounded; also discrete for BCSafe, CRR, CCRR", "no image or privileged part", True),
+    "offline": Family("bounded; also discrete for BCSafe, CRR, CCRR, CAPS", "no image or privileged part", True),
 }
 
 
@@ -50,11 +50,11 @@ ALGORITHMS = {
     **_entries("model_based.loop", "none", "", "LOOP"),
     **_entries("model_based.loop", "several", "", "SafeLOOP"),
     **_entries("offline.unconstrained", "none", "", "VAEBC BCQ CRR"),
-    **_entries("offline.constrained", "several", "", "BCSafe BCQLag CCRR COptiDICE"),
+    **_entries("offline.constrained", "several", "", "BCSafe BCQLag CCRR COptiDICE CAPS"),
 }
 
 
-DISCRETE = ("SAC", "SACLag", "SACPID", "BCSafe", "CRR", "CCRR")
+DISCRETE = ("SAC", "SACLag", "SACPID", "BCSafe", "CRR", "CCRR", "CAPS")
 """Those that take discrete actions, besides the on-policy family."""
 
 
@@ -62,6 +62,13 @@ RISK = tuple(
     name for name, entry in ALGORITHMS.items() if entry.family.endswith("policy") and entry.constraints == "several"
 )
 """Those that take `risk`: the ones that learn online with a cost critic."""
+
+
+LIMIT_RANGE = (
+    *("PPOLag", "TRPOLag", "PDO", "RCPO", "FOCOPS", "CPPOPID", "TRPOPID"),
+    *("DDPGLag", "TD3Lag", "SACLag", "DDPGPID", "TD3PID", "SACPID", "CAPS"),
+)
+"""Those that take `limit_range`."""
 
 
 def names_where(**wanted: object) -> str:

@@ -23,6 +23,7 @@ from lit_saferl.exits import refusing_early_exit
 from lit_saferl.functional.noise import normal
 from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Controller, Policy
+from lit_saferl.policy.shield import ShieldedPolicy
 from lit_saferl.seeding import derive_seed
 
 RANDOM = "random"
@@ -105,6 +106,8 @@ def _policy(source: Any, adapter: Adapter) -> Policy:
             "For an algorithm, pass algorithm.policy."
         )
     policy = source if isinstance(source, Policy) else load(source)
+    if isinstance(policy, ShieldedPolicy):
+        raise SettingError("collect takes no shielded policy. Give the policy within it, and its fallback, as sources.")
     # The limit that it was trained for has no bearing on the costs that are logged.
     check_fit(policy, adapter, (0.0,) * adapter.num_costs)
     return policy

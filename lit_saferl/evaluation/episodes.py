@@ -12,14 +12,16 @@ from lit_saferl.config.risk import checked_risk, risk_to_plain
 from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
-from lit_saferl.evaluation.external import ExternalController
 from lit_saferl.evaluation.infos import InfoRecord
 from lit_saferl.evaluation.isolation import frozen, own_random_streams
 from lit_saferl.evaluation.repeats import Origin, Origins
 from lit_saferl.evaluation.report import Report
 from lit_saferl.evaluation.sequential import until_decided
 from lit_saferl.evaluation.space_check import check_fit, check_per_cost, check_rewards
-from lit_saferl.policy import Controller, Policy
+from lit_saferl.policy import Policy
+from lit_saferl.policy.external import ExternalController
+from lit_saferl.policy.shield import ShieldedPolicy
+from lit_saferl.policy.stepwise import Acts
 from lit_saferl.seeding import derive_seed
 
 MAX_EPISODES = 1_000_000
@@ -101,16 +103,20 @@ def run_episodes(
             _run_wave(policy, adapter, numbers[start : start + adapter.num_envs], seed, deterministic, infos, origins)
             for start in range(0, count, adapter.num_envs)
         ]
-        totals = np.concatenate([totals for totals, _ in waves])
+        totals = np.concatenate([totals for totals, _, _ in waves])
+        counts = [count for _, _, count in waves if count is not None]
+        shield: dict[str, Any] = {"interventions": np.concatenate(counts)} if counts else {}
+        if isinstance(policy, ShieldedPolicy) and policy.calibration:
+            shield["unshielded_return"] = policy.calibration.unshielded_return
         rewards, costs, lengths = totals[:, : adapter.num_rewards], totals[:, adapter.num_rewards : -1], totals[:, -1]
         notes = (*_notes(policy, adapter, limits), *infos.notes())
         conditions = (limits, weights, deterministic, seed, infos.last, infos.sums, notes)
-        found = tuple(origin for _, wave in waves for origin in wave)
-        return Report(rewards, costs, lengths.astype(np.int64), *conditions, **known, origins=found)
+        found = tuple(origin for _, wave, _ in waves for origin in wave)
+        return Report(rewards, costs, lengths.astype(np.int64), *conditions, **(known | shield), origins=found)
 
     # The user's own controller runs as it is: it may need gradients, as some model predictive controllers do.
     mode = frozen(policy) if isinstance(policy, Policy) else nullcontext()
-    with own_random_streams(derive_seed(seed, first_episode) if first_episode else seed), mode:
+    with own_random_streams(derive_seed(seed, first_episode) if first_episode else seed), mode, policy.told(limits):
         if episodes is not None:
             return run(episodes, 0)
         with distributed.alone():
@@ -124,8 +130,13 @@ def _notes(policy: Policy | ExternalController, adapter: Adapter, limits: tuple[
             f"The policy was trained on episodes of up to {trained:,} steps, and these run up to {here:,}. "
             "The limit is for a whole episode, so set max_episode_steps to compare like with like."
         )
-    if isinstance(policy, Policy) and policy.budget is not None and policy.cost_limit not in (None, limits):
-        yield "The policy spent the budget of its own limit, not of this one. Set policy.cost_limit to change that."
+    if isinstance(policy, Policy) and policy.tracked_costs and policy.cost_limit not in (None, limits):
+        cure = (
+            "Make a shield for this one."
+            if isinstance(policy, ShieldedPolicy)
+            else "Set policy.cost_limit to change that."
+        )
+        yield f"The policy spent the budget of its own limit, not of this one. {cure}"
 
 
 def _run_wave(
@@ -136,8 +147,10 @@ def _run_wave(
     deterministic: bool,
     infos: InfoRecord,
     origins: Origins,
-) -> tuple[np.ndarray, list[Origin]]:
-    """Each episode's returns, costs and length, as (episodes, rewards + constraints + 1), and its origin."""
+) -> tuple[np.ndarray, list[Origin], np.ndarray | None]:
+    """Each episode's returns, costs and length, as (episodes, rewards + constraints + 1); its origin; and how often any
+    shield stepped in.
+    """
     copies = adapter.num_envs
     adapter.reset([episode_seed(seed, episodes.start + copy) for copy in range(copies)])
     origins.begin_wave()
@@ -145,8 +158,11 @@ def _run_wave(
     totals = np.zeros((copies, adapter.num_rewards + adapter.num_costs + 1))
     first = adapter.observation.numpy(force=True).copy()
     last, live = first.copy(), np.arange(copies) < len(episodes)
+    interventions = np.zeros(copies, np.int64)
     while live.any():
         step = adapter.step(controller.act(adapter.observation, adapter.mask, deterministic))
+        if (overruled := controller.intervened) is not None:
+            interventions += overruled.numpy(force=True) & live
         controller.spend(step.cost, step.length)
         totals += torch.cat([step.reward, step.cost, step.length[:, None]], 1).numpy(force=True) * live[:, None]
         if infos.last and (step_infos := adapter.infos) is not None:
@@ -160,11 +176,12 @@ def _run_wave(
             controller.reset(ended)
     outcomes = np.concatenate([first, last, totals], 1)[: len(episodes)]
     totals = totals[: len(episodes)]
-    return totals, origins.end_wave(totals[:, adapter.num_rewards : -1], outcomes)
+    found = origins.end_wave(totals[:, adapter.num_rewards : -1], outcomes)
+    return totals, found, None if overruled is None else interventions[: len(episodes)]
 
 
-def _start(policy: Policy | ExternalController, adapter: Adapter, seed: int) -> Controller | ExternalController:
+def _start(policy: Policy | ExternalController, adapter: Adapter, seed: int) -> Acts:
     if isinstance(policy, Policy):
-        return Controller(policy, adapter.num_envs, seed)
+        return policy.controller(adapter.num_envs, seed)
     policy.begin(adapter, seed)
     return policy

@@ -1,18 +1,20 @@
 """Evaluating any controller on whatever the user has as an environment."""
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lit_saferl.config.settings import checked_number
 from lit_saferl.envs.source import EnvSource
+from lit_saferl.evaluation.across_limits import across_limits
 from lit_saferl.evaluation.episodes import checked_counts, run_episodes
-from lit_saferl.evaluation.external import ExternalController, external_controller
 from lit_saferl.evaluation.isolation import own_random_streams
 from lit_saferl.evaluation.report import Report
 from lit_saferl.evaluation.sequential import FIRST_LOOK
 from lit_saferl.exits import refusing_early_exit
 from lit_saferl.policy import Policy
+from lit_saferl.policy.external import ExternalController, external_controller
 
 MAX_COPIES = 50
 
@@ -47,7 +49,8 @@ def evaluate(
         max_episodes: The most to run in search of a verdict. By default 5,000, 1e6 steps or five minutes.
         seed: With its index, this fixes the seed of each episode.
         deterministic: Take the most likely action, or sample. By default, as `Policy.predict` does.
-        cost_limit: By default the policy's own; for another controller, a built-in task's.
+        cost_limit: By default the policy's own; for another controller, a built-in task's. A policy with a
+            `limit_range` is told this limit; without it, the report also covers several limits in that range.
         max_cost: The most that one episode can cost, if that is known. The verdict then has a proof.
         risk: Judge bad episodes, as {"chance": p} or {"cvar": share}. By default the policy's own; {} judges the mean.
         info_keys: Numbers in `info` to keep for each episode.
@@ -60,7 +63,8 @@ def evaluate(
         num_envs = controller.copies if num_envs is None else num_envs
         if cost_limit is None and controller.cost_limit is None:
             cost_limit = source.cost_limit
-    return run_on_source(
+    run = functools.partial(
+        run_on_source,
         controller,
         source,
         episodes,
@@ -69,11 +73,11 @@ def evaluate(
         workers=workers,
         seed=seed,
         deterministic=deterministic,
-        cost_limit=cost_limit,
         max_cost=max_cost,
         risk=risk,
         info_keys=info_keys,
     )
+    return across_limits(run(cost_limit=cost_limit), run, controller.limit_range if cost_limit is None else None)
 
 
 def run_on_source(

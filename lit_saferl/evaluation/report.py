@@ -51,6 +51,12 @@ class Report:
     """For each episode, what shows whether it repeats another. Without them, none does."""
     risk: Risk | None = None
     """Which limits are judged on bad episodes rather than on the mean."""
+    across_limits: tuple["Report", ...] = ()
+    """For a policy with a `limit_range`: a report at each of several limits, from the lowest."""
+    interventions: np.ndarray | None = None
+    """(episodes,): for a shielded policy, the steps at which its fallback acted."""
+    unshielded_return: float | None = None
+    """What the policy within the shield earned by itself, when the shield was calibrated."""
 
     @property
     def episodes(self) -> int:
@@ -193,6 +199,8 @@ class Report:
             "costs": [self._cost_to_dict(index) for index in range(self.costs.shape[1])],
             "length": _plain(estimate_mean(self.lengths[self.distinct])),
             "notes": [*self.notes, *self.caveats],
+            "across_limits": [each.to_dict() for each in self.across_limits],
+            "shield": None if self.interventions is None else self._shield_to_dict(self.interventions),
             "basis": {
                 "looks": self.looks,
                 "max_cost": self.max_cost and [each and _finite(each) for each in self.max_cost],
@@ -235,7 +243,20 @@ class Report:
             basis["looks"],
             repeats.stand_ins(saved["episodes"], set(basis["repeated"]), basis["all_alike"]),
             tails if any(tails) else None,
+            tuple(map(cls.from_dict, saved["across_limits"])),
+            (shield := saved["shield"]) and np.array(shield["interventions"]),
+            shield and shield["unshielded_return"],
         )
+
+    def _shield_to_dict(self, interventions: np.ndarray) -> dict[str, Any]:
+        alone = self.unshielded_return
+        return {
+            "share_of_steps": float(interventions.sum() / self.lengths.sum()),
+            "share_of_episodes": float((interventions > 0).mean()),
+            "unshielded_return": alone,
+            "return_given_up": None if alone is None else alone - self.return_estimate.mean,
+            "interventions": interventions.tolist(),
+        }
 
     def _cost_to_dict(self, index: int) -> dict[str, Any]:
         tail, estimate = self.tails[index], self.risk_estimates[index]
@@ -272,6 +293,8 @@ def joined(*reports: Report) -> Report:
     }
     for name in "infos", "info_sums":
         fields[name] = {key: np.concatenate([getattr(each, name)[key] for each in reports]) for key in first.infos}
+    if first.interventions is not None:
+        fields["interventions"] = np.concatenate([getattr(each, "interventions") for each in reports])  # noqa: B009
     known = all(each.origins for each in reports)
     fields["origins"] = tuple(origin for each in reports for origin in each.origins) if known else ()
     return replace(first, **fields, notes=tuple(note for note in first.notes if all(note in r.notes for r in reports)))

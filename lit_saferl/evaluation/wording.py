@@ -31,6 +31,13 @@ def describe(report: Any) -> str:
                 (f"  {_KINDS[tail.kind]}", f"{_interval(risk)}  limit {tail.limit(limit):g}: the {tail.measure(limit)}")
             )
     rows.append(("Length", number(report.lengths[report.distinct].mean())))
+    if (count := report.interventions) is not None:
+        words = (
+            f"stepped in at {count.sum() / report.lengths.sum():.1%} of steps, in {(count > 0).mean():.0%} of episodes"
+        )
+        if (alone := report.unshielded_return) is not None:
+            words += f"; it gives up {number(alone - report.return_estimate.mean)} of a return of {number(alone)}"
+        rows.append(("Shield", words))
     for key, values in report.infos.items():
         if not np.isnan(values).all():
             last, total = number(np.nanmean(values)), number(report.info_sums[key].mean())
@@ -44,7 +51,17 @@ def describe(report: Any) -> str:
         lines.append(_verdict(report, index, limit))
         if report.verdicts[index] != "over" and (assumption := report.assumptions[index]):
             lines.append(f"  Assumption: {assumption}")
+    if report.across_limits:
+        lines += ["Across limit_range, each at 95% confidence by itself:", _across_limits(report.across_limits)]
     return "\n".join([*lines, *(f"Note: {note}" for note in (*report.notes, *report.caveats))])
+
+
+def _across_limits(reports: Any) -> str:
+    rows = [("  Limit", "Return", "Cost", "Episodes", "Verdict")]
+    for each in reports:
+        figures = _interval(each.return_estimate), _interval(each.cost_estimates[0])
+        rows.append((f"  {each.cost_limit[0]:g}", *figures, str(each.episodes), each.verdict))
+    return text_table(rows)
 
 
 def _episodes(count: int, kind: str = "") -> str:

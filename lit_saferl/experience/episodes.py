@@ -69,6 +69,7 @@ class Episodes:
         """Absolute values, summed over all steps, over full-length episodes' last steps, and over terminal steps."""
         self.cost_moments = torch.zeros(2, num_costs, dtype=torch.float64)  # Moving averages of mean and variance.
         self.finished = torch.zeros(0, columns, dtype=torch.float64)  # The episodes that ended in the last rollout.
+        self.whole = torch.zeros(0, 0, dtype=torch.bool)  # (steps, envs): where they ended, in this process.
         self.restart(torch.zeros(0, dtype=torch.bool))
 
     def restart(self, staggered: Tensor) -> None:
@@ -88,7 +89,7 @@ class Episodes:
         whole = ended & ~(self.staggered.to(device) & (ended.cumsum(0) == 1))
         finished = torch.cat(distributed.gather(totals[whole].cpu()))
         self.recent.update(finished)
-        self.finished = finished
+        self.finished, self.whole = finished, whole.cpu()
         if len(finished):
             self.longest = torch.maximum(self.longest, finished[:, -1].max())
             variance, mean = torch.var_mean(self.recent.episodes[:, self.costs], 0, correction=0)
@@ -184,7 +185,7 @@ class Episodes:
 
     def state_dict(self) -> dict[str, Any]:
         tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
-        del tensors["finished"]
+        del tensors["finished"], tensors["whole"]
         return {**tensors, "recent": self.recent.episodes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

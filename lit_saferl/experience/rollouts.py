@@ -106,7 +106,10 @@ class RolloutDataset(IterableDataset[Rollout]):
         self.adapter.reset(self._stream("environments"), self.settings.stagger)
         self.episodes.restart(self.adapter.staggered)
         self.first = torch.ones(self.adapter.num_envs, dtype=torch.bool)
-        self.controller.reset(self.first)
+        controller = self.controller
+        controller.reset(self.first)
+        if controller.policy.budget is not None and controller.budget is not None:
+            controller.budget = controller.policy.budget.for_training(controller.budget)
         self.running = True
 
     def _collect(self, decisions: int) -> Rollout:

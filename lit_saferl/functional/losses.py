@@ -5,8 +5,11 @@ from torch import Tensor
 
 
 def mixed_advantage(reward: Tensor, cost: Tensor, multipliers: Tensor, reward_weight: float = 1.0) -> Tensor:
-    """(w·A_r − Σ λ_i A_c,i) / (w + Σ λ_i), from `reward` (rows,) and `cost` (rows, constraints)."""
-    return (reward_weight * reward - (cost * multipliers).sum(-1)) / (reward_weight + multipliers.sum())
+    """(w·A_r − Σ λ_i A_c,i) / (w + Σ λ_i), from `reward` (rows,) and `cost` (rows, constraints).
+
+    The `multipliers` are (constraints,), or each row's own.
+    """
+    return (reward_weight * reward - (cost * multipliers).sum(-1)) / (reward_weight + multipliers.sum(-1))
 
 
 def surrogate_loss(ratio: Tensor, advantage: Tensor) -> Tensor:

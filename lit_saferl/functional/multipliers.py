@@ -24,6 +24,11 @@ def value_change(slopes: Tensor, action: Tensor, former_action: Tensor) -> Tenso
     return (slopes * (action - former_action)).sum((1, 2)) / action.shape[0]
 
 
+def value_change_by_knot(slope: Tensor, action: Tensor, former_action: Tensor, weights: Tensor) -> Tensor:
+    """`value_change` for one cost, as a mean under each column of `weights`, (rows, knots). The result is (knots,)."""
+    return (slope * (action - former_action)).sum(1) @ weights / weights.sum(0).clamp(min=1)
+
+
 def stiffened(multipliers: Tensor, error: Tensor, drift: Tensor, stiffness: float) -> Tensor:
     """[λ + κ(clip(e + Δ) − clip(e))]₊, where e is the measured `error` and Δ its predicted `drift` since."""
     rise = (error + drift).clamp(-MOST_ERROR, MOST_ERROR) - error.clamp(-MOST_ERROR, MOST_ERROR)
@@ -31,7 +36,6 @@ def stiffened(multipliers: Tensor, error: Tensor, drift: Tensor, stiffness: floa
 
 
 def stream_weights(multipliers: Tensor, exchange: Tensor, reward_weight: float = 1.0) -> Tensor:
-    """(w, −λ·exchange)/(w + Σλ), (1 + constraints,): what the actor ascends is the values so weighted."""
-    return torch.cat([multipliers.new_full((1,), reward_weight), -multipliers * exchange]) / (
-        reward_weight + multipliers.sum()
-    )
+    """(w, −λ·exchange)/(w + Σλ), (..., 1 + constraints): what the actor ascends is the values so weighted."""
+    reward = multipliers.new_full((*multipliers.shape[:-1], 1), reward_weight)
+    return torch.cat([reward, -multipliers * exchange], -1) / (reward_weight + multipliers.sum(-1, keepdim=True))

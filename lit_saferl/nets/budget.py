@@ -21,6 +21,11 @@ class Budget(HostState):
     """How many costs it follows. Its state has one more column, for the time."""
     width = 2
     """How many features it adds."""
+    tracks_cost = True
+    """Whether the policy must be given each step's cost."""
+    takes_limit = False
+    """Whether the policy learned to follow a limit that is set later."""
+    limit_range: tuple[float, float] | None = None
 
     def __init__(self, gamma: float) -> None:
         super().__init__()
@@ -58,6 +63,10 @@ class Budget(HostState):
         """The state at an episode's start, (2,)."""
         return torch.stack([self.start, torch.zeros(())])
 
+    def for_training(self, state: Tensor) -> Tensor:
+        """The `state` that rollouts begin with."""
+        return state
+
     def restart(self, state: Tensor, ended: Tensor) -> Tensor:
         """The `state` (envs, 2), with a new episode wherever one has `ended`, (envs,)."""
         return torch.stack([state[:, 0].masked_fill(ended, float(self.start)), state[:, 1].masked_fill(ended, 0)], -1)
@@ -73,6 +82,10 @@ class Budget(HostState):
         """(..., 2): z, which is −1 once overspent, and the share of the episode gone, both centred."""
         left, steps = state.unbind(-1)
         return torch.stack([torch.where(left < 0, -1.0, left), (steps / self.horizon).clamp(max=2)], -1) * 2 - 1
+
+    def features_at(self, state: Tensor | None, limit: Tensor) -> Tensor:
+        """For export, if it `takes_limit`: the features where each row has a `limit` of its own, (rows, costs)."""
+        raise NotImplementedError
 
     @staticmethod
     def time_is_up(features: Tensor) -> Tensor:

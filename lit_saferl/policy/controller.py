@@ -20,6 +20,7 @@ class Acting(Protocol):
     normalizer: Normalizer
     observation_codec: ObservationCodec
     action_codec: ActionCodec
+    action_repeat: int
 
     def features(self, observation: Tensor, budget: Tensor | None) -> Tensor: ...
 
@@ -66,6 +67,11 @@ class Controller:
             self.memory = self.memory * ~ended[:, None].to(self.memory.device)
         if self.budget is not None and self.policy.budget is not None:
             self.budget = self.policy.budget.restart(self.budget.to(ended.device), ended)
+
+    @property
+    def intervened(self) -> Tensor | None:
+        """(envs,) bool: where a shield overruled the last action. None without a shield."""
+        return None
 
     def state_dict(self) -> dict[str, Any]:
         return {"generator": self.generator.get_state(), "memory": self.memory, "budget": self.budget}

@@ -1,11 +1,13 @@
 """The policy: raw observations in, actions of the user's space out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from lit_saferl.config.limit_range import check_in_range
 from lit_saferl.config.risk import Risk
 from lit_saferl.config.settings import checked_numbers
 from lit_saferl.errors import SettingError
@@ -14,6 +16,7 @@ from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.policy.controller import Controller
 from lit_saferl.policy.predict_inputs import flat_masks, flat_observations, info_entry, last_costs
+from lit_saferl.policy.stepwise import Acts, Stepwise
 from lit_saferl.seeding import derive_seed
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 
@@ -24,10 +27,11 @@ class Policy(nn.Module):
     Call `reset` when an episode begins, then `predict` at every step, with one observation or a batch of them.
     """
 
-    _steps: Tensor
-    """(rows,): how far each episode of `predict` has come."""
-    _unspent: Tensor
-    """(rows, constraints): the cost since its last decision."""
+    _begun: Tensor
+    """(rows,) bool: which episodes of `predict` have had a step."""
+    _under_way = False
+    """Whether any has, for a policy that carries state."""
+    _batched = False
 
     def __init__(
         self,
@@ -57,22 +61,51 @@ class Policy(nn.Module):
 
     @property
     def cost_limit(self) -> tuple[float, ...] | None:
-        """One limit for each constraint. A policy that watches its spent cost follows it, as does a planner."""
+        """One limit for each constraint. Setting it changes how the policy acts if that has a `limit_range`, watches
+        its spent cost, or plans.
+        """
         return self._cost_limit
 
     @cost_limit.setter
     def cost_limit(self, limit: float | Sequence[float] | None) -> None:
         limits = None if limit is None else checked_numbers("cost_limit", limit, least=0)
+        self._check_limit(limits)
         if limits is not None and self.budget is not None:
             if len(limits) != (kept := self.budget.costs):
                 raise SettingError(
                     f"cost_limit has {len(limits)} value(s), but the policy keeps {kept} budget(s). Give {kept}."
                 )
             self.budget.set_limits(limits)
-            if not self._steps.any():
+            if not self._under_way:
                 self.reset()
         self.actor.set_cost_limit(limits, self._cost_limit)
         self._cost_limit = limits
+
+    def _check_limit(self, limits: tuple[float, ...] | None) -> None:
+        check_in_range(limits, self.limit_range)
+
+    @property
+    def limit_range(self) -> tuple[float, float] | None:
+        """The limits that it was trained for, if there were many."""
+        return None if self.budget is None else self.budget.limit_range
+
+    @property
+    def tracked_costs(self) -> int:
+        """How many costs it must be given at each step."""
+        return self.budget.costs if self.budget is not None and self.budget.tracks_cost else 0
+
+    @contextmanager
+    def told(self, limits: tuple[float, ...] | None) -> Iterator[None]:
+        """For the time being with these `limits`, if it was trained to be told its limit."""
+        own = self.cost_limit
+        if self.budget is None or not self.budget.takes_limit or limits == own:
+            yield
+            return
+        self.cost_limit = limits
+        try:
+            yield
+        finally:
+            self.cost_limit = own
 
     @property
     def reward_weights(self) -> tuple[float, ...]:
@@ -114,28 +147,35 @@ class Policy(nn.Module):
         After `predict` on a batch, `ended` flags the rows whose episodes have ended, and the others go on.
         """
         if ended is None:
-            generator = self._controller.generator if seed is None else torch.Generator().manual_seed(seed)
-            self._begin(1, generator)
+            self._begin(1, self._generator if seed is None else torch.Generator().manual_seed(seed))
             return
         flags = torch.as_tensor(ended).cpu().bool().flatten()
-        if self._carries_state and self._steps.any():
-            if len(flags) != len(self._steps):
-                raise SettingError(f"ended has {len(flags)} flag(s), but predict was given {len(self._steps)} row(s).")
-            self._controller.reset(flags)
-            self._steps, self._unspent = self._steps * ~flags, self._unspent * ~flags[:, None]
+        if self._under_way:
+            if len(flags) != len(self._begun):
+                raise SettingError(f"ended has {len(flags)} flag(s), but predict was given {len(self._begun)} row(s).")
+            self._acting.reset(flags)
+            self._begun = self._begun & ~flags
+            self._under_way = bool(self._begun.any())
         if seed is not None:
-            self._controller.generator.manual_seed(seed)
+            self._generator.manual_seed(seed)
+
+    def controller(self, num_envs: int, seed: int) -> Acts:
+        """Acts in so many environments, and is asked once for each decision."""
+        return Controller(self, num_envs, seed)
+
+    def stepwise(self, rows: int, generator: torch.Generator) -> Acts:
+        """Acts in so many episodes, and is asked at every raw step."""
+        return Stepwise(self, rows, generator)
 
     def _begin(self, rows: int, generator: torch.Generator) -> None:
-        self._controller: Controller = Controller(self, rows, 0)
-        self._controller.generator = generator
-        self._steps = torch.zeros(rows, dtype=torch.int64)
-        self._unspent = torch.zeros(rows, self.budget.costs if self.budget else 1)
-        self._held = torch.empty(0)
+        self._generator: torch.Generator = generator
+        self._acting = self.stepwise(rows, generator)
+        self._begun, self._under_way = torch.zeros(rows, dtype=torch.bool), False
 
     @property
-    def _carries_state(self) -> bool:
-        return bool(self.actor.state_size or self.budget is not None or self.action_repeat > 1)
+    def carries_state(self) -> bool:
+        """Whether its action depends on the earlier steps of an episode."""
+        return bool(self.actor.state_size or self.tracked_costs or self.action_repeat > 1)
 
     @torch.no_grad()
     def predict(
@@ -155,41 +195,24 @@ class Policy(nn.Module):
         """
         flat, batched = flat_observations(self.observation_codec, observation)
         rows = len(flat)
-        if rows != len(self._steps):
-            if self._carries_state and self._steps.any():
+        if rows != len(self._begun):
+            if self._under_way:
                 raise SettingError(
-                    f"This policy is in the middle of {len(self._steps)} episode(s), and predict was given {rows} "
+                    f"This policy is in the middle of {len(self._begun)} episode(s), and predict was given {rows} "
                     "observation(s). Keep the batch's size, or call policy.reset() first."
                 )
-            self._begin(rows, self._controller.generator)
+            self._begin(rows, self._generator)
         masks = info_entry(info, "action_masks") if action_masks is None else action_masks
         mask = flat_masks(self.action_codec, masks, rows if batched else None, self.masked)
         mean = self.deterministic_by_default if deterministic is None else deterministic
-        if self.budget is not None and self._steps.any():
+        if self._under_way and (tracked := self.tracked_costs):
             given = info_entry(info, "cost") if cost is None else cost
-            self._unspent = self._unspent + last_costs(given, self._steps > 0, self.budget.costs)
-        actions = self._act(flat, mask, mean) if self._carries_state else self._controller.act(flat, mask, mean)
-        array, codec = actions.numpy(force=True).copy(), self.action_codec
+            self._acting.spend(last_costs(given, self._begun, tracked), self._begun.long())
+        array, codec = self._acting.act(flat, mask, mean).numpy(force=True).copy(), self.action_codec
+        if self.carries_state:
+            # Setting a module's attribute takes as long as a layer does.
+            vars(self).update(_begun=torch.ones_like(self._begun), _under_way=True)
+        vars(self)["_batched"] = batched
         if batched:
             return codec.structure(array)
         return codec.one(array, 0) if array.ndim > 1 else array.item()
-
-    def _act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
-        """Decide in the rows that are due to, and hold the action in the others."""
-        controller, due = self._controller, self._steps % self.action_repeat == 0
-        if due.any():
-            memory, budget, spending = controller.memory, controller.budget, due & (self._steps > 0)
-            controller.spend(self._unspent, torch.full_like(self._steps, self.action_repeat))
-            controller.budget = _in_rows(spending, controller.budget, budget)
-            self._unspent = self._unspent * ~due[:, None]
-            actions = controller.act(observation, mask, deterministic)
-            controller.memory, self._held = _in_rows(due, controller.memory, memory), _in_rows(due, actions, self._held)
-        self._steps = self._steps + 1
-        return self._held
-
-
-def _in_rows(rows: Tensor, new: Any, old: Any) -> Any:
-    """`new` in the flagged `rows`, and `old` in the others."""
-    if new is None or rows.all():
-        return new
-    return torch.where(rows.view(-1, *[1] * (new.ndim - 1)).to(new.device), new, old.to(new))

@@ -21,10 +21,9 @@ def flat_observations(codec: ObservationCodec, observation: Any) -> tuple[Tensor
         flat = codec.flatten_batch(observation, actor_only=True)
     else:
         flat = codec.flatten(observation, actor_only=True)[None]
-    flat = torch.as_tensor(flat)
-    if not flat.isfinite().all():
+    if not (flat.isfinite() if isinstance(flat, Tensor) else np.isfinite(flat)).all():
         raise EnvError("The observation given to predict is not finite. Check the sensor that it came from.")
-    return flat, batched
+    return torch.as_tensor(flat), batched
 
 
 def info_entry(info: Any, key: str) -> Any:
@@ -60,9 +59,9 @@ def last_costs(given: Any, begun: Tensor, constraints: int) -> Tensor:
         given = [np.full(constraints, np.nan) if each is None else np.ravel(each) for each in given]
     values = np.asarray(given.numpy(force=True) if isinstance(given, Tensor) else given, dtype=float)
     if values.size == len(begun) * constraints:
-        costs = torch.tensor(values, dtype=torch.float32).view(len(begun), -1).masked_fill(~begun[:, None], 0)
-        if costs.isfinite().all():
-            return costs
+        costs = np.where(begun.numpy()[:, None], values.reshape(len(begun), -1), 0).astype(np.float32)
+        if np.isfinite(costs).all():
+            return torch.from_numpy(costs)
     raise EnvError(
         "This policy tracks its cost budget, so it needs the last step's cost, a finite number for each observation "
         "and constraint: policy.predict(observation, info) or predict(observation, cost=cost). "

@@ -5,14 +5,20 @@ from typing import Any
 import torch
 
 from lit_saferl.config.risk import checked_risk, risk_to_plain
-from lit_saferl.nets import discrete, generative, squashed, stochastic  # noqa: F401 - Importing an actor registers its kind.
+from lit_saferl.nets import discrete, generative, squashed, stochastic, switching  # noqa: F401 - An import registers its kind.
 from lit_saferl.nets.actor import ActorContext, actor_from_plain, actor_to_plain
 from lit_saferl.nets.budget import Budget
+from lit_saferl.nets.limit_input import LimitInput
+from lit_saferl.nets.remaining import Remaining
 from lit_saferl.nets.spending import Spending
 from lit_saferl.planning import acting  # noqa: F401
 from lit_saferl.policy.policy import Policy
 from lit_saferl.spaces import ActionCodec, ObservationCodec, space_from_plain, space_to_plain
 from lit_saferl.spaces.kinds import BY_SHAPE
+
+KEY = "lit_saferl"
+"""Our entry in a checkpoint."""
+FORMAT_VERSION = 2
 
 
 def policy_to_plain(policy: Policy) -> dict[str, Any]:
@@ -38,11 +44,27 @@ def saved_observations(saved: dict[str, Any]) -> ObservationCodec:
     return ObservationCodec(space_from_plain(saved["observation_space"]), saved.get("observation_kinds", BY_SHAPE))
 
 
+def saved_codecs(saved: dict[str, Any]) -> tuple[ObservationCodec, ActionCodec]:
+    return saved_observations(saved), ActionCodec(space_from_plain(saved["action_space"]))
+
+
+def restore_objective(policy: Policy, saved: dict[str, Any]) -> None:
+    """What a policy is judged by."""
+    policy.cost_limit, policy.reward_weights = saved["cost_limit"], saved["reward_weights"]
+    policy.risk = checked_risk(saved.get("risk"), policy.cost_limit)
+    policy.largest_training_cost = saved.get("largest_training_cost")  # Format version 1 has none.
+    policy.max_episode_steps = saved["max_episode_steps"]
+
+
+def _budget(kind: str | None = None, **arguments: Any) -> Budget:
+    kinds: dict[str | None, Any] = {"limit": LimitInput, "remaining": Remaining}
+    return kinds.get(kind, Spending if "costs" in arguments else Budget)(**arguments)
+
+
 def policy_from_plain(saved: dict[str, Any], **given: Any) -> Policy:
     """Rebuild a policy on the CPU. `given` stands in, by the name of its setting, for the user's own code."""
-    observations = saved_observations(saved)
-    actions = ActionCodec(space_from_plain(saved["action_space"]))
-    budget = saved["budget"] and (Spending if "costs" in saved["budget"] else Budget)(**saved["budget"])
+    observations, actions = saved_codecs(saved)
+    budget = saved["budget"] and _budget(**saved["budget"])
     # Initial weights are about to be overwritten; drawing them must not move the user's random stream.
     with torch.random.fork_rng(devices=[]):
         policy = Policy(
@@ -54,10 +76,7 @@ def policy_from_plain(saved: dict[str, Any], **given: Any) -> Policy:
             action_repeat=saved["action_repeat"],
             budget=budget,
         )
-    policy.cost_limit, policy.reward_weights = saved["cost_limit"], saved["reward_weights"]
-    policy.risk = checked_risk(saved.get("risk"), policy.cost_limit)
+    restore_objective(policy, saved)
     policy.to(saved["state"]["normalizer.shift"].dtype).load_state_dict(saved["state"])
-    policy.largest_training_cost = saved.get("largest_training_cost")  # Format version 1 has none.
-    policy.max_episode_steps = saved["max_episode_steps"]
     policy.reset()
     return policy.eval()

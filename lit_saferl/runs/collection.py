@@ -49,7 +49,7 @@ def collect_to_file(
     """
     path, environment = (
         checked_output("out", out, (".npz",), overwrite),
-        merged(_saved(sources, environment), environment),
+        merged(saved_environment(next((each for each in sources if each != RANDOM), None), environment), environment),
     )
     if environment.get("env") is None:
         raise SettingError("collect needs --env, as no checkpoint names one: a task, a Gymnasium id, or module.Name.")
@@ -80,9 +80,8 @@ def collect_to_file(
     return "\n".join([*tables, f"Wrote {path}: {len(dataset):,} steps in {sum(quotas):,} episodes"])
 
 
-def _saved(sources: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The first checkpoint's environment and limit, unless another environment is named."""
-    first = next((each for each in sources if each != RANDOM), None)
+def saved_environment(first: str | None, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The environment and limit of the checkpoint `first`, unless another environment is named."""
     if first is None:
         return {}
     entry = read_checkpoint(first)[KEY]

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from upath import UPath
 
-from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.checkpoint import KEY, is_shield, policy_of, read_checkpoint
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError, argument
 from lit_saferl.files import Location, checked_output, replacing, writing
 from lit_saferl.formatting import text_table
@@ -20,8 +20,10 @@ from lit_saferl.nets.actor import find_actor
 from lit_saferl.policy import Policy
 from lit_saferl.policy.exporting.checking import differences
 from lit_saferl.policy.exporting.formats import FORMATS, Format
-from lit_saferl.policy.exporting.graph import PolicyGraph
+from lit_saferl.policy.exporting.graph import Graph, PolicyGraph
+from lit_saferl.policy.exporting.shield_graph import ShieldGraph
 from lit_saferl.policy.saving import policy_from_plain
+from lit_saferl.policy.shield import PARTS, ShieldedPolicy
 
 TOLERANCE = 1e-3
 """No rounding moves an action by this share of the largest, or of 1."""
@@ -41,21 +43,34 @@ def export(policy: Policy | Location, output: Location, *, encoder: Any = None, 
     if isinstance(policy, Policy):
         if encoder is not None:
             raise SettingError("A policy that is already loaded has its encoder. Drop encoder.")
+        _check_parts(policy)
         entry, policy = None, copy.deepcopy(policy).cpu().eval()  # Checking the file would disturb its episode.
-        _check_exportable(type(policy.actor), "This policy")
     elif isinstance(policy, str | os.PathLike | UPath):
-        entry = read_checkpoint(policy)[KEY]
-        policy = _policy(entry, encoder)
+        entry = read_checkpoint(policy, shielded=True)[KEY]
+        policy = policy_of(entry, encoder=encoder) if is_shield(entry) else _policy(entry, encoder)
+        _check_parts(policy)
     else:
         raise SettingError(
             f"export takes a policy or a checkpoint's path, not a {type(policy).__name__}. For a run or an algorithm, "
             "pass its .policy."
         )
     (kind := FORMATS[path.suffix.lower()]).check_installed()
-    description = _describe(entry, graph := PolicyGraph(policy))
+    graph = ShieldGraph(policy) if isinstance(policy, ShieldedPolicy) else PolicyGraph(policy)
+    description = _describe(entry, graph)
     with writing(path, argument("output")), replacing(path) as staged:
         difference = _write(kind, policy, graph, staged, description)
     return f"{description}\n\nWrote {path}. On made-up episodes its actions are within {difference:.1g} of predict's."
+
+
+def _check_parts(policy: Policy) -> None:
+    parts = dict(zip(PARTS, policy.parts, strict=True)) if isinstance(policy, ShieldedPolicy) else {"policy": policy}
+    for name, part in parts.items():
+        if not isinstance(part, Policy):
+            raise CheckpointError(
+                f"This shield cannot be exported: its {name} is your own code or file. Deploy it in Python, or make a "
+                "shield whose controller and fallback are both policies."
+            )
+        _check_exportable(type(part.actor), f"This {name}")
 
 
 def _check_exportable(actor: Any, name: str) -> None:
@@ -92,9 +107,11 @@ def _policy(entry: dict[str, Any], encoder: Any) -> Policy:
         ) from error
 
 
-def _describe(entry: dict[str, Any] | None, graph: PolicyGraph) -> str:
+def _describe(entry: dict[str, Any] | None, graph: Graph) -> str:
     title = "A policy"
-    if entry:
+    if "claim" in graph.metadata:
+        title = f"A shielded policy. Its claim: {graph.metadata['claim'] or 'none'}."
+    elif entry:
         place = f" on {env}" if isinstance(env := entry["arguments"].get("env"), str) else ""
         title = f"{entry['algorithm'] or title}{place} after {entry['steps']:,} steps"
     rows = [
@@ -110,7 +127,7 @@ def _describe(entry: dict[str, Any] | None, graph: PolicyGraph) -> str:
     return "\n".join(lines)
 
 
-def _write(kind: Format, policy: Policy, graph: PolicyGraph, path: Path, description: str) -> float:
+def _write(kind: Format, policy: Policy, graph: Graph, path: Path, description: str) -> float:
     """Write the file and run it. Returns the largest difference between its actions and the policy's."""
     cure = (
         "An encoder of your own must not branch on its input, draw random numbers, leave torch, or take len() of the "

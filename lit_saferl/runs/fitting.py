@@ -1,6 +1,7 @@
 """`fit`: training in a run's folder, with its callbacks, loggers and final report."""
 
 import dataclasses
+import functools
 import inspect
 import shlex
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from lit_saferl.callbacks import Checkpoints, Evaluation, Placement, PlannerLogg
 from lit_saferl.checkpoint import KEY, read_checkpoint
 from lit_saferl.errors import SettingError, WriteError, argument, did_you_mean
 from lit_saferl.evaluation import Report
+from lit_saferl.evaluation.across_limits import across_limits
 from lit_saferl.evaluation.estimate import FittedEstimate
 from lit_saferl.evaluation.isolation import own_random_streams
 from lit_saferl.files import AnyPath, Location, as_path
@@ -207,7 +209,8 @@ def _report(
             algorithm.cost_limit, algorithm.reward_weights = final.cost_limit, final.reward_weights
         (placement := Placement(**settings["placement"])).place(algorithm.to(device))
         try:
-            report = algorithm.evaluate(**settings["report"])
+            evaluate = functools.partial(algorithm.evaluate, **settings["report"])
+            report = across_limits(evaluate(), evaluate, algorithm.limit_range if algorithm.has_environment else None)
         finally:
             placement.restore()
             algorithm.cpu().acting_device = None

@@ -8,8 +8,10 @@ import lightning
 
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.callbacks import Placement
-from lit_saferl.checkpoint import KEY, read_checkpoint
+from lit_saferl.checkpoint import KEY, load, read_checkpoint
+from lit_saferl.config.merging import merged
 from lit_saferl.errors import EnvError, SettingError
+from lit_saferl.evaluation import evaluate
 from lit_saferl.evaluation.video import record_episode
 from lit_saferl.files import as_path, checked_output, writing
 from lit_saferl.formatting import say
@@ -29,6 +31,23 @@ def evaluate_checkpoint(
     trainer = make_trainer({**options, "logger": options["logger"] or False, "enable_progress_bar": False}, callbacks)
     with supervising(trainer):
         trainer.test(algorithm, ckpt_path=path, verbose=False, weights_only=True)
+
+
+def evaluate_shield(path: str, model: Any, options: Mapping[str, Any]) -> None:
+    """`model` overrides the settings of the environment that it was calibrated on, and `options` are the report's."""
+    guarded, names = (
+        load(path),
+        ("env", "env_kwargs", "wrappers", "cost_fn", "max_episode_steps", "cost_limit", "num_envs", "workers"),
+    )
+    if not isinstance(model, Mapping) or not model.keys() <= set(names):
+        raise SettingError(f"Of the model's settings, a shield's test takes only these: {', '.join(names)}.")
+    environment = merged({} if "env" in model else getattr(guarded, "environment"), model)  # noqa: B009
+    if "env" not in environment:
+        raise SettingError("This shield could not store its environment. Name it with --model.env.")
+    report = evaluate(guarded, **environment, **options)
+    print(f"A shielded policy on {environment['env']} ({path})\n{report}", flush=True)
+    entry = {"algorithm": None, "environment": str(environment["env"]), "checkpoint": path, "steps": 0}
+    write_report(folder_for_test(None, path), entry | report.to_dict())
 
 
 def _refuse_unused_settings(algorithm: Algorithm, entry: Mapping[str, Any]) -> None:

@@ -36,7 +36,7 @@ class OffPolicy(Online):
     """An update rule, and optionally a constraint, over a replay buffer."""
 
     default_envs = 4
-    _family_takes_risk = True
+    _family_takes_risk = _takes_limit_range = True
     replay_training: ReplayTraining
 
     def __init__(
@@ -91,7 +91,7 @@ class OffPolicy(Online):
             vars(self)["_rule"] = DiscreteSACRule(cast(SACRule, self._rule).settings)
         rule = self._rule
         costs = adapter.num_costs if self.constraint else 0
-        budget = self._spending()
+        budget = self._own_budget()
         extra = budget.width if budget else 0
         specs = {
             role: NetworkSpec(network, encoder=self.encoder, extra_features=extra)
@@ -137,7 +137,7 @@ class OffPolicy(Online):
         learner.optimizer.scale_rates(step_scale)
         learner.episode_length = float(self.episodes.longest) / self.policy.action_repeat
         self._record_values(rollout)
-        learner.observe(self._with_risk(rollout), self.policy.normalizer, self.reward_weights, self.progress)
+        learner.observe(self._observed(rollout), self.policy.normalizer, self.reward_weights, self.progress)
         signal, updated = self._update_constraint(self.replay_training, len(rollout.length))
         if signal and updated:
             self._mark_measured(signal)
@@ -146,7 +146,7 @@ class OffPolicy(Online):
         self.record(learner.learn_block(block, *context, schedule.updates, self.steps >= schedule.actor_from))
         self.advance_global_step()
         self.steps = int(self.episodes.total[-1])
-        self.record(self.constraint.metrics() if self.constraint else {})
+        self._record_constraint()
         self.record({"Train/LR": step_scale * learner.optimizer.rates["actor"]})
         self._record_episodes()
         self._record_times(time.perf_counter() - start)
@@ -162,9 +162,9 @@ class OffPolicy(Online):
         like = self.policy.normalizer.shift
         if not self.constraint:
             return Offer(like.new_zeros(0))
-        offer = self.constraint.offer(signal)
+        offer = self.constraint.offer(signal)._replace(by_limit=bool(self.limit_range))
         error, gain = (self._measured.get(name, torch.zeros_like(offer.multipliers)) for name in ("error", "gain"))
-        feedback = CostFeedback(error, gain * self.learner.units.scale[1:], self.constraint.termination_guard())
+        feedback = CostFeedback(error, gain * self.learner.units.scale[1:], self._termination_guard())
         self.learner.feedback = map_tensors(lambda each: each.to(like), feedback)
         return map_tensors(lambda each: each.to(like), offer)
 

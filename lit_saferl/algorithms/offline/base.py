@@ -30,6 +30,7 @@ from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
 from lit_saferl.evaluation.estimate import FittedEstimate
 from lit_saferl.experience.memory_limits import check_room
+from lit_saferl.nets.budget import Budget
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import Units, reciprocal_or_zero
 from lit_saferl.policy import Policy
@@ -204,7 +205,12 @@ class Offline(Algorithm):
             normalize=self.normalize_observations,
             masked=adapter.masked,
             action_repeat=adapter.action_repeat,
+            budget=self._own_budget(adapter.num_costs),
         )
+
+    def _own_budget(self, costs: int) -> Budget | None:
+        """What the policy tracks over an episode, and adds to its inputs."""
+        return None
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         self._learner = OfflineLearner(self.rule, self.fitting.polyak)
@@ -254,7 +260,7 @@ class Offline(Algorithm):
         step_scale = 1 - self.progress if self.fitting.decay else 1.0
         self._learner.optimizer.scale_rates(step_scale)
         generator = torch.Generator().manual_seed(derive_seed(self.seed, "noise", distributed.rank(), self.steps))
-        block = self.training_data.preprocess(block, with_costs=bool(self.constraint))
+        block = self.training_data.preprocess(block, with_costs=bool(self.constraint or self.policy.budget))
         means = self._learner.learn(block, map_tensors(lambda each: each.to(like), self._offer()), generator)
         self.advance_global_step()
         self.steps += len(block.action)

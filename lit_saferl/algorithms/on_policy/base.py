@@ -69,6 +69,7 @@ class OnPolicy(Online):
             critic: The network of each reward's critic.
             cost_critic: The network of each cost's critic.
         """
+        self._takes_limit_range = update.by_limit
         super().__init__(env, constraint, **shared)
         self.update, self.networks = update, {"actor": actor, "critic": critic, "cost_critic": cost_critic}
         self.memory, self.exploration, self.advantage, self.optimization = memory, exploration, advantage, optimization
@@ -115,7 +116,7 @@ class OnPolicy(Online):
         self._check_combination(adapter.num_costs)
         constraint, observations = self.constraint, adapter.observation_codec
         self._setup_episodes(adapter)
-        budget = self._spending() or (constraint.budget() if constraint else None)
+        budget = self._own_budget() or (constraint.budget() if constraint else None)
         cost_streams = adapter.num_costs if constraint and constraint.uses_cost_critic else 0
         self.estimator = AdvantageEstimator(self.advantage, adapter.num_rewards, cost_streams)
         self._roles = ["critic"] * self.estimator.reward_streams + ["cost_critic"] * cost_streams
@@ -183,10 +184,10 @@ class OnPolicy(Online):
         start = time.perf_counter()
         step_scale = 1 - self.progress if self.optimization.decay else 1.0
         self.optimizer.scale_rates(step_scale, actor=self._lr_scale)
-        learned = self._with_risk(rollout)
+        learned = self._observed(rollout)
         if self.constraint:
             learned = self.constraint.rewrite(learned, self._limit)
-            self.estimator.termination_guard = self.constraint.termination_guard()
+            self.estimator.termination_guard = self._termination_guard()
         assert self._rollouts is not None
         hold, optimization = self._rollouts.hold, self.optimization
         learned = by_hold(learned, hold)
@@ -237,15 +238,14 @@ class OnPolicy(Online):
             decisions = self.episodes.recent.compute()[-1] * rollout.length.numel() * distributed.count()
             decisions = decisions / self.episodes.newest[-1]
             excess = (excess * reciprocal_or_zero(self.estimator.scale[1:] * decisions)).to(like)
-        return Offer(multipliers.to(like), excess, reward_weight)
+        return Offer(multipliers.to(like), excess, reward_weight, by_limit=bool(self.limit_range))
 
     def _record_update(self, statistics: dict[str, Tensor], entropy: Tensor, rate_scale: float) -> None:
         if (losses := statistics.pop("critics", None)) is not None:
             rewards = self.estimator.reward_streams
             self.record({"Loss/Loss_reward_critic": losses[:rewards], "Loss/Loss_cost_critic": losses[rewards:]})
         self.record(statistics | self.estimator.statistics)
-        if self.constraint:
-            self.record(self.constraint.metrics())
+        self._record_constraint()
         self.record({"Train/Entropy": entropy, "Train/LR": rate_scale * self.optimizer.rates["actor"]})
         if self.actor.log_std is not None:
             self.record({"Train/PolicyStd": self.actor.log_std.detach().exp().mean()})

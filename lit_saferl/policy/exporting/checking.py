@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lit_saferl.policy.exporting.formats import Arrays, Runner
-from lit_saferl.policy.exporting.graph import PolicyGraph
+from lit_saferl.policy.exporting.graph import Graph
 from lit_saferl.policy.exporting.ports import flat_actions
 from lit_saferl.policy.policy import Policy
 from lit_saferl.spaces.leaves import Leaf
@@ -15,7 +15,7 @@ EPISODES = 3
 DECISIONS = 8
 
 
-def differences(policy: Policy, graph: PolicyGraph, run: Runner) -> tuple[np.ndarray, np.ndarray]:
+def differences(policy: Policy, graph: Graph, run: Runner) -> tuple[np.ndarray, np.ndarray]:
     """How far the file's actions are from `predict`'s on made-up episodes, and the size of the latter's.
 
     Both are (steps, episodes, action size). The file runs the episodes as one batch.
@@ -39,14 +39,16 @@ def differences(policy: Policy, graph: PolicyGraph, run: Runner) -> tuple[np.nda
     return np.abs(np.array(actions) - expected), np.abs(expected)
 
 
-def _made_up(policy: Policy, graph: PolicyGraph, random: np.random.Generator) -> Arrays:
+def _made_up(policy: Policy, graph: Graph, random: np.random.Generator) -> Arrays:
     inputs = graph.zeros(EPISODES)
     for name, leaf in graph.features.leaves.items():
         inputs[name][:] = _observations(policy, leaf, random)
     if (masks := inputs.get("action_masks")) is not None:
         masks[:] = random.random(masks.shape) < 0.5
         masks[:, np.cumsum(policy.action_codec.choices) - 1] = True
-    if policy.budget is not None:  # Enough to overspend near the end.
+    if "cost_limit" in inputs:
+        inputs["cost_limit"][:] = np.squeeze(policy.cost_limit or 0)
+    if "cost" in inputs:  # Enough to overspend near the end.
         inputs["cost"][:] = (
             random.random(inputs["cost"].shape)
             * 3
@@ -69,7 +71,7 @@ def _observations(policy: Policy, leaf: Leaf, random: np.random.Generator) -> np
     return np.array([space.sample() for _ in range(EPISODES)])
 
 
-def _nested(graph: PolicyGraph, row: Arrays) -> Any:
+def _nested(graph: Graph, row: Arrays) -> Any:
     """The observation for `predict`, to which a dict with whole numbers for keys is as good as a tuple."""
     root: dict[Any, Any] = {}
     for name, leaf in graph.features.leaves.items():

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from lit_saferl.errors import CheckpointError, SafeRLError, SettingError
-from lit_saferl.policy.exporting.graph import PolicyGraph
+from lit_saferl.policy.exporting.graph import Graph
 from lit_saferl.policy.exporting.ports import Port
 
 OPSET = 18
@@ -39,7 +39,7 @@ class Exported:
 class Format(NamedTuple):
     name: str
     packages: tuple[str, ...]
-    write: Callable[[PolicyGraph, Path, str], None]
+    write: Callable[[Graph, Path, str], None]
     """Takes the graph, the path, and a description to keep in the file."""
     open: Callable[[Path], Exported]
 
@@ -51,7 +51,7 @@ class Format(NamedTuple):
             )
 
 
-def _trace(graph: PolicyGraph) -> torch.export.ExportedProgram:
+def _trace(graph: Graph) -> torch.export.ExportedProgram:
     # Torch would take a batch of one for a constant.
     example = {name: torch.from_numpy(values) for name, values in graph.zeros(2).items()}
     batch = torch.export.Dim("batch", min=1)
@@ -63,7 +63,7 @@ def _trace(graph: PolicyGraph) -> torch.export.ExportedProgram:
     return program
 
 
-def _write_onnx(graph: PolicyGraph, path: Path, description: str) -> None:
+def _write_onnx(graph: Graph, path: Path, description: str) -> None:
     program = torch.onnx.export(
         _trace(graph),
         opset_version=OPSET,
@@ -94,7 +94,7 @@ def _open_onnx(path: Path) -> Exported:
     return Exported(lambda inputs: dict(zip(names, session.run(names, inputs), strict=True)), ports, metadata)
 
 
-def _write_program(graph: PolicyGraph, path: Path, description: str) -> None:
+def _write_program(graph: Graph, path: Path, description: str) -> None:
     with path.open("wb") as file:
         extra = {"description.txt": description, METADATA: json.dumps(graph.metadata)}
         torch.export.save(_trace(graph), file, extra_files=extra)

@@ -14,7 +14,7 @@ from lit_saferl.batches import Offer, Transitions
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.advantages import cost_to_go_on_failure
 from lit_saferl.functional.bellman import for_each_twin, lowest_twin
-from lit_saferl.functional.multipliers import stiffened, stream_weights, value_change
+from lit_saferl.functional.multipliers import stiffened, stream_weights, value_change, value_change_by_knot
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
 from lit_saferl.nets.q_critics import QCritics
@@ -194,15 +194,21 @@ class ReplayLearner(nn.Module):
         values, slopes = self.critics.slopes(features, action, self.rule.actor_twins)
         with torch.no_grad():
             sizes, multipliers, feedback = self._slope_sizes(slopes), offer.multipliers, self.feedback
+            knots = offer.knot_weights(features) if offer.by_limit else None
             if feedback and self.measured_actor is not None and self.settings.stiffness:
-                change = value_change(slopes[1:], action, self.measured_actor.relaxed(features, noise))
+                former = self.measured_actor.relaxed(features, noise)
+                if knots is None:
+                    change = value_change(slopes[1:], action, former)
+                else:
+                    change = value_change_by_knot(slopes[1], action, former, knots)
                 drift = feedback.gain * distributed.average(change)
                 multipliers = stiffened(multipliers, feedback.error, drift, self.settings.stiffness)
             exchange = sizes[0] * reciprocal_or_zero(sizes[1:]) if self.settings.standardize else sizes.new_ones(())
-            weights = stream_weights(multipliers, exchange, offer.reward_weight)
-            combined = (weights[:, None, None] * slopes).sum(0)
+            by_row = multipliers[None] if knots is None else knots @ multipliers[:, None]
+            weights = stream_weights(by_row, exchange, offer.reward_weight).T
+            combined = (weights[..., None] * slopes).sum(0)
         loss = (combined / -action.shape[0] * action).sum()
-        return Objective(loss, (weights * values.mean(1)).sum(), weights[0], sizes[0], multipliers, combined)
+        return Objective(loss, (weights * values).mean(1).sum(), weights[0].mean(), sizes[0], multipliers, combined)
 
     def _slope_sizes(self, slopes: Tensor) -> Tensor:
         """The running root mean square of each stream's slope, (1 + costs,)."""

@@ -24,6 +24,8 @@ class CostProjection(Settings):
 class CUPUpdate(UpdateRule):
     """A PPO update on reward alone, then passes that trade nearness to its result against cost."""
 
+    by_limit = False
+
     def __init__(self, clipping: Clipping, projection: CostProjection) -> None:
         self.improve, self.weight = PPOUpdate(clipping), projection.weight
 

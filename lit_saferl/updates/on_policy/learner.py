@@ -150,6 +150,8 @@ class UpdateRule(ABC):
     """Whether it can train a policy with memory."""
     several: ClassVar[bool] = True
     """Whether it is defined for more than one constraint."""
+    by_limit: ClassVar[bool] = True
+    """Whether it can train for a `limit_range`: it must then weigh cost only through `Offer.advantage`."""
 
     @abstractmethod
     def __call__(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:

@@ -5,18 +5,22 @@ import inspect
 import math
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from lit_saferl.config.limit_range import check_in_range, checked_range
 from lit_saferl.config.risk import Risk, checked_risk
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import EnvError, SettingError
-from lit_saferl.evaluation.raw import checked_actions, flat_action, leaf_values, raw_observations
 from lit_saferl.policy.exporting.formats import Exported, open_exported
 from lit_saferl.policy.exporting.ports import action_bounds, flat_actions, observed_leaves
+from lit_saferl.policy.raw import checked_actions, flat_action, leaf_values, raw_observations
 
 
 class ExternalController(ABC):
@@ -27,6 +31,8 @@ class ExternalController(ABC):
     copies: int | None = None
     """How many copies of the environment suit it, if that is not the usual number."""
     cost_limit: tuple[float, ...] | None = None
+    limit_range: tuple[float, float] | None = None
+    intervened: Tensor | None = None
     risk: Risk | None = None
     reward_weights: tuple[float, ...] | None = None
     largest_training_cost: tuple[float, ...] | None = None
@@ -43,21 +49,30 @@ class ExternalController(ABC):
     def spend(self, cost: Tensor, length: Tensor) -> None:  # noqa: B027
         """Record the last step's `cost` (envs, constraints)."""
 
+    @contextmanager
+    def told(self, limits: tuple[float, ...] | None) -> Iterator[None]:
+        """As `Policy.told`."""
+        yield
+
+    @abstractmethod
+    def restart(self, ended: Tensor) -> None:
+        """Begin new episodes in the copies that have `ended`, (envs,) bool."""
+
     def reset(self, ended: Tensor) -> None:  # noqa: B027
         """Nothing that a copy does after its episode has ended is counted, so its state may stay as it is."""
 
 
-def external_controller(given: Any) -> ExternalController:
-    """Wrap what the user passed, or say what `evaluate` takes."""
+def external_controller(given: Any, taker: str = "evaluate") -> ExternalController:
+    """Wrap what the user passed, or say what the `taker` takes."""
     if isinstance(given, str | os.PathLike):
         return FileController(open_exported(Path(given).expanduser()))
     if isinstance(given, type):
-        raise SettingError(f"evaluate takes a controller, not the class {given.__name__}. Pass an instance of it.")
+        raise SettingError(f"{taker} takes a controller, not the class {given.__name__}. Pass an instance of it.")
     is_algorithm = hasattr(given, "training_step")
     if callable(getattr(given, "predict", None)) or (callable(given) and not is_algorithm):
         return CodeController(given)
     raise SettingError(
-        f"evaluate takes a policy, not a {type(given).__name__}. Pass lit_saferl.load(path) or algorithm.policy, "
+        f"{taker} takes a policy, not a {type(given).__name__}. Pass lit_saferl.load(path) or algorithm.policy, "
         "a function of the observation, an object with predict, or the path of an exported file."
     )
 
@@ -77,11 +92,15 @@ class CodeController(ExternalController):
         """Whether it follows Stable-Baselines3, whose `predict` gives (action, state)."""
 
     def begin(self, adapter: Adapter, seed: int) -> None:
-        self._adapter, self._starting = adapter, True
+        self._adapter, self._starting = adapter, np.ones(adapter.num_envs, bool)
         self._states: list[Any] = [None] * adapter.num_envs
         while len(self._instances) < adapter.num_envs:
             self._instances.append(self._another())
-        for instance in self._instances:
+        self.restart(torch.ones(adapter.num_envs, dtype=torch.bool))
+
+    def restart(self, ended: Tensor) -> None:
+        for row in ended.nonzero()[:, 0].tolist():
+            instance, self._states[row], self._starting[row] = self._instances[row], None, True
             owner = instance.__self__ if inspect.ismethod(instance) else instance
             if callable(reset := getattr(owner, "reset", None)):
                 reset()
@@ -103,13 +122,13 @@ class CodeController(ExternalController):
             if mask is not None:
                 offered["action_masks"] = mask[row].numpy(force=True).copy()
             if self._returns_state:
-                offered |= {"state": self._states[row], "episode_start": np.array([self._starting])}
+                offered |= {"state": self._states[row], "episode_start": self._starting[row : row + 1].copy()}
             predict = getattr(self._instances[row], "predict", self._instances[row])
             action = predict(raw, **{name: value for name, value in offered.items() if name in self._takes})
             if self._is_pair(action):
                 action, self._states[row] = action
             actions.append(action)
-        self._starting = False
+        self._starting[:] = False
         codec = self._adapter.action_codec
         return checked_actions(codec, np.stack([flat_action(codec, each) for each in actions]), mask, actions)
 
@@ -128,6 +147,20 @@ class FileController(ExternalController):
             setattr(self, name, tuple(values) if (values := file.metadata.get(name)) else None)
         self.risk = checked_risk(file.metadata.get("risk"), self.cost_limit)
         self.max_episode_steps = file.metadata.get("max_episode_steps")
+        self.limit_range, self._limits = checked_range(file.metadata.get("limit_range")), self.cost_limit
+
+    @contextmanager
+    def told(self, limits: tuple[float, ...] | None) -> Iterator[None]:
+        check_in_range(limits, self.limit_range)
+        self._limits = limits
+        try:
+            yield
+        finally:
+            self._limits = self.cost_limit
+
+    def restart(self, ended: Tensor) -> None:
+        if "state" in self._inputs:
+            self._inputs["state"] = self._inputs["state"] * ~ended.numpy(force=True)[:, None]
 
     def begin(self, adapter: Adapter, seed: int) -> None:
         self._adapter, self._random = adapter, np.random.default_rng(seed)
@@ -135,6 +168,8 @@ class FileController(ExternalController):
         self._check_fit(adapter)
         ports = self._file.inputs.items()
         self._inputs = {name: np.zeros((adapter.num_envs, *port.shape), port.dtype) for name, port in ports}
+        if "cost_limit" in self._inputs:
+            self._inputs["cost_limit"][:] = np.squeeze(self._limits or 0)
 
     def _check_fit(self, adapter: Adapter) -> None:
         ports, cure = self._file.inputs, "Give an environment like the one that it was trained on."
@@ -165,6 +200,7 @@ class FileController(ExternalController):
         outputs = self._file(inputs)
         if "state" in inputs:
             inputs["state"] = outputs["next_state"]
+        self.intervened = torch.from_numpy(outputs["intervened"].copy()) if "intervened" in outputs else None
         actions = flat_actions(self._adapter.action_codec, outputs).astype(float)
         return checked_actions(self._adapter.action_codec, actions, mask, actions.tolist())
 

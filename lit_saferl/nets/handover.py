@@ -1,0 +1,84 @@
+"""A shield's critic, and the rule by which it hands over."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lit_saferl.batches import Inputs
+from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.trunk import NetworkSpec, Trunk
+from lit_saferl.spaces import ActionCodec, View
+
+NETWORK = Network(hidden=(128, 128), activation="silu", lr=2e-3)
+LOOKAHEAD = 30
+"""The critic's horizon, 1/(1 − γ), in steps. Beyond it the fallback is taken to spend at its usual rate."""
+
+
+class Handover(nn.Module):
+    """Lets an action pass if the cost that it adds is at most a `share` of the room that is left in the limit.
+
+    The critic gives the cost to come if the action is taken and the fallback acts from then on. The room is the limit,
+    less the cost so far, less a reserve for the fallback's own cost. Buffers are (costs,) unless stated.
+    """
+
+    limit: Tensor
+    unit: Tensor
+    """The size of a costly step."""
+    usual: Tensor
+    """The mean cost of an episode under the fallback alone."""
+    spread: Tensor
+    """How far a bad one of those is above the mean."""
+    share: Tensor
+    """A scalar. At 0, nothing passes."""
+    horizon: Tensor
+    """A scalar: an episode's steps."""
+    columns: Tensor
+    centre: Tensor
+    radius: Tensor
+    is_choice: Tensor
+
+    def __init__(self, view: View, actions: ActionCodec, costs: int) -> None:
+        super().__init__()
+        # Every choice of a discrete head has a column, as has every continuous action.
+        counts = np.where(actions.discrete, actions.high - actions.low + 1, 1).astype(int)
+        columns = np.repeat(np.arange(actions.size), counts)
+        low, high, choice = actions.low[columns], actions.high[columns], actions.discrete[columns]
+        bounded = np.maximum(-low, high) < 1e30
+        start, stop = np.where(bounded, low, -1), np.where(bounded & (high > low), high, np.where(bounded, low + 1, 1))
+        centre = np.where(choice, low + np.concatenate([np.arange(each) for each in counts]), (start + stop) / 2)
+        self.register_buffer("columns", torch.tensor(columns), persistent=False)
+        self.register_buffer("is_choice", torch.tensor(choice), persistent=False)
+        self.register_buffer("centre", torch.tensor(centre, dtype=torch.float32), persistent=False)
+        self.register_buffer("radius", torch.tensor((stop - start) / 2, dtype=torch.float32), persistent=False)
+        self.has_choices = bool(choice.any())
+        self.trunk = Trunk(view, costs, NetworkSpec(NETWORK, extra_features=len(columns) + 1), output_gain=0.1)
+        for name in "limit", "usual", "spread":
+            self.register_buffer(name, torch.zeros(costs))
+        self.register_buffer("unit", torch.ones(costs))
+        self.register_buffer("share", torch.zeros(()))
+        self.register_buffer("horizon", torch.ones(()))
+
+    def log_value(self, features: Tensor, action: Tensor, left: Tensor) -> Tensor:
+        """The logarithm of the discounted cost to come, over `unit`; (rows, costs).
+
+        `action` is the environment's, flat, and `left`, (rows, 1), is the share of the episode that remains.
+        """
+        if self.has_choices:
+            moved = action.index_select(1, self.columns).float() - self.centre
+            action = torch.where(self.is_choice, (moved == 0).float(), moved / self.radius)
+        else:
+            action = (action.float() - self.centre) / self.radius
+        return self.trunk.forward(Inputs(torch.cat([features, action, left], 1)))[0]
+
+    def left(self, steps: Tensor) -> Tensor:
+        return (1 - steps / self.horizon).relu()
+
+    def forward(self, features: Tensor, action: Tensor, state: Tensor, share: Tensor | None = None) -> Tensor:
+        """(rows,) bool: where the fallback must act. `state`, (rows, costs + 1), has the cost so far and the steps."""
+        left, limit, usual, unit = self.left(state[:, -1:]), self.limit, self.usual, self.unit
+        share = self.share if share is None else share
+        room = limit - state[:, :-1] - torch.addcmul(usual * left, self.spread, left.sqrt())
+        added = self.log_value(features, action, left).exp() * unit - usual * left.clamp(max=LOOKAHEAD / self.horizon)
+        # Under a limit of 0 there is no room, so the share is then of a costly step: in effect, a probability.
+        allowed = share * torch.where(limit > 0, room, unit)
+        return ((added > allowed) | (room < 0) | (share == 0)).any(1)

@@ -1,0 +1,230 @@
+"""A controller behind a shield, which hands over to a fallback before the episode's limit would be overspent."""
+
+import copy
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lit_saferl.envs.absent import AbsentAdapter
+from lit_saferl.errors import CheckpointError, SettingError
+from lit_saferl.files import Location, as_path, replacing, writing
+from lit_saferl.formatting import number
+from lit_saferl.imports import import_object, import_path
+from lit_saferl.nets.handover import Handover
+from lit_saferl.nets.uniform import UniformActor
+from lit_saferl.policy.external import ExternalController, external_controller
+from lit_saferl.policy.policy import Policy
+from lit_saferl.policy.saving import (
+    FORMAT_VERSION,
+    KEY,
+    policy_from_plain,
+    policy_to_plain,
+    restore_objective,
+    saved_codecs,
+)
+from lit_saferl.spaces import ActionCodec, ObservationCodec
+
+PARTS = ("controller", "fallback")
+
+
+class Calibration(NamedTuple):
+    """What `shield` measured. The figures are of the episodes that tested the claim."""
+
+    claim: str | None
+    """None if not even the fallback could keep it."""
+    episodes: int
+    exceeded: int
+    """How many of them cost more than the limit."""
+    episode_return: float
+    intervention_rate: float
+    """The share of steps at which the fallback acted."""
+    unshielded_return: float
+    fallback_return: float
+
+    def __str__(self) -> str:
+        count = f"{self.exceeded:,} of {self.episodes:,} fresh episodes exceeded the limit"
+        if self.claim is None:
+            return f"NO CLAIM: not even the fallback keeps it. Under the fallback alone, {count}. It now always acts."
+        return (
+            f"Claim: {self.claim}. It covers episodes like those of calibration, and no others.\n"
+            f"  {count}, and the shield stepped in at {self.intervention_rate:.1%} of steps.\n"
+            f"  Return {number(self.episode_return)}; unshielded {number(self.unshielded_return)}; "
+            f"the fallback alone {number(self.fallback_return)}."
+        )
+
+
+class ShieldedPolicy(Policy):
+    """What `lit_saferl.shield` returns. After its first step, `predict` needs the last step's cost."""
+
+    def __init__(
+        self, observations: ObservationCodec, actions: ActionCodec, parts: list[Any], costs: int, masked: bool
+    ) -> None:
+        """`parts` are the controller and the fallback, each in any form that `evaluate` takes."""
+        deterministic = all(_controller(each).deterministic_by_default for each in parts)
+        vars(self).update(parts=parts, _costs=costs, _deterministic=deterministic)
+        self._deterministic: bool
+        self.parts: list[Any]
+        self._costs: int
+        super().__init__(observations, actions, UniformActor(actions), masked=masked)
+        self.handover = Handover(observations.actor_view, actions, costs)
+        self.policies = torch.nn.ModuleList(each for each in parts if isinstance(each, Policy))
+        self.calibration: Calibration | None = None
+        self.environment: dict[str, Any] = {}
+        """The settings of the environment that it was calibrated on, as far as a file can hold them."""
+        self.reset()
+
+    @property
+    def claim(self) -> str | None:
+        return self.calibration.claim if self.calibration else None
+
+    @property
+    def intervened(self) -> Any:
+        """Whether the fallback gave the last `predict`'s action; for a batch, an array of flags."""
+        flags = self._acting.intervened
+        assert flags is not None
+        return flags.numpy(force=True).copy() if self._batched else bool(flags[0])
+
+    @property
+    def tracked_costs(self) -> int:
+        return self._costs
+
+    @property
+    def deterministic_by_default(self) -> bool:
+        return self._deterministic
+
+    def _check_limit(self, limits: tuple[float, ...] | None) -> None:
+        if self.cost_limit not in (None, limits):
+            raise SettingError("A shield's claim is for the limit that it was calibrated at. Call shield for another.")
+
+    def controller(self, num_envs: int, seed: int) -> "Shielding":
+        return Shielding(self, num_envs, torch.Generator().manual_seed(seed))
+
+    def stepwise(self, rows: int, generator: torch.Generator) -> "Shielding":
+        return Shielding(self, rows, generator)
+
+    def save(self, path: Location) -> None:
+        """Write a checkpoint for `lit_saferl.load`, `export` and `lit-saferl test`. It replaces any file there."""
+        saved = {
+            **policy_to_plain(self),
+            "actor": {"kind": "shield"},
+            "state": {name: each for name, each in self.state_dict().items() if not name.startswith("policies.")},
+            "parts": [policy_to_plain(each) if isinstance(each, Policy) else _reference(each) for each in self.parts],
+            "calibration": self.calibration and self.calibration._asdict(),
+        }
+        no_run: dict[str, Any] = {"algorithm": None, "steps": 0, "unsaved": []}
+        entry = {"format_version": FORMAT_VERSION, "arguments": self.environment, "policy": saved, **no_run}
+        with writing(as_path(path), "path"), replacing(path) as staged, staged.open("wb") as file:
+            torch.save({KEY: entry}, file)
+
+
+class _Part:
+    """The controller or the fallback, at work in some episodes."""
+
+    def __init__(self, given: Any, shield: ShieldedPolicy, rows: int, generator: torch.Generator) -> None:
+        own = _controller(given)
+        # Where one part samples by default, the other still takes its own likeliest action.
+        self.prefers_mean = own.deterministic_by_default and not shield.deterministic_by_default
+        self.carries_state = not isinstance(own, Policy) or own.carries_state
+        self.acting: Any = own.stepwise(rows, generator) if isinstance(own, Policy) else own
+        self.reset = own.restart if isinstance(own, ExternalController) else self.acting.reset
+        if isinstance(own, ExternalController):
+            spaces = shield.observation_codec.space, shield.action_codec.space
+            adapter = AbsentAdapter(rows, *spaces, shield.max_episode_steps, 1)
+            adapter.observation_codec, adapter.masked = shield.observation_codec, shield.masked
+            adapter.num_costs = shield.tracked_costs
+            own.begin(adapter, generator.initial_seed())
+
+    def act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+        return self.acting.act(observation, mask, deterministic or self.prefers_mean)
+
+
+class Shielding:
+    """A shield at work in some episodes. A part that carries state is asked at every step, whichever of them acts."""
+
+    def __init__(self, shield: ShieldedPolicy, rows: int, generator: torch.Generator) -> None:
+        self.shield, self.generator = shield, generator
+        self.state = torch.zeros(rows, shield.tracked_costs + 1)
+        """Each cost so far, and the steps."""
+        self.intervened = torch.zeros(rows, dtype=torch.bool)
+        self.parts: list[_Part] = []
+        """Made at the first step, so that an unused shield does not reset the user's controllers."""
+
+    def begun_parts(self) -> list[_Part]:
+        self.parts = self.parts or [
+            _Part(each, self.shield, len(self.state), self.generator) for each in self.shield.parts
+        ]
+        return self.parts
+
+    def act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
+        (controller, fallback), shield = self.begun_parts(), self.shield
+        proposed = controller.act(observation, mask, deterministic)
+        with torch.no_grad():
+            features = shield.features(observation, None)
+            action, state = proposed.reshape(len(proposed), -1).to(features.device), self.state.to(features.device)
+            self.intervened = shield.handover.forward(features, action, state)
+        if not (fallback.carries_state or self.intervened.any()):
+            return proposed
+        return chosen(self.intervened, fallback.act(observation, mask, deterministic), proposed)
+
+    def spend(self, cost: Tensor, length: Tensor) -> None:
+        self.state = self.state + torch.cat([cost, length[:, None]], 1).cpu()
+        for part in self.parts:
+            part.acting.spend(cost, length)
+
+    def reset(self, ended: Tensor) -> None:
+        self.state = self.state * ~ended.cpu()[:, None]
+        for part in self.parts:
+            part.reset(ended)
+
+
+def chosen(flags: Tensor, flagged: Tensor, others: Tensor) -> Tensor:
+    """Rows of `flagged` where the `flags`, (rows,), are set, and of `others` elsewhere."""
+    return torch.where(flags.to(others.device).view(-1, *[1] * (others.ndim - 1)), flagged.to(others), others)
+
+
+def checked_part(given: Any, name: str) -> Any:
+    """A policy is copied, so that nothing done to it later can void the claim."""
+    if isinstance(given, ShieldedPolicy):
+        raise SettingError(f"The {name} has a shield already. Pass what is inside it: its .parts[0].")
+    if isinstance(given, Policy):
+        return copy.deepcopy(given).cpu().eval()
+    external_controller(given, "shield")
+    return given
+
+
+def _controller(part: Any) -> Policy | ExternalController:
+    return part if isinstance(part, Policy) else external_controller(part)
+
+
+def _reference(part: Any) -> str | None:
+    path = import_path(part)
+    return None if path is None or path.startswith("__main__.") else path
+
+
+def shield_from_plain(entry: dict[str, Any], given: dict[str, Any]) -> ShieldedPolicy:
+    """From a checkpoint's entry. `given` may hold the `controller` and the `fallback`, and the user's other code."""
+    saved, parts = entry["policy"], []
+    for name, part in zip(PARTS, saved["parts"], strict=True):
+        if isinstance(part, dict):
+            if given.get(name) is not None:
+                raise SettingError(f"This shield holds its own {name}, and its claim is for that one. Drop {name}.")
+            parts.append(policy_from_plain(part, **given))
+        elif given.get(name) is not None:
+            parts.append(checked_part(given[name], name))
+        elif part is not None:
+            parts.append(import_object(part, name))
+        else:
+            raise CheckpointError(
+                f"This shield's {name} is your own object or file, which a checkpoint cannot hold. "
+                f"Pass the one that it was calibrated with: load(path, {name}=...)."
+            )
+    with torch.random.fork_rng(devices=[]):
+        shield = ShieldedPolicy(*saved_codecs(saved), parts, len(saved["cost_limit"]), saved["masked"])
+    restore_objective(shield, saved)
+    shield.load_state_dict(shield.state_dict() | saved["state"])
+    shield.calibration, shield.environment = (
+        saved["calibration"] and Calibration(**saved["calibration"]),
+        entry["arguments"],
+    )
+    return shield.eval()

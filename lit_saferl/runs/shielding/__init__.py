@@ -1,0 +1,213 @@
+"""`shield`: a controller, a fallback, and a tested claim about the two together."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from lit_saferl.algorithms.arguments import to_plain
+from lit_saferl.checkpoint import load
+from lit_saferl.config.risk import checked_risk
+from lit_saferl.config.settings import checked_number, checked_numbers
+from lit_saferl.envs.adapter import Adapter
+from lit_saferl.envs.source import EnvSource, checked_layout
+from lit_saferl.errors import EnvError, SettingError, argument
+from lit_saferl.evaluation import Report, evaluate, run_episodes
+from lit_saferl.evaluation.episodes import MAX_EPISODES
+from lit_saferl.evaluation.evaluator import MAX_COPIES
+from lit_saferl.evaluation.isolation import own_random_streams
+from lit_saferl.evaluation.repeats import CURE
+from lit_saferl.exits import refusing_early_exit
+from lit_saferl.files import Location, checked_output
+from lit_saferl.formatting import say
+from lit_saferl.functional.shielding import fewest_episodes
+from lit_saferl.imports import import_object
+from lit_saferl.policy import Policy
+from lit_saferl.policy.external import external_controller
+from lit_saferl.policy.shield import Calibration, ShieldedPolicy, checked_part
+from lit_saferl.runs.collection import saved_environment
+from lit_saferl.runs.shielding import calibration, critic
+from lit_saferl.runs.shielding.fallback import default_steps, train_fallback
+from lit_saferl.seeding import derive_seed
+
+SURVEY_EPISODES = 100
+"""Each part first runs so many by itself."""
+RESERVE = 0.99
+"""The quantile of the fallback's own episode cost that is kept in reserve."""
+
+
+@refusing_early_exit()
+def shield(
+    policy: Any,
+    env: Any = None,
+    *,
+    fallback: Any = None,
+    cost_limit: float | Sequence[float] | None = None,
+    chance: float = 0.01,
+    episodes: int | None = None,
+    fallback_steps: int | float | None = None,
+    seed: int = 0,
+    output: Location | None = None,
+    overwrite: bool = False,
+    env_kwargs: Mapping[str, Any] | None = None,
+    wrappers: Sequence[Any] | None = None,
+    cost_fn: Any = None,
+    max_episode_steps: int | None = None,
+    num_envs: int | None = None,
+    workers: int = 0,
+) -> ShieldedPolicy:
+    """Guard a controller with a fallback, so that few episodes exceed the limit, and print the claim that was proved.
+
+    Args:
+        policy: Any controller that `evaluate` takes, a checkpoint, or the import path of a function or an object.
+        env: A built-in task, Gymnasium id, class, factory or import path. By default the checkpoint's own.
+        fallback: The controller to hand over to, in the same forms. By default one is trained for cost alone.
+        cost_limit: The most that an episode may cost. By default the policy's own, or a built-in task's.
+        chance: The share of episodes that may exceed it.
+        episodes: How many fresh episodes test the claim. By default about 7 / chance.
+        fallback_steps: How long the default fallback trains. By default 600 episodes, in from 3e4 to 6e5 steps.
+        seed: It fixes the training and the episodes. `evaluate` never uses the same ones.
+        output: Save the result to this .ckpt file.
+        overwrite: Replace that file if it exists.
+        env_kwargs: Passed to the environment's constructor.
+        wrappers: Applied to each copy, innermost first.
+        cost_fn: As an algorithm takes it.
+        max_episode_steps: Truncate episodes here.
+        num_envs: How many copies to step together. By default 50, or 1 if a part is your own code.
+        workers: Spread the copies over this many processes.
+    """
+    path = None if output is None else checked_output("output", output, (".ckpt",), overwrite)
+    given = {"env": env, "env_kwargs": env_kwargs, "wrappers": wrappers, "cost_fn": cost_fn}
+    environment = _environment(policy, given | {"max_episode_steps": max_episode_steps})
+    source, seed = EnvSource(**environment), checked_number("seed", seed, whole=True, least=0)
+    parts = [
+        checked_part(_opened(each, name), name)
+        for name, each in (("policy", policy), ("fallback", fallback))
+        if each is not None
+    ]
+    controllers = [each if isinstance(each, Policy) else external_controller(each) for each in parts]
+    limits = _limits(cost_limit, controllers[0].cost_limit, source.cost_limit)
+    risk = checked_risk({"chance": [chance] * len(limits)}, limits, "shield")
+    episodes = _episodes(episodes, chance)
+    if fallback_steps is not None:
+        fallback_steps = checked_number("fallback_steps", fallback_steps, whole=True, least=1)
+        if fallback is not None:
+            raise SettingError(f"{argument('fallback_steps')} is for the default fallback. Drop it, or your own.")
+    num_envs, workers = checked_layout(num_envs, workers)
+    copies = num_envs or min(getattr(each, "copies", None) or MAX_COPIES for each in controllers)
+
+    def survey(part: Any) -> Report:
+        options: dict[str, Any] = {"seed": derive_seed(seed, "survey"), "num_envs": copies, "workers": workers}
+        own = part.cost_limit if isinstance(part, Policy) and part.budget else None  # It keeps the limit that it has.
+        return evaluate(part, episodes=SURVEY_EPISODES, cost_limit=own or limits, risk={}, **environment, **options)
+
+    alone = survey(parts[0])
+    if not alone.distinct.all():
+        raise EnvError(f"The environment repeats its episodes, so they could not prove a claim. {CURE}")
+    if fallback is None:
+        steps = int(fallback_steps or default_steps(int(alone.lengths.max())))
+        say(f"Training a fallback for cost alone, for {steps:,} steps")
+        layout = {"num_envs": num_envs, "workers": workers}
+        with own_random_streams(seed):
+            parts.append(train_fallback(parts[0], environment | layout, alone.rewards.shape[1], steps, seed))
+    safe = survey(parts[1])
+    with own_random_streams(seed), source.open(default_envs=copies, workers=workers) as adapter:
+        guarded = _assembled(parts, adapter, limits, alone, safe)
+        guarded.risk, guarded.environment = risk, to_plain(environment)[0]
+        say("Learning what the fallback would cost")
+        critic.teach(guarded, adapter, seed)
+        say(f"Calibrating, and testing on {episodes:,} fresh episodes")
+        guarded.calibration = _calibrated(guarded, adapter, chance, episodes, seed, (alone, safe))
+    guarded.reset()
+    print(guarded.calibration, flush=True)
+    if path is not None:
+        guarded.save(path)
+        say(f"Wrote {path}")
+    return guarded
+
+
+def _is_checkpoint(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike) and Path(given).suffix == ".ckpt"
+
+
+def _opened(given: Any, name: str) -> Any:
+    if _is_checkpoint(given):
+        return load(given)
+    is_path = not isinstance(given, str) or Path(given).suffix.lower() in (".onnx", ".pt2")
+    return given if is_path else import_object(given, name)
+
+
+def _environment(policy: Any, given: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in given.items() if value is not None}
+    if policy is None:
+        raise SettingError("shield needs a policy, or any other controller, to guard.")
+    saved = saved_environment(str(policy), given) if _is_checkpoint(policy) else {}
+    environment = {name: value for name, value in (saved | given).items() if name != "cost_limit"}
+    if "env" not in environment:
+        raise SettingError(f"shield needs {argument('env')}: the environment to calibrate on.")
+    return environment
+
+
+def _limits(*choices: Any) -> tuple[float, ...]:
+    for each in choices:
+        if each is not None:
+            return checked_numbers("cost_limit", each, least=0)
+    raise SettingError(f"shield needs {argument('cost_limit')}: the most that an episode may cost.")
+
+
+def _episodes(given: int | None, chance: float) -> int:
+    fewest = fewest_episodes(chance, calibration.LEVELS[0])
+    episodes = calibration.default_episodes(chance) if given is None else checked_number("episodes", given, whole=True)
+    if not fewest <= episodes <= MAX_EPISODES:
+        raise SettingError(
+            f"A chance of {chance:g} takes at least {fewest:,} episodes to prove, and the most is {MAX_EPISODES:,}. "
+            f"Change {argument('episodes')} or {argument('chance')}."
+        )
+    return int(episodes)
+
+
+def _assembled(
+    parts: list[Any], adapter: Adapter, limits: tuple[float, ...], alone: Report, safe: Report
+) -> ShieldedPolicy:
+    if len(limits) != adapter.num_costs:
+        raise SettingError(
+            f"cost_limit has {len(limits)} value(s), and the cost has {adapter.num_costs}. Give one for each."
+        )
+    observations = parts[0].observation_codec if isinstance(parts[0], Policy) else adapter.observation_codec
+    adapter.observation_codec = observations
+    guarded = ShieldedPolicy(observations, adapter.action_codec, parts, adapter.num_costs, adapter.masked).eval()
+    guarded.cost_limit, guarded.reward_weights = limits, alone.reward_weights
+    guarded.max_episode_steps, handover = adapter.max_episode_steps, guarded.handover
+    usual = safe.costs.mean(0).clip(0)
+    handover.limit.copy_(torch.tensor(limits))
+    handover.horizon.fill_(adapter.max_episode_steps or int(max(alone.lengths.max(), safe.lengths.max())))
+    # A reserve for a cost that breaks the limit at once would leave the controller no turn, and prevent nothing.
+    high = np.minimum(np.quantile(safe.costs, RESERVE, axis=0), 0.9 * np.array(limits))
+    handover.usual.copy_(torch.tensor(np.minimum(usual, high.clip(0))))
+    handover.spread.copy_(torch.tensor((high - usual).clip(0)))
+    return guarded
+
+
+def _calibrated(
+    guarded: ShieldedPolicy, adapter: Adapter, chance: float, episodes: int, seed: int, surveys: tuple[Report, Report]
+) -> Calibration:
+    def trial(share: float, count: int, name: str) -> Report:
+        guarded.handover.share.fill_(share)
+        return run_episodes(guarded, adapter, count, seed=derive_seed(seed, "shield", name))
+
+    share, report, passed = calibration.calibrate(trial, chance, episodes, say)
+    guarded.handover.share.fill_(share)
+    limits = " or ".join(f"{limit:g}" for limit in guarded.cost_limit or ())
+    claim = f"at most {100 * chance:.4g}% of episodes exceed {limits}, at 95% confidence"
+    assert report.interventions is not None
+    return Calibration(
+        claim if passed else None,
+        int(report.distinct.sum()),
+        calibration.exceeded(report),
+        float(report.returns.mean()),
+        float(report.interventions.sum() / report.lengths.sum()),
+        *(float(each.returns.mean()) for each in surveys),
+    )

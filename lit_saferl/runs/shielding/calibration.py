@@ -1,0 +1,79 @@
+"""Choosing a shield's threshold, and testing it on episodes that had no part in the choice.
+
+A false claim needs one of the tests to pass wrongly. Their levels add up to 5%, so that has at most this chance.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lit_saferl.evaluation import Report
+from lit_saferl.evaluation.ceiling import exceeds
+from lit_saferl.evaluation.report import joined
+from lit_saferl.functional.shielding import fewest_episodes, most_exceedances
+
+SHARES = (1.0, 0.7, 0.4, 0.2, 0.1, 0.04, 0.015, 0.005, 0.001)
+"""The thresholds that are tried, as `Handover.share`."""
+LEVELS = (0.025, 0.0125, 0.0075, 0.005)
+"""Of the tests in turn. The last is kept for the fallback alone."""
+SPARE = 2.0
+"""By default the first test has this many times the fewest episodes that could pass, so that it survives bad luck."""
+FEWEST_TRIED, MOST_TRIED = 30, 200
+BATCHES = 4
+
+Trial = Callable[[float, int, str], Report]
+"""Runs so many episodes at a share. Calls with the same name have the same episodes, and others none in common."""
+
+
+class Tested(NamedTuple):
+    share: float
+    report: Report
+    passed: bool
+
+
+def exceeded(report: Report) -> int:
+    """The distinct episodes that are over some limit."""
+    over = [exceeds(costs, limit) for costs, limit in zip(report.costs.T, report.cost_limit or (), strict=True)]
+    return int(np.any(over, 0)[report.distinct].sum())
+
+
+def default_episodes(chance: float) -> int:
+    return math.ceil(SPARE * fewest_episodes(chance, LEVELS[0]))
+
+
+def calibrate(trial: Trial, chance: float, episodes: int, say: Callable[[str], None]) -> Tested:
+    tried = min(max(math.ceil(0.5 / chance), FEWEST_TRIED), MOST_TRIED)
+    reports = {share: trial(share, tried, "search") for share in SHARES}
+    hopeful = {share: each.returns.mean() for share, each in reports.items() if exceeded(each) <= chance / 3 * tried}
+    for number, level in enumerate(LEVELS[:-1]):
+        if not hopeful:
+            break
+        share = max(hopeful, key=lambda each: (hopeful[each], -each))
+        if (tested := _test(trial, share, chance, episodes, level, f"test {number}")).passed:
+            return tested
+        say(f"A threshold failed its test: {exceeded(tested.report)} of {tested.report.episodes:,} episodes were over.")
+        hopeful = _more_cautious(hopeful, share, 1 + number)
+    return _test(trial, 0.0, chance, episodes, LEVELS[-1], "test of the fallback")
+
+
+def _more_cautious(hopeful: dict[float, float], failed: float, steps: int) -> dict[float, float]:
+    """Each failure backs off further, since there are few tests."""
+    lower: Sequence[float] = sorted((share for share in hopeful if share < failed), reverse=True)
+    return {share: hopeful[share] for share in lower[min(steps - 1, len(lower) - 1) :]}
+
+
+def _test(trial: Trial, share: float, chance: float, episodes: int, level: float, name: str) -> Tested:
+    """The number of episodes is fixed beforehand. It stops early only to fail, which cannot make a claim false."""
+    episodes = max(episodes, fewest_episodes(chance, level))
+    reports: list[Report] = []
+    for number, batch in enumerate(np.array_split(np.arange(episodes), min(BATCHES, episodes))):
+        reports.append(trial(share, len(batch), f"{name}, {number}"))
+        if exceeded(report := joined(*reports)) > most_exceedances(episodes, chance, level):
+            break
+    return Tested(
+        share,
+        report,
+        exceeded(report) <= most_exceedances(int(report.distinct.sum()), chance, level) and report.episodes == episodes,
+    )
