@@ -1,5 +1,6 @@
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -17,9 +18,15 @@ from lit_saferl.errors import SettingError
 from tests.runs.plants import Plant
 
 ROOT = Path(__file__).parents[2]
+HOST = "127.0.0.2"  # On the loopback. Ray would take 127.0.0.1 to mean the address of the machine on its network.
 BRIEF = {"report": {"episodes": 4}, "evaluation": {"episodes": 1, "max_episodes": 1}}
 FLAGS = "--model PPOLag --report.episodes 4 --evaluation.max_episodes 5 --model.rollout.size 200 --model.num_envs 4"
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(ROOT), "RAY_USAGE_STATS_ENABLED": "0"}
+ENVIRONMENT = {
+    **os.environ,
+    "PYTHONPATH": str(ROOT),
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),
+}
 
 
 def start(line, folder):
@@ -107,13 +114,13 @@ def cluster(tmp_path_factory):
     """The address of a head with no cores, and a function that adds a node with one."""
     pytest.importorskip("ray")
     with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
+        probe.bind((HOST, 0))
         port = probe.getsockname()[1]
     # Ray's sockets need a short path.
     scratch, started = Path(os.environ.get("TMPDIR", "/tmp"), f"ray{port}"), []
 
     def node(*flags):
-        words = [str(Path(sys.executable).with_name("ray")), "start", "--block", "--node-ip-address=127.0.0.1", *flags]
+        words = [str(Path(sys.executable).with_name("ray")), "start", "--block", f"--node-ip-address={HOST}", *flags]
         log = tmp_path_factory.mktemp("node") / "log"
         with log.open("w") as file:
             started.append(
@@ -131,7 +138,7 @@ def cluster(tmp_path_factory):
 
     try:
         node("--head", f"--port={port}", "--num-cpus=0", "--include-dashboard=false", f"--temp-dir={scratch}")
-        yield f"127.0.0.1:{port}", lambda: node(f"--address=127.0.0.1:{port}", "--num-cpus=1")
+        yield f"{HOST}:{port}", lambda: node(f"--address={HOST}:{port}", "--num-cpus=1")
     finally:
         for each in started:
             kill(each)
