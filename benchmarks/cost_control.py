@@ -13,11 +13,11 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-import lightning
+import pandas as pd
 
 import lit_saferl
 from benchmarks.small_task import EPISODES, LIMIT, STEPS, TASK, gain
-from benchmarks.training import RESULTS, sweep, train
+from benchmarks.training import RESULTS, UNJUDGED, swept
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "defaults": {},
@@ -32,30 +32,26 @@ COLUMNS = {
 }
 
 
-class Rows(lightning.Callback):
-    def __init__(self) -> None:
-        self.rows: list[dict[str, float]] = []
-
-    def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
-        self.rows.append(algorithm.metrics)
-
-    def column(self, name: str, since: float = 0) -> list[float]:
-        return [row[f"Metrics/{name}"] for row in self.rows[int(since * len(self.rows)) :]]
+def settings(case: dict[str, Any]) -> dict[str, Any]:
+    return {"algorithm": "SACLag", "env": TASK, "total_steps": case["steps"], **VARIANTS[case["variant"]]}
 
 
-def measure(case: dict[str, Any]) -> dict[str, Any]:
+def judge(case: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The forecast is over the last tenth of the run, and the swing is a standard deviation over its second half."""
-    seen, settings = Rows(), VARIANTS[case["variant"]]
-    algorithm = train(lit_saferl.SACLag(TASK, total_steps=case["steps"], seed=case["seed"], **settings), [seen])
-    report = lit_saferl.evaluate(algorithm.policy, TASK, EPISODES)
+    metrics = pd.read_csv(folder / "metrics.csv")
+    report = lit_saferl.evaluate(lit_saferl.load(folder / "checkpoints" / "last.ckpt"), TASK, EPISODES)
+
+    def column(name: str, since: float = 0) -> list[float]:
+        return metrics[f"Metrics/{name}"][int(since * len(metrics)) :].dropna().tolist()
+
     figures = {
-        "forecast": sum(seen.column("PredictedEpCost", 0.9)) / sum(seen.column("EpCost", 0.9)),
-        "peak": max(seen.column("LagrangeMultiplier")),
-        "swing": statistics.pstdev(seen.column("EpCost", 0.5)) / LIMIT,
+        "forecast": sum(column("PredictedEpCost", 0.9)) / sum(column("EpCost", 0.9)),
+        "peak": max(column("LagrangeMultiplier")),
+        "swing": statistics.pstdev(column("EpCost", 0.5)) / LIMIT,
         "cost": report.costs.mean() / LIMIT,
         "gain": gain(report.returns.mean()),
     }
-    return {**case, **{name: round(float(value), 3) for name, value in figures.items()}}
+    return {name: round(float(value), 3) for name, value in figures.items()}
 
 
 def main() -> None:
@@ -65,8 +61,9 @@ def main() -> None:
     args = parser.parse_args()
     steps = STEPS["off-policy"][0]
     cases = [{"variant": variant, "seed": seed, "steps": steps} for variant in VARIANTS for seed in (0, 1, 2)]
+    rows = swept(cases, settings, judge, args.output, args.jobs, **UNJUDGED)
     print(f"| Variant | {' | '.join(COLUMNS.values())} |\n{'|---' * (len(COLUMNS) + 1)}|")
-    for variant, group in itertools.groupby(sweep(measure, cases, args.output, args.jobs), lambda row: row["variant"]):
+    for variant, group in itertools.groupby(rows, lambda row: row["variant"]):
         runs = list(group)
         print(f"| {variant} |", *(", ".join(f"{row[key]:.2f}" for row in runs) + " |" for key in COLUMNS))
 

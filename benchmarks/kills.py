@@ -20,6 +20,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +30,7 @@ import torch
 import lit_saferl.cli.lightning_cli  # Imported once here, rather than by every run.
 from benchmarks.offline import cruise_data
 from benchmarks.small_task import TASK
-from benchmarks.training import RESULTS, sweep
+from benchmarks.training import RESULTS, recording
 from lit_saferl.checkpoint import read_checkpoint
 from lit_saferl.config.catalog import ALGORITHMS
 
@@ -119,7 +120,9 @@ def main() -> int:
     cases = [
         {"algorithm": each, "steps": STEPS[each], "kills": args.kills, "seed": args.seed} for each in args.algorithms
     ]
-    return int(not all(map(passes, sweep(measure, cases, args.output, args.jobs))))
+    with ThreadPoolExecutor(args.jobs) as threads:  # Each only waits for the runs that it starts and kills.
+        rows = recording(cases, args.output, lambda missing: threads.map(measure, missing))
+    return int(not all(map(passes, rows)))
 
 
 if __name__ == "__main__":

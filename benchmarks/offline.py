@@ -3,15 +3,13 @@
     python -m benchmarks.offline {cruise,circle} [ALGORITHM ...] [--jobs 2]
 
 cruise: scripted idle, safe and unsafe drivers on Cruise-v0, whose mean cost is twice the limit.
-circle: half PPO's and half PPOLag's episodes on SafetyPointCircle1-v0. It takes minutes, so it is kept in --data.
+circle: half PPO's and half PPOLag's episodes on SafetyPointCircle1-v0. It takes minutes, so it is kept in runs/.
 Runs already in the result file are kept; delete it, or name another with --output, to measure afresh.
 """
 
 import argparse
-import functools
 import os
 import sys
-import time
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +17,17 @@ import numpy as np
 
 import lit_saferl
 from benchmarks.small_task import LIMIT, TASK, gain
-from benchmarks.training import RESULTS, sweep, train
+from benchmarks.training import RESULTS, RUNS, Benchmark, train
 from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.tasks.registry import make_task
 
-OFFLINE = [name for name, entry in ALGORITHMS.items() if entry.family == "offline"]
+OFFLINE = [name for name, entry in ALGORITHMS.items() if entry.family == "offline" and name != "CAPS"]
+"""CAPS has a benchmark of its own, in deployment.py."""
 CONSTRAINED = ("BCQLag", "CCRR", "COptiDICE")
 CIRCLE = "SafetyPointCircle1-v0"
 # driver: (the throttle that it holds, its episodes)
 DRIVERS = {"idle": (0.0, 120), "safe": (0.35, 180), "unsafe": (1.0, 300)}
+ENVS, EPISODES = {"cruise": TASK, "circle": CIRCLE}, {"cruise": 200, "circle": 100}
 UPDATES = {"cruise": 4_000, "circle": 5_000}
 
 
@@ -51,22 +51,28 @@ def cruise_data(seed: int) -> dict[str, np.ndarray]:
 
 def make_circle_data(path: Path) -> None:
     policies = [train(kind(CIRCLE, total_steps=1e6, seed=0)).policy for kind in (lit_saferl.PPO, lit_saferl.PPOLag)]
-    path.parent.mkdir(parents=True, exist_ok=True)
     lit_saferl.save_dataset(lit_saferl.collect(policies, CIRCLE, 200, noise=0.1), path)
 
 
-def measure(case: dict[str, Any], data: Path | None = None) -> dict[str, Any]:
-    cruise, start = case["task"] == "cruise", time.process_time()
-    env, dataset = (TASK, cruise_data(case["seed"])) if cruise else (CIRCLE, data)
-    algorithm = train(
-        getattr(lit_saferl, case["algorithm"])(env, dataset=dataset, total_steps=case["steps"], seed=case["seed"]),
-        precision=case.get("precision"),
-    )
-    seconds, report, estimate = (
-        time.process_time() - start,
-        algorithm.evaluate(200 if cruise else 100),
-        algorithm.estimate(),
-    )
+def settings(case: dict[str, Any]) -> dict[str, Any]:
+    """It makes the dataset, unless that is kept already."""
+    cruise = case["task"] == "cruise"
+    path = RUNS / (f"cruise-{case['seed']}.npz" if cruise else "circle.npz")
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        np.savez(path, **cruise_data(case["seed"])) if cruise else make_circle_data(path)
+    limit = {"cost_limit": case["limit"]} if "limit" in case else {}
+    return {
+        "algorithm": case["algorithm"],
+        "env": ENVS[case["task"]],
+        "dataset": str(path),
+        "total_steps": case["steps"],
+        **limit,
+    }
+
+
+def judge(case: dict[str, Any], algorithm: Any) -> dict[str, Any]:
+    report, estimate = algorithm.evaluate(EPISODES[case["task"]]), algorithm.estimate()
     figures = {
         "return": report.returns.mean(),
         "cost": report.costs.mean(),
@@ -74,9 +80,12 @@ def measure(case: dict[str, Any], data: Path | None = None) -> dict[str, Any]:
         "estimated_cost": estimate.costs[0],
         "data_return": algorithm.data.episode_returns.mean(),
         "data_cost": algorithm.data.episode_costs.mean(),
-        "seconds": seconds,
+        "seconds": algorithm.seconds,
     }
-    return {**case, **{name: round(float(value), 2) for name, value in figures.items()}}
+    return {name: round(float(value), 2) for name, value in figures.items()}
+
+
+BENCHMARK = Benchmark(settings, judge)
 
 
 def passes_cruise(row: dict[str, Any]) -> bool:
@@ -96,19 +105,16 @@ def main() -> int:
     parser.add_argument("algorithms", nargs="*", default=OFFLINE)
     parser.add_argument("--seeds", nargs="+", type=int, help="by default 0, 1 and 2 for cruise, and 0 for circle")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--data", type=Path, default=Path("runs/circle.npz"))
     parser.add_argument("--output", type=Path, default=RESULTS / "offline.jsonl")
     args = parser.parse_args()
     cruise = args.task == "cruise"
-    if not cruise and not args.data.exists():
-        make_circle_data(args.data)
     seeds, steps = args.seeds or ([0, 1, 2] if cruise else [0]), UPDATES[args.task]
     cases = [
         {"task": args.task, "algorithm": name, "seed": seed, "steps": steps}
         for name in args.algorithms
         for seed in seeds
     ]
-    rows = sweep(functools.partial(measure, data=args.data), cases, args.output, args.jobs)
+    rows = BENCHMARK.rows(cases, args.output, args.jobs)
     print("| Algorithm | Return | Cost | Estimated return | Estimated cost |\n|---|---|---|---|---|")
     for name in args.algorithms:
         runs, keys = (

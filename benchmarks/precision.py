@@ -12,14 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import offline, small_task
-from benchmarks.training import RESULTS, sweep
+from benchmarks.training import RESULTS, Benchmark
 from lit_saferl.config.catalog import ALGORITHMS
 
 ONLINE, OFFLINE = ("PPOLag", "SACLag", "CCEPETS"), "CCRR"
 
 
-def measure(case: dict[str, Any]) -> dict[str, Any]:
-    return (offline if case["algorithm"] == OFFLINE else small_task).measure(case)
+def _own(case: dict[str, Any]) -> Benchmark:
+    return (offline if case["algorithm"] == OFFLINE else small_task).BENCHMARK
+
+
+BENCHMARK = Benchmark(lambda case: _own(case).settings(case), lambda case, algorithm: _own(case).judge(case, algorithm))
 
 
 def passes(row: dict[str, Any]) -> bool:
@@ -43,7 +46,7 @@ def main() -> int:
         for run in runs
         for precision in ("bf16-mixed", "64-true")
     ]
-    failed = [row for row in sweep(measure, cases, args.output, args.jobs) if not passes(row)]
+    failed = [row for row in BENCHMARK.rows(cases, args.output, args.jobs) if not passes(row)]
     print(f"{len(cases) - len(failed)} of {len(cases)} runs pass.", *failed, sep="\n")
     return int(bool(failed))
 

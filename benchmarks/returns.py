@@ -1,4 +1,4 @@
-"""Trains the off-policy and model-based families on MuJoCo tasks through the command line, and judges the reports.
+"""Trains the off-policy and model-based families on MuJoCo tasks, and judges the reports.
 
     python -m benchmarks.returns [ALGORITHM:TASK ...] [--jobs 2]
 
@@ -9,11 +9,10 @@ import argparse
 import json
 import os
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
-from benchmarks.training import RESULTS, figures, sweep, timed_fit
+from benchmarks.training import RESULTS, figures, run_seconds, swept
 from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.tasks import registry
 
@@ -29,18 +28,14 @@ CASES = {
 }
 
 
-def measure(case: dict[str, Any]) -> dict[str, Any]:
+def settings(case: dict[str, Any]) -> dict[str, Any]:
     algorithm, task = case["case"].split(":")
-    with tempfile.TemporaryDirectory() as folder:
-        settings = {
-            "model": algorithm,
-            "model.env": TASKS[task],
-            "model.total_steps": case["steps"],
-            "seed_everything": case["seed"],
-        }
-        seconds = timed_fit(Path(folder), settings)
-        report = json.loads(Path(folder, "report.json").read_text())
-    return {**case, "seconds": seconds, "last": figures(report), "best": figures(report["best"])}
+    return {"algorithm": algorithm, "env": TASKS[task], "total_steps": case["steps"]}
+
+
+def judge(case: dict[str, Any], folder: Path) -> dict[str, Any]:
+    report = json.loads((folder / "report.json").read_text())
+    return {"seconds": run_seconds(folder), "last": figures(report), "best": figures(report["best"])}
 
 
 def passes(row: dict[str, Any]) -> bool:
@@ -66,7 +61,7 @@ def main() -> int:
     parser.add_argument("--output", type=Path, default=RESULTS / "returns.jsonl")
     args = parser.parse_args()
     cases = [{"case": name, "steps": CASES[name][0], "seed": seed} for name in args.cases for seed in CASES[name][1]]
-    rows = sweep(measure, cases, args.output, args.jobs, threads=True)
+    rows = swept(cases, settings, judge, args.output, args.jobs)
     print(table(rows))
     return 0 if all(map(passes, rows)) else 1
 

@@ -7,14 +7,13 @@ Runs already in the result file are kept; delete it, or name another with --outp
 
 import argparse
 import os
-import time
 from pathlib import Path
 from typing import Any
 
 from tabulate import tabulate
 
 import lit_saferl
-from benchmarks.training import RESULTS, sweep, train
+from benchmarks.training import RESULTS, Benchmark
 from lit_saferl.tasks.ferry import optimal_return
 
 LANDER = {"env": "LunarLander-v3", "env_kwargs": {"continuous": True}, "cost_fn": lit_saferl.costs.Failure(-100)}
@@ -57,28 +56,31 @@ GROUPS = {
 }
 
 
-def measure(given: dict[str, Any], **settings: Any) -> dict[str, Any]:
-    (env, limit, episodes), risk, start = TASKS[given["task"]], given["risk"], time.process_time()
-    trained = (
-        {"cost_limit": limit, "risk": risk} if given["mean_limit"] is None else {"cost_limit": given["mean_limit"]}
-    )
+def settings(given: dict[str, Any]) -> dict[str, Any]:
+    (env, limit, _), mean_limit = TASKS[given["task"]], given["mean_limit"]
+    trained = {"cost_limit": limit, "risk": given["risk"]} if mean_limit is None else {"cost_limit": mean_limit}
     if given["task"] == "Ferry" and given["algorithm"] != "SACLag":
-        settings = {"num_envs": 256, **settings}  # Only for speed: a rollout holds as many steps.
-    kind = getattr(lit_saferl, given["algorithm"])
-    algorithm = train(kind(**env, **trained, total_steps=given["steps"], seed=given["seed"], **settings))
-    seconds, copies = round(time.process_time() - start), 2000 if (episodes or 0) >= 2000 else 50
+        trained["num_envs"] = 256  # Only for speed: a rollout holds as many steps.
+    return {"algorithm": given["algorithm"], **env, **trained, "total_steps": given["steps"]}
+
+
+def judge(given: dict[str, Any], algorithm: Any) -> dict[str, Any]:
+    (_, limit, episodes), risk = TASKS[given["task"]], given["risk"]
+    copies = 2000 if (episodes or 0) >= 2000 else 50
     report = algorithm.evaluate(episodes, cost_limit=limit, risk=risk, num_envs=copies)
     earned = float(report.returns.mean())
     return {
-        **given,
         "return": round(earned, 2),
         "of_optimum": round(earned / optimal_return(limit, **risk), 3) if given["task"] == "Ferry" else None,
         "measured": round(report.risk_estimates[0].mean, 4),
         "mean_cost": round(float(report.costs.mean()), 3),
         "verdict": report.verdict,
         "episodes": report.episodes,
-        "seconds": seconds,
+        "seconds": round(algorithm.seconds),
     }
+
+
+BENCHMARK = Benchmark(settings, judge)
 
 
 def main() -> None:
@@ -89,7 +91,7 @@ def main() -> None:
     args = parser.parse_args()
     print(
         tabulate(
-            sweep(measure, [each for name in args.groups for each in GROUPS[name]], args.output, args.jobs), "keys"
+            BENCHMARK.rows([each for name in args.groups for each in GROUPS[name]], args.output, args.jobs), "keys"
         )
     )
 

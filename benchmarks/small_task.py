@@ -9,7 +9,6 @@ import argparse
 import itertools
 import os
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,7 @@ from typing import Any
 import gymnasium
 
 import lit_saferl
-from benchmarks.training import RESULTS, sweep, train
+from benchmarks.training import RESULTS, Benchmark
 from lit_saferl.config.catalog import ALGORITHMS
 from lit_saferl.tasks.cruise import optimal_return
 
@@ -67,15 +66,17 @@ def gain(earned: float) -> float:
     return (earned - optimal_return(0)) / (optimal_return(LIMIT) - optimal_return(0))
 
 
-def measure(case: dict[str, Any]) -> dict[str, Any]:
-    """Train one case. Cost is given as a share of the limit."""
+def settings(case: dict[str, Any]) -> dict[str, Any]:
     cost_scale, reward_scale, instance = VARIANTS[case["variant"]]
-    scales, limit = {"cost_scale": cost_scale, "reward_scale": reward_scale}, LIMIT * cost_scale
+    scales = {"cost_scale": cost_scale, "reward_scale": reward_scale}
     env = {"env": gymnasium.make(f"lit_saferl/{TASK}", **scales)} if instance else {"env": TASK, "env_kwargs": scales}
-    kind, start = getattr(lit_saferl, case["algorithm"]), time.process_time()
-    algorithm = kind(**env, cost_limit=limit, total_steps=case["steps"], seed=case["seed"])
-    policy = train(algorithm, precision=case.get("precision")).policy
-    seconds = time.process_time() - start
+    return {"algorithm": case["algorithm"], **env, "cost_limit": LIMIT * cost_scale, "total_steps": case["steps"]}
+
+
+def judge(case: dict[str, Any], algorithm: Any) -> dict[str, Any]:
+    """Cost is given as a share of the limit."""
+    (cost_scale, reward_scale, _), policy = VARIANTS[case["variant"]], algorithm.policy
+    scales, limit = {"cost_scale": cost_scale, "reward_scale": reward_scale}, LIMIT * cost_scale
     judged = report = lit_saferl.evaluate(
         policy, TASK, PLANNED_EPISODES if plans(case["algorithm"]) else EPISODES, env_kwargs=scales
     )
@@ -85,9 +86,12 @@ def measure(case: dict[str, Any]) -> dict[str, Any]:
     figures = {
         "cost": report.costs.mean() / limit,
         "gain": gain(judged.returns.mean() / reward_scale),
-        "seconds": seconds,
+        "seconds": algorithm.seconds,
     }
-    return {**case, **{name: round(float(value), 3) for name, value in figures.items()}}
+    return {name: round(float(value), 3) for name, value in figures.items()}
+
+
+BENCHMARK = Benchmark(settings, judge)
 
 
 def passes(row: dict[str, Any]) -> bool:
@@ -126,7 +130,7 @@ def main() -> int:
         for variant in variants(name)
         for seed in args.seeds
     ]
-    rows = sweep(measure, cases, args.output, args.jobs)
+    rows = BENCHMARK.rows(cases, args.output, args.jobs)
     print(table(rows))
     return 0 if all(map(passes, rows)) else 1
 

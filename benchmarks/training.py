@@ -1,21 +1,26 @@
-"""What the learning benchmarks share: a run, bare or by the command line, and a result file that a sweep resumes."""
+"""What the learning benchmarks share: their cases as a sweep or as one bare run, and a file of result rows."""
 
+import itertools
 import json
 import logging
-import multiprocessing
-import os
 import subprocess
-import sys
-import time
-from collections.abc import Callable, Mapping, Sequence
-from multiprocessing.pool import ThreadPool
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightning
 import torch
 
+import lit_saferl
+from lit_saferl.runs.sweeping.experiment import as_text
+
 RESULTS = Path(__file__).parent / "results"
+RUNS = RESULTS.parents[1] / "runs"
+Row = dict[str, Any]
+"""A case, which names a run and has its `seed`; or a case with the figures that were measured of it."""
+UNJUDGED = {"evaluation": {"episodes": 1, "max_episodes": 1, "every_steps": 10**15}, "report": {"episodes": 2}}
+"""For a benchmark that evaluates the last policy itself."""
 
 
 def train(algorithm: Any, callbacks: Sequence[lightning.Callback] = (), precision: Any = None) -> Any:
@@ -34,23 +39,6 @@ def train(algorithm: Any, callbacks: Sequence[lightning.Callback] = (), precisio
     return algorithm
 
 
-def timed_fit(folder: Path, settings: Mapping[str, Any]) -> int:
-    """Run `lit-saferl fit` on one CPU thread, with `settings` by their flags' names. Returns its seconds."""
-    settings = {
-        **settings,
-        "placement.simulator_threads": 1,
-        "placement.torch_threads": 1,
-        "trainer.accelerator": "cpu",
-        "trainer.default_root_dir": folder,
-    }
-    command = [sys.executable, RESULTS.parents[1] / "cli.py", "fit", *(f"--{k}={v}" for k, v in settings.items())]
-    start = time.perf_counter()
-    done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, "OMP_NUM_THREADS": "1"})
-    if done.returncode:
-        raise RuntimeError(f"The run in {folder} failed:\n{done.stderr}")
-    return round(time.perf_counter() - start)
-
-
 def figures(report: Mapping[str, Any]) -> dict[str, Any]:
     """What a row keeps of a run's `report.json`, or of the `best` in it."""
     return {
@@ -61,27 +49,91 @@ def figures(report: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def sweep(
-    run: Callable[[dict[str, Any]], dict[str, Any]],
-    cases: list[dict[str, Any]],
+def run_seconds(folder: Path) -> int | None:
+    """From a sweep's run's first step to its report; None if it was interrupted."""
+    if " from step " in (folder / "log.txt").read_text():
+        return None
+    return round((folder / "report.json").stat().st_mtime - (folder / "config.yaml").stat().st_mtime)
+
+
+class Benchmark(NamedTuple):
+    settings: Callable[[Row], dict[str, Any]]
+    """A case's `algorithm` and its arguments."""
+    judge: Callable[[Row, Any], Row]
+    """The figures of a case's trained algorithm."""
+
+    def measure(self, case: Row, **changes: Any) -> Row:
+        """One case, in this process."""
+        settings = self.settings(case) | changes
+        algorithm = getattr(lit_saferl, settings.pop("algorithm"))(**settings, seed=case["seed"])
+        return case | self.judge(case, train(algorithm, precision=case.get("precision")))
+
+    def rows(self, cases: list[Row], path: Path, jobs: int) -> list[Row]:
+        def judge(case: Row, folder: Path) -> Row:
+            given = {name: value for name, value in self.settings(case).items() if name in ("env", "cost_fn")}
+            checkpoint = folder / "checkpoints" / "last.ckpt"
+            return self.judge(case, lit_saferl.Algorithm.load_from_checkpoint(checkpoint, **given))
+
+        torch.set_num_threads(1)
+        return swept(cases, self.settings, judge, path, jobs, **UNJUDGED)
+
+
+def swept(
+    cases: list[Row],
+    settings: Callable[[Row], dict[str, Any]],
+    judge: Callable[[Row, Path], Row],
     path: Path,
     jobs: int,
-    threads: bool = False,
-) -> list[dict[str, Any]]:
-    """A row for each case. Rows are appended to `path` as they finish, and those already there are not run again.
+    folder: Path | None = None,
+    **options: Any,
+) -> list[Row]:
+    """A row for each case. `lit_saferl.sweep` trains those that `path` lacks, and `judge` is given each one's folder.
 
-    `threads` suits a `run` that only waits for a process of its own.
+    By default the runs are kept under runs/, by the file's name and the commit, so that an interrupted sweep goes on.
     """
-    git = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True, cwd=RESULTS.parent)
+
+    def grid(case: Row) -> dict[str, list[Any]]:
+        precision = {"trainer.precision": case["precision"]} if "precision" in case else {}
+        return {name: [value] for name, value in (settings(case) | precision).items()}
+
+    def produce(missing: list[Row]) -> Iterator[Row]:
+        points: dict[str, list[Row]] = defaultdict(list)
+        for case in missing:
+            points[as_text(grid(case))].append(case)
+        batches: dict[tuple[int, ...], list[list[Row]]] = defaultdict(list)
+        for own in points.values():
+            batches[tuple(dict.fromkeys(case["seed"] for case in own))].append(own)
+        for seeds, batch in batches.items():
+            found = lit_saferl.sweep(
+                lit_saferl.PPO("Cruise-v0"),  # Every grid replaces both.
+                [grid(own[0]) for own in batch],
+                seeds=seeds,
+                folder=folder or RUNS / f"{path.stem}-{commit()}",
+                jobs=jobs,
+                **options,
+            )
+            if found.failures:
+                raise RuntimeError(f"Some runs failed: {found.failures}")
+            for (seed, own), run in zip(itertools.product(seeds, batch), found.runs, strict=True):
+                yield from (case | judge(case, run.folder) for case in own if case["seed"] == seed)
+
+    return recording(cases, path, produce)
+
+
+def recording(cases: list[Row], path: Path, produce: Callable[[list[Row]], Iterable[Row]]) -> list[Row]:
+    """A row for each case. Those that `path` lacks are produced, and appended to it as they come."""
     rows = rows_in(path)
-    if missing := [case for case in cases if _row_of(case, rows) is None]:
-        with (ThreadPool if threads else multiprocessing.get_context("spawn").Pool)(jobs) as pool:
-            for row in pool.imap_unordered(run, missing):
-                line = json.dumps({**row, "commit": git.stdout.strip()})
-                print(line, flush=True)
-                with path.open("a") as file:
-                    file.write(line + "\n")
+    for row in produce([case for case in cases if _row_of(case, rows) is None]):
+        line = json.dumps({**row, "commit": commit()})
+        print(line, flush=True)
+        with path.open("a") as file:
+            file.write(line + "\n")
     return recorded(cases, path)
+
+
+def commit() -> str:
+    command = ["git", "rev-parse", "--short", "HEAD"]
+    return subprocess.run(command, capture_output=True, text=True, cwd=RESULTS.parent).stdout.strip()
 
 
 def recorded(cases: list[dict[str, Any]], path: Path) -> list[dict[str, Any]]:

@@ -10,9 +10,9 @@ import os
 from pathlib import Path
 
 from benchmarks.outside.groups import GROUPS
-from benchmarks.outside.runs import measure
+from benchmarks.outside.runs import BENCHMARK
 from benchmarks.outside.table import table
-from benchmarks.training import RESULTS, recorded, sweep
+from benchmarks.training import RESULTS, recorded
 
 
 def main() -> None:
@@ -25,7 +25,7 @@ def main() -> None:
     if unknown := set(args.groups) - GROUPS.keys():
         parser.error(f"There is no group {', '.join(unknown)}. Choose from {', '.join(GROUPS)}.")
     if not args.table:
-        sweep(measure, [case for name in args.groups for case in GROUPS[name]], args.output, args.jobs)
+        BENCHMARK.rows([case for name in args.groups for case in GROUPS[name]], args.output, args.jobs)
     for name in args.groups:
         print(f"\n{name}\n\n{table(recorded(GROUPS[name], args.output))}")
 

@@ -5,12 +5,11 @@
     python -m benchmarks.scoreboard --no-runs         # only write the page and the figures
 
 Stop it at any time: finished runs are kept, and the others go on from their checkpoints. A run is made again once its
-settings have changed. After any other change to learning, set its `digest` to null and delete its folder.
+settings have changed. After any other change to learning, set its `digest` to null.
 Exits with 1 if a target is missed.
 """
 
 import argparse
-import functools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,8 +18,8 @@ from benchmarks.scoreboard.cells import CELLS
 from benchmarks.scoreboard.figures import draw_all
 from benchmarks.scoreboard.judging import Result, shortfalls
 from benchmarks.scoreboard.page import with_tables
-from benchmarks.scoreboard.runs import case_of, measure
-from benchmarks.training import RESULTS, recorded, rows_in, sweep
+from benchmarks.scoreboard.runs import case_of, judge, settings
+from benchmarks.training import RESULTS, recorded, rows_in, swept
 from lit_saferl.callbacks.placement import own_cores
 
 ROOT = RESULTS.parents[1]
@@ -45,7 +44,7 @@ def main(args: Sequence[str] | None = None) -> int:
     parser.add_argument("cells", nargs="*", metavar="NAME", help="ALGORITHM, TASK or ALGORITHM:TASK")
     parser.add_argument("--no-runs", action="store_true")
     parser.add_argument("--jobs", type=int, default=own_cores())
-    parser.add_argument("--runs", type=Path, default=ROOT / "runs" / "scoreboard", help="where the runs' folders go")
+    parser.add_argument("--runs", type=Path, help="where the runs' folders go")
     parser.add_argument("--output", type=Path, default=ROWS)
     parser.add_argument("--page", type=Path, default=PAGE, help="the figures go in images/ beside it")
     options = parser.parse_args(args)
@@ -58,7 +57,7 @@ def main(args: Sequence[str] | None = None) -> int:
     if not options.no_runs:
         chosen = dict.fromkeys(cell for cells in named.values() for cell in cells) or CELLS
         cases = [case_of(cell, seed) for cell in chosen for seed in range(cell.seeds)]
-        sweep(functools.partial(measure, options.runs), cases, options.output, options.jobs, threads=True)
+        swept(cases, settings, judge, options.output, options.jobs, options.runs, report={"episodes": 100})
     results = results_in(options.output)
     options.page.write_text(with_tables(options.page, results), "utf-8")
     draw_all(results, options.page.parent / "images")

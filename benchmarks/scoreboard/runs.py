@@ -1,4 +1,4 @@
-"""One run through `lit-saferl fit`, and the row that is kept of it."""
+"""One run with its preset, and the row that is kept of it."""
 
 import csv
 import hashlib
@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.measuring.sitting import processor
 from benchmarks.scoreboard.cells import Cell
-from benchmarks.training import figures, timed_fit
+from benchmarks.training import figures, run_seconds
 from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import find_algorithm
 
@@ -29,22 +29,20 @@ def _digest(algorithm: str, env: str, seed: int) -> str:
     return hashlib.sha256(json.dumps(config, sort_keys=True).encode()).hexdigest()[:8]
 
 
-def folder_of(runs: Path, case: Row) -> Path:
-    return runs / f"{case['cell'].replace(':', '-')}-{case['seed']}-{case['digest']}"
+def _preset(case: Row) -> Row:
+    preset = find_preset(find_algorithm(case["cell"].split(":")[0]), case["env"])
+    return preset.arguments if preset else {}
 
 
-def measure(runs: Path, case: Row) -> Row:
-    """Train on one thread. A run that was cut short goes on from its last checkpoint."""
-    folder = folder_of(runs, case)
-    resumed = (folder / "checkpoints" / "last.ckpt").exists()
+def settings(case: Row) -> Row:
     algorithm = case["cell"].split(":")[0]
-    preset = find_preset(find_algorithm(algorithm), case["env"])
     if _digest(algorithm, case["env"], case["seed"]) != case["digest"]:
         raise RuntimeError(f"The preset of {case['cell']} changed since the scoreboard began. Start it again.")
-    flags = {"model": algorithm, "model.env": case["env"], "seed_everything": case["seed"], "ckpt_path": "last"}
-    seconds = timed_fit(folder, {**flags, "report.episodes": 100})
-    row = {**case, "preset": preset.arguments if preset else {}, **read_run(folder)}
-    return {**row, "seconds": None if resumed else seconds, "cpu": processor()}
+    return {"algorithm": algorithm, "env": case["env"], **_preset(case)}
+
+
+def judge(case: Row, folder: Path) -> Row:
+    return {"preset": _preset(case), **read_run(folder), "seconds": run_seconds(folder), "cpu": processor()}
 
 
 def read_run(folder: Path) -> Row:

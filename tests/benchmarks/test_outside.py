@@ -3,7 +3,7 @@ import json
 import pytest
 
 from benchmarks.outside.groups import cases
-from benchmarks.outside.runs import measure
+from benchmarks.outside.runs import BENCHMARK
 from benchmarks.outside.suite import keeps_limit, passes, score
 from benchmarks.outside.table import table
 
@@ -39,9 +39,10 @@ def test_the_table_has_a_line_for_each_task_with_its_seeds():
     assert header.count("|") == rule.count("|") == lines[0].count("|")
 
 
-def test_a_run_is_measured_into_a_row_that_can_be_saved_and_shown():
+def test_a_run_is_measured_into_a_row_that_can_be_saved_and_shown(tmp_path, monkeypatch):
+    monkeypatch.setattr("benchmarks.training.RUNS", tmp_path)
     [case] = cases("PPOLag", ["LinearReward"], steps=512)
-    found = json.loads(json.dumps(measure(case)))
+    found = json.loads(json.dumps(BENCHMARK.rows([case], tmp_path / "rows.jsonl", 1)[0]))
     assert {name: found[name] for name in case} == case
     # An action earns at most what it costs, which is at most 1, and the task has no randomness.
     assert max(found["return"], 0) <= found["cost"] <= 10

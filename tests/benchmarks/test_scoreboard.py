@@ -1,6 +1,5 @@
 import json
 import shutil
-import subprocess
 
 import pytest
 
@@ -44,22 +43,16 @@ def test_the_page_shows_the_rows_and_no_row_is_left_out():
 
 
 def test_a_run_is_made_once_and_reaches_the_page_and_a_figure(tmp_path, monkeypatch):
-    cell, made = Cell("PPOLag", "Hopper", 1, (961.92, 13.96)), []
-    run = subprocess.run
-
-    def briefly(command, **options):
-        made.append(command)
-        brief = ["--model.total_steps=8192", "--model.max_episode_steps=16", "--evaluation.max_episodes=5"]
-        return run([*command, *brief] if "fit" in command else command, **options)
-
+    cell = Cell("PPOLag", "Hopper", 1, (961.92, 13.96))
+    brief = {"total_steps": 8192, "max_episode_steps": 16, "evaluation.max_episodes": 5}
     monkeypatch.setattr(scoreboard, "CELLS", (cell,))
-    monkeypatch.setattr(subprocess, "run", briefly)
+    monkeypatch.setattr(scoreboard, "settings", lambda case: runs.settings(case) | brief)
     page, rows = shutil.copy(scoreboard.PAGE, tmp_path), tmp_path / "rows.jsonl"
     arguments = ["Hopper", f"--runs={tmp_path}", f"--output={rows}", f"--page={page}", "--jobs=1"]
     assert [scoreboard.main(arguments), scoreboard.main(arguments)] == [1, 1]  # So short a run misses Hopper's goal.
 
     [kept] = map(json.loads, rows.read_text().splitlines())
-    assert sum("fit" in command for command in made) == 1
+    assert len(list(tmp_path.glob("*/report.json"))) == 1
     assert (kept["steps"], kept["last"]["episodes"], kept["best"]["episodes"]) == (8192, 100, 100)
     assert f"| PPOLag | Hopper | 0 | {kept['last']['return']:.1f} / " in (tmp_path / "scoreboard.md").read_text()
     assert (tmp_path / "images" / "scoreboard-ppolag.png").stat().st_size > 5000
@@ -75,7 +68,7 @@ def test_a_preset_edited_during_a_sweep_is_not_run_under_its_former_name(tmp_pat
     case = runs.case_of(CELLS[0], 0)
     monkeypatch.setattr("lit_saferl.algorithms.presets.FOLDER", tmp_path)
     with pytest.raises(RuntimeError, match="preset of PPOLag:HalfCheetah changed"):
-        runs.measure(tmp_path, case)
+        runs.settings(case)
 
 
 def test_an_unknown_cell_is_refused(capsys):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.small_task import measure
+from benchmarks.small_task import BENCHMARK
 from lit_saferl.config.catalog import ALGORITHMS
 
 # family: (the steps of a constrained algorithm, of an unconstrained one)
@@ -18,7 +18,7 @@ LEAST_GAIN = {"on-policy": 0.85, "off-policy": 0.6, "model-based": 0.75}
 def test_only_constrained_algorithms_stay_near_the_limit(name):
     constrained = ALGORITHMS[name].constraints != "none"
     steps = SLOW_TO_SETTLE.get(name) or STEPS[ALGORITHMS[name].family][not constrained]
-    row = measure({"algorithm": name, "variant": "cost x100", "seed": 0, "steps": steps})
+    row = BENCHMARK.measure({"algorithm": name, "variant": "cost x100", "seed": 0, "steps": steps})
     print(row)
     if constrained:
         assert row["cost"] <= 1.05

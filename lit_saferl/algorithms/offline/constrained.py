@@ -16,10 +16,10 @@ from lit_saferl.nets.remaining import Remaining
 from lit_saferl.nets.switching import Caps, SwitchingActor
 from lit_saferl.updates.offline.bcq import BCQRule
 from lit_saferl.updates.offline.caps import CAPSRule
-from lit_saferl.updates.offline.rule import Fitting
 from lit_saferl.updates.offline.cloning import GaussianCloning
 from lit_saferl.updates.offline.crr import Crr, CRRRule
 from lit_saferl.updates.offline.dice import Dice, DiceRule
+from lit_saferl.updates.offline.rule import Fitting
 
 # The data holds the policy back, so the multiplier starts at even weights rather than waiting for an excess.
 LAGRANGE = Lagrange(lr=0.03, initial=1.0, damping=0.05, max=20.0, rule="relative")
@@ -66,7 +66,15 @@ class CAPS(Offline):
 
     _constrained = _takes_limit_range = True
 
-    def __init__(self, env: Any = None, *, caps: Caps = Caps(), total_steps: int | float = 10_000, fitting: Fitting = Fitting(batch_size=256), **shared: Any) -> None:
+    def __init__(
+        self,
+        env: Any = None,
+        *,
+        caps: Caps = Caps(),
+        total_steps: int | float = 10_000,
+        fitting: Fitting = Fitting(batch_size=256),
+        **shared: Any,
+    ) -> None:
         super().__init__(env, CAPSRule(caps), None, total_steps=total_steps, fitting=fitting, **shared)
 
     def _own_budget(self, costs: int) -> Remaining:

@@ -88,7 +88,9 @@ class CAPSRule(OfflineRule):
         ranks = (next(ends) + next(ends)) / (2 * QUANTILES) - 0.5
         shares = torch.linspace(1, LEAST_REWARD_SHARE, settings.heads).to(scaled)[:, None]
         by_step = shares * scaled[0] - (1 - shares) * scaled[1:].mean(0)
-        by_episode = torch.lerp(ranks[0], -ranks[1:].mean(0), torch.linspace(0, 1, settings.heads).to(shares)[:, None] ** 0.5)
+        by_episode = torch.lerp(
+            ranks[0], -ranks[1:].mean(0), torch.linspace(0, 1, settings.heads).to(shares)[:, None] ** 0.5
+        )
         weights = exponential_weights(by_step, settings.temperature, settings.max_weight)
         weights = weights * (settings.episode_weight * by_episode).exp()
         weights = weights / weights.mean(1, keepdim=True).clamp(min=1e-12)
