@@ -145,7 +145,7 @@ def _onnx_difference(guarded: Any, env: str) -> float:
 
 
 def false_claims(cases: list[Row]) -> Iterator[Row]:
-    """One critic is calibrated again and again on Ferry, whose costs are random. 40,000 episodes judge each threshold."""
+    """One critic is calibrated many times on Ferry, whose costs are random. 40,000 episodes judge each threshold."""
     from lit_saferl.runs.shielding import calibration
 
     for case in cases:
