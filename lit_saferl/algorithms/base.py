@@ -32,6 +32,7 @@ from lit_saferl.config.risk import checked_risk
 from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.source import EnvSource, checked_layout
+from lit_saferl.envs.team import MASKED
 from lit_saferl.errors import SafeRLError, SettingError
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.across_limits import across_limits
@@ -43,8 +44,10 @@ from lit_saferl.exits import refusing_early_exit
 from lit_saferl.experience.memory_limits import check_room
 from lit_saferl.functional.columns import columns
 from lit_saferl.policy import Policy
+from lit_saferl.policy.team import TeamPolicy
 from lit_saferl.seeding import derive_seed, seed_globals
 from lit_saferl.spaces import ObservationCodec
+from lit_saferl.spaces.team import is_team
 
 EVALUATION_COPIES = 5
 
@@ -53,7 +56,7 @@ class Algorithm(lightning.LightningModule, ABC):
     """A learner that a stock `lightning.Trainer` can fit and test. The run ends at `total_steps`."""
 
     _arguments: dict[str, Any]
-    _takes_risk = _takes_limit_range = False
+    _takes_risk = _takes_limit_range = _takes_teams = False
     default_envs = 1
     """How many copies of the environment to make when `num_envs` is not given."""
     step_worth = 1
@@ -86,12 +89,14 @@ class Algorithm(lightning.LightningModule, ABC):
         observation_kinds: str | dict[str, str] | None = None,
         risk: dict[str, Any] | None = None,
         limit_range: tuple[float, float] | None = None,
+        team: dict[str, Any] | None = None,
         **unknown: Any,
     ) -> None:
         """Set up a run. No environment is made until it is needed.
 
         Args:
-            env: A built-in task, Gymnasium id, class, factory, import path, instance or vector environment.
+            env: A built-in task, Gymnasium id, class, factory, import path, instance or vector environment; or a
+                PettingZoo ParallelEnv.
             cost_limit: The most undiscounted cost for an episode, on average; a list for several constraints.
                 A built-in task brings its own.
             total_steps: How long to train, in raw environment steps.
@@ -113,17 +118,19 @@ class Algorithm(lightning.LightningModule, ABC):
                 cost_limit. With cvar, that worst share of them average at most cost_limit.
             limit_range: Train one policy for every limit from the first of these to the second. It starts out at
                 cost_limit, which best.ckpt is judged at.
+            team: For a PettingZoo environment. reward is sum or mean; cost is sum, mean or each; and share_weights
+                says whether agents with the same spaces use one network.
         """
         super().__init__()
         for name in unknown:
             raise SettingError(unknown_setting(type(self), name))
         self.automatic_optimization = False
         self._absolute_paths = absolute_paths(self._arguments)
-        self.source = self._open_source(env, env_kwargs, wrappers, cost_fn, max_episode_steps, action_repeat)
+        self.source = self._open_source(env, env_kwargs, wrappers, cost_fn, max_episode_steps, action_repeat, team)
         self.eval_source = self.source
         if eval_env is not None and (eval_env is not env or self.source.copyable):
             try:
-                self.eval_source = EnvSource(eval_env, None, wrappers, cost_fn, max_episode_steps, action_repeat)
+                self.eval_source = EnvSource(eval_env, None, wrappers, cost_fn, max_episode_steps, action_repeat, team)
             except SafeRLError as error:
                 raise type(error)(f"eval_env: {error}") from None
         self.num_envs, self.workers = checked_layout(num_envs, workers)
@@ -368,12 +375,16 @@ class Algorithm(lightning.LightningModule, ABC):
             return
         _check_count("cost_limit", self.cost_limit, adapter.num_costs, "cost")
         _check_count("reward_weights", self._reward_weights, adapter.num_rewards, "reward")
+        if is_team(adapter.observation_codec) and not self._takes_teams:
+            raise SettingError(f"{type(self).__name__} takes no team. The on-policy and off-policy algorithms do.")
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False):
             torch.default_generator.manual_seed(derive_seed(self.seed, "networks"))
             self._policy = self.build(adapter)
         self._num_costs = adapter.num_costs
         self._policy.cost_limit, self._policy.max_episode_steps = self.cost_limit, adapter.max_episode_steps
-        self._policy.risk = self.risk
+        self._policy.risk, self._policy.team = self.risk, self.source.team
+        if isinstance(self._policy, TeamPolicy) and adapter.infos:
+            self._policy.masked_agents = list(adapter.infos[0].get(MASKED, ()))
         self._policy.reward_weights = self._reward_weights or (1.0,) * adapter.num_rewards
 
     def on_fit_start(self) -> None:

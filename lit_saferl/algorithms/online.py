@@ -137,6 +137,10 @@ class Online(Algorithm):
             self.constraint.setup(KNOTS if self.limit_range else adapter.num_costs)
         self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window, every_stage=replays)
 
+    @property
+    def _share_weights(self) -> bool:
+        return self.source.team is None or self.source.team.share_weights
+
     def _own_budget(self) -> Budget | None:
         """What `risk` or `limit_range` adds to the policy's inputs."""
         return Spending(len(self.risk)) if self.risk else LimitInput(self.limit_range) if self.limit_range else None

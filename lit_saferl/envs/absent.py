@@ -17,7 +17,7 @@ def _refuse() -> NoReturn:
 class AbsentSource(EnvSource):
     def __init__(self, name: str, action_repeat: int) -> None:
         self.name, self.action_repeat = name, action_repeat
-        self.copyable, self.cost_limit, self.reference = False, None, None
+        self.copyable, self.cost_limit, self.reference, self.team = False, None, None, None
 
     @property
     def is_task(self) -> bool:

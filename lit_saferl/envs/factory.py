@@ -8,10 +8,12 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
+from lit_saferl.config.team import Team
 from lit_saferl.envs import faults, names, single
 from lit_saferl.envs.cost_function import CostFunction
 from lit_saferl.envs.serial import SerialEnvs, close_all
 from lit_saferl.envs.simulator import Simulator
+from lit_saferl.envs.team import TeamEnv, check_parallel, declared_length, has_agents
 from lit_saferl.errors import EnvError, SafeRLError, SettingError
 from lit_saferl.tasks.registry import make_task
 
@@ -35,6 +37,7 @@ class EnvFactory:
     max_episode_steps: int | None
     task: str | None = None
     """The built-in task whose own batch stands in for separate copies."""
+    team: Team | None = None
 
     def make(self, **extra: Any) -> Any:
         """A new environment or vector environment, as its author wrote it."""
@@ -44,7 +47,7 @@ class EnvFactory:
         assert self.maker is not None
         names.check_arguments(self.maker, "env_kwargs", **kwargs)
         env = self.maker(**kwargs)
-        if not (isinstance(env, gymnasium.Env) or is_vector(env)):
+        if not (isinstance(env, gymnasium.Env) or is_vector(env) or has_agents(env)):
             raise EnvError(
                 f"{names.describe(self.maker)} gave {env!r}, which is not an environment."
                 + (faults.not_an_environment(env) or " Subclass gymnasium.Env, and return the instance from a factory.")
@@ -61,12 +64,34 @@ class EnvFactory:
             return False
         return True
 
-    def prepare(self, env: single.Env) -> single.Env:
+    def prepare(self, env: Any, owned: bool = True) -> single.Env:
+        """Closing the result closes `env` only if it is `owned`."""
+        if has_agents(env):
+            return self._prepare_team(env, owned)
+        if self.team is not None:
+            raise SettingError("team is for a PettingZoo environment, and this one has a single agent. Drop team.")
+        env = env if owned else single.Borrowed(env)
         declared = None
         if isinstance(self.maker, EnvSpec):
             declared = self.kwargs.get("max_episode_steps") or self.maker.max_episode_steps
             declared = None if declared == -1 else declared
         return single.prepare(env, self.cost_fn, self.max_episode_steps, declared, self.wrappers)
+
+    def _prepare_team(self, env: Any, owned: bool) -> single.Env:
+        """The wrappers are PettingZoo's, and `cost_fn` is asked about each agent."""
+        check_parallel(env)
+        declared = declared_length(env)
+        if declared and (self.max_episode_steps or 0) > declared:
+            raise SettingError(
+                f"max_episode_steps is {self.max_episode_steps}, but the environment ends its episodes after "
+                f"{declared} steps by itself. Raise the limit where you make it."
+            )
+        for wrap in self.wrappers:
+            if not has_agents(env := wrap(env)):
+                raise EnvError(f"The wrapper {wrap!r} returned {env!r}. It must return a PettingZoo ParallelEnv.")
+        joint = TeamEnv(env, self.team or Team(), self.cost_fn, owned)
+        joint.time_limit = self.max_episode_steps or declared or joint.time_limit
+        return single.prepare(joint, None, self.max_episode_steps, None if self.wrappers else declared, ())
 
     def simulator(self, count: int, first_copy: int = 0, made: single.Env | None = None) -> Simulator:
         """`count` new copies, of which `made`, from `make`, is the first."""
@@ -79,7 +104,7 @@ class EnvFactory:
                 if is_vector(env):
                     env.close()
                     raise SettingError("workers cannot be used with a vector environment. Set workers to 0.")
-                if any(env.unwrapped is other.unwrapped for other in envs):
+                if any(_innermost(env) is _innermost(other) for other in envs):
                     raise EnvError(
                         "The factory returned the same environment twice. "
                         "Make a new one at each call, or pass the instance itself as env."
@@ -94,6 +119,11 @@ class EnvFactory:
                 )
             close_all(envs)
             raise
+
+
+def _innermost(env: Any) -> Any:
+    inner = getattr(env, "unwrapped", env)
+    return _innermost(inner.team_env) if isinstance(inner, TeamEnv) else inner
 
 
 def _make_registered(spec: EnvSpec, kwargs: dict[str, Any]) -> Any:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from types import ModuleType
 from typing import Any
 
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from lit_saferl.config.settings import checked_number
+from lit_saferl.config.team import checked_team
 from lit_saferl.envs import faults, names, single
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.envs.cost_config import find_cost_function
@@ -15,6 +17,7 @@ from lit_saferl.envs.factory import EnvFactory, is_vector
 from lit_saferl.envs.serial import SerialEnvs
 from lit_saferl.envs.simulator import Simulator
 from lit_saferl.envs.simulator_adapter import SimulatorAdapter
+from lit_saferl.envs.team import check_parallel, has_agents
 from lit_saferl.envs.tensor_conventions import as_vector_env
 from lit_saferl.envs.vector import Vector
 from lit_saferl.envs.vector_adapter import VectorAdapter
@@ -54,6 +57,7 @@ class EnvSource:
         cost_fn: Any = None,
         max_episode_steps: int | None = None,
         action_repeat: int = 1,
+        team: Any = None,
     ) -> None:
         if max_episode_steps is not None:
             max_episode_steps = checked_number(
@@ -69,11 +73,17 @@ class EnvSource:
 
         task = names.task_name(env) if isinstance(env, str) else None
         found = names.find_env(env) if isinstance(env, str) else env
-        self.copyable = not (isinstance(found, gymnasium.Env) or is_vector(found))
+        if isinstance(found, ModuleType):  # As PettingZoo's own are.
+            found = getattr(found, "parallel_env", found)
+        if has_agents(found):
+            check_parallel(found)
+        self.team = checked_team(team)
+        self.copyable = not (isinstance(found, gymnasium.Env) or is_vector(found) or has_agents(found))
         if self.copyable and not (isinstance(found, EnvSpec) or callable(found)):
             raise SettingError(
                 f"env is {found!r}, which is not an environment. Give an id, a class or factory, its import "
-                f"path, an instance of gymnasium.Env, or a vector environment.{faults.not_an_environment(found)}"
+                f"path, an instance of gymnasium.Env, a vector environment, or a PettingZoo ParallelEnv."
+                f"{faults.not_an_environment(found)}"
             )
         if kwargs and not self.copyable:
             raise SettingError("env_kwargs cannot reach an instance. Pass its class as env, or drop them.")
@@ -88,7 +98,8 @@ class EnvSource:
             wraps,
             cost_fn,
             max_episode_steps,
-            task if cost_fn is None and not wraps else None,
+            task if cost_fn is None and not wraps and team is None else None,
+            self.team,
         )
 
     @property
@@ -133,7 +144,7 @@ class EnvSource:
                 "A single environment cannot be taken from a vector environment. "
                 "Pass the class, factory or id of one copy as env."
             )
-        return single.CostInInfo(recipe.prepare(env if self.copyable else single.Borrowed(env)))
+        return single.CostInInfo(recipe.prepare(env, owned=self.copyable))
 
     def _open(self, num_envs: int | None, count: int, workers: int, resources: ExitStack) -> Adapter:
         """All that must be closed goes into `resources` as soon as it exists."""
@@ -167,7 +178,7 @@ class EnvSource:
         return SimulatorAdapter(simulator, limit, self.action_repeat)
 
     def _borrow(self, envs: Sequence[single.Env], resources: ExitStack) -> SerialEnvs:
-        return SerialEnvs([resources.enter_context(self._recipe.prepare(single.Borrowed(env))) for env in envs])
+        return SerialEnvs([resources.enter_context(self._recipe.prepare(env, owned=False)) for env in envs])
 
     def _check_vector_settings(self, env: Any, num_envs: int | None) -> None:
         instead = "or pass the class, factory or id of one copy as env"
@@ -197,4 +208,6 @@ def _is_plain_sync(env: Any) -> bool:
 def _name_of(env: Any) -> str:
     if isinstance(env, gymnasium.Env | gymnasium.vector.VectorEnv):
         env = env.unwrapped.spec or env.unwrapped
+    if isinstance(env, ModuleType):
+        return env.__name__
     return env.id if isinstance(env, EnvSpec) else names.describe(env)

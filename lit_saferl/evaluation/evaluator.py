@@ -38,6 +38,7 @@ def evaluate(
     max_episode_steps: int | None = None,
     num_envs: int | None = None,
     workers: int = 0,
+    team: Mapping[str, Any] | None = None,
 ) -> Report:
     """Run episodes of `policy` and judge their cost. Neither the policy nor any global generator changes.
 
@@ -56,9 +57,11 @@ def evaluate(
         info_keys: Numbers in `info` to keep for each episode.
         num_envs: The most copies to step together, where the environment can be copied; by default 50, and
             1 for a function or an object with `predict`.
+        team: How a team's rewards and costs are combined. By default as in the policy's training.
     """
     controller = policy if isinstance(policy, Policy) else external_controller(policy)
-    source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps, controller.action_repeat)
+    combining = controller.team if team is None and isinstance(controller, Policy) else team
+    source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps, controller.action_repeat, combining)
     if isinstance(controller, ExternalController):
         num_envs = controller.copies if num_envs is None else num_envs
         if cost_limit is None and controller.cost_limit is None:

@@ -126,3 +126,15 @@ def parts(distribution: Distribution) -> tuple[Gaussian | None, Categorical | No
     if isinstance(distribution, Hybrid):
         return distribution.gaussian, distribution.categorical
     return (distribution, None) if isinstance(distribution, Gaussian) else (None, distribution)
+
+
+def log_prob_by_part(distribution: Distribution, action: Tensor) -> Tensor:
+    """(rows, action size): each dimension's and each head's own term of `log_prob`."""
+    (gaussian, categorical), terms = parts(distribution), []
+    if gaussian is not None:
+        own = Gaussian(gaussian.mean[..., None], gaussian.log_std[..., None])
+        terms.append(own.log_prob(action[:, : gaussian.mean.shape[1], None]))
+    if categorical is not None:
+        starts = torch.tensor([0, *categorical.choices[:-1]], device=action.device).cumsum(0)
+        terms.append(categorical.log_probs.gather(1, action[:, -len(starts) :].long() + starts))
+    return torch.cat(terms, 1)

@@ -111,6 +111,11 @@ class DistributionActor(Actor):
         self.choices, self.noise_size, self.samples_by_default = choices, sum(choices), bool(choices)
         self.register_parameter("log_std", None)
 
+    @property
+    def owners(self) -> Tensor | None:
+        """For a team, (agents, action size): 1 where a part of the action is that agent's."""
+        return None
+
     @abstractmethod
     def forward(self, inputs: Inputs, span: int = 1) -> Distribution:
         """`span` is how many consecutive rows form a sequence, for an actor with memory."""

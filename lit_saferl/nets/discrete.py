@@ -1,6 +1,7 @@
 """The off-policy family's actor for actions that are discrete, in whole or in part."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -8,7 +9,7 @@ from torch import Tensor
 from lit_saferl.batches import Inputs
 from lit_saferl.functional.distributions import Categorical, masked_categorical
 from lit_saferl.functional.noise import normal
-from lit_saferl.nets.actor import choice_from_noise
+from lit_saferl.nets.actor import ActorContext, choice_from_noise
 from lit_saferl.nets.squashed import LOG_STD_RANGE, SquashedActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import ActionCodec, View
@@ -37,6 +38,12 @@ class DiscreteActor(SquashedActor, kind="discrete"):
     def __init__(self, view: View, actions: ActionCodec, spec: NetworkSpec, noise: None = None) -> None:
         super().__init__(view, actions, spec, None)
         self.noise_size = sum(self.choices)
+
+    @classmethod
+    def from_arguments(cls, arguments: Mapping[str, Any], context: ActorContext) -> Any:
+        """One agent of a team may have only continuous actions."""
+        plain = not context.actions.choices
+        return SquashedActor.from_arguments(arguments, context) if plain else super().from_arguments(arguments, context)
 
     def propose(self, features: Tensor, noise: Tensor, mask: Tensor | None = None) -> Proposal:
         """The first columns of `noise` move the continuous actions."""

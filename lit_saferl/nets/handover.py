@@ -10,6 +10,8 @@ from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ActionCodec, View
 
 NETWORK = Network(hidden=(128, 128), activation="silu", lr=2e-3)
+NEGLIGIBLE = 0.02
+"""The share of a costly step that passes even when no room is left, since the critic never gives exactly 0."""
 LOOKAHEAD = 30
 """The critic's horizon, 1/(1 − γ), in steps. Beyond it the fallback is taken to spend at its usual rate."""
 
@@ -80,5 +82,5 @@ class Handover(nn.Module):
         room = limit - state[:, :-1] - torch.addcmul(usual * left, self.spread, left.sqrt())
         added = self.log_value(features, action, left).exp() * unit - usual * left.clamp(max=LOOKAHEAD / self.horizon)
         # Under a limit of 0 there is no room, so the share is then of a costly step: in effect, a probability.
-        allowed = share * torch.where(limit > 0, room, unit)
+        allowed = share * torch.where(limit > 0, room + NEGLIGIBLE * unit, unit)
         return ((added > allowed) | (room < 0) | (share == 0)).any(1)

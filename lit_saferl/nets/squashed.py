@@ -10,6 +10,7 @@ from lit_saferl.batches import Inputs
 from lit_saferl.functional.noise import normal
 from lit_saferl.functional.squashing import jittered
 from lit_saferl.nets.actor import Actor, ActorContext, Transferable
+from lit_saferl.nets.team import actor_trunk
 from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ActionCodec, View
 
@@ -22,7 +23,7 @@ class SquashedActor(Actor, kind="squashed"):
     def __init__(self, view: View, actions: ActionCodec, spec: NetworkSpec, noise: float | None) -> None:
         super().__init__()
         self.noise, self.size, self.choices = noise, actions.continuous, actions.choices
-        self.trunk = Trunk(view, self.size * (2 if noise is None else 1) + sum(self.choices), spec, output_gain=0.01)
+        self.trunk = actor_trunk(view, actions, spec, blocks=2 if noise is None else 1)
         self.noise_share = 1.0
         """How much of that exploration it acts with. Learning always assumes all of it."""
         self.learns_masked = False
@@ -60,4 +61,4 @@ class SquashedActor(Actor, kind="squashed"):
         return cls(context.observations.actor_view, context.actions, spec, arguments["noise"])
 
     def transferable(self) -> Transferable:
-        return Transferable(self, self.trunk)
+        return Transferable(self, self.trunk if isinstance(self.trunk, Trunk) else None)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lit_saferl.batches import Inputs
 from lit_saferl.functional.distributions import Distribution, Gaussian, Hybrid, masked_categorical
 from lit_saferl.nets.actor import ActorContext, DistributionActor, Transferable
+from lit_saferl.nets.team import TeamTrunk, actor_trunk
 from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ActionCodec, View
 
@@ -18,10 +19,14 @@ class StochasticActor(DistributionActor, kind="stochastic"):
 
     def __init__(self, view: View, actions: ActionCodec, spec: NetworkSpec) -> None:
         super().__init__(actions.choices)
-        self.trunk = Trunk(view, actions.continuous + sum(self.choices), spec, output_gain=0.01)
+        self.trunk = actor_trunk(view, actions, spec)
         self.state_size = self.trunk.state_size
         self.log_std = nn.Parameter(torch.zeros(actions.continuous)) if actions.continuous else None
         self.noise_size += actions.continuous if self.choices else 0
+
+    @property
+    def owners(self) -> Tensor | None:
+        return self.trunk.owners if isinstance(self.trunk, TeamTrunk) else None
 
     def forward(self, inputs: Inputs, span: int = 1) -> Distribution:
         return self._distribution(self.trunk.forward(inputs, span)[0], inputs.mask)
@@ -47,4 +52,4 @@ class StochasticActor(DistributionActor, kind="stochastic"):
         return cls(context.observations.actor_view, context.actions, spec)
 
     def transferable(self) -> Transferable:
-        return Transferable(self, self.trunk)
+        return Transferable(self, self.trunk if isinstance(self.trunk, Trunk) else None)

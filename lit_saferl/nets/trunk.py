@@ -28,10 +28,13 @@ class NetworkSpec:
     encoder: EncoderFactory | None = None
     extra_features: int = 0
     """How many features follow the observation."""
+    share_weights: bool = True
+    """In a team's actor, among the agents that have the same spaces."""
 
     def to_plain(self) -> dict[str, Any]:
         encoder = self.encoder and {"path": self.encoder.path, "kwargs": self.encoder.kwargs}
-        return {"network": asdict(self.network), "memory": asdict(self.memory), "encoder": encoder}
+        apart = {} if self.share_weights else {"share_weights": False}
+        return {"network": asdict(self.network), "memory": asdict(self.memory), "encoder": encoder, **apart}
 
     @classmethod
     def from_plain(cls, saved: Mapping[str, Any], extra_features: int, given_encoder: Any) -> Self:
@@ -40,7 +43,13 @@ class NetworkSpec:
                 "This policy uses an encoder class that has no import path. Pass it: load(path, encoder=MyEncoder)."
             )
         encoder = encoder and EncoderFactory(given_encoder or encoder["path"], encoder["kwargs"])
-        return cls(Network(**saved["network"]), Memory(**saved["memory"]), encoder, extra_features)
+        return cls(
+            Network(**saved["network"]),
+            Memory(**saved["memory"]),
+            encoder,
+            extra_features,
+            saved.get("share_weights", True),
+        )
 
 
 class Trunk(nn.Module):

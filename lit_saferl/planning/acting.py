@@ -105,7 +105,7 @@ class PlanningActor(Actor, kind="planning"):
 
     def transferable(self) -> Transferable:
         guide, design = self.guide, self.design
-        parts = Transferable() if guide is None else Transferable(guide.actor, guide.actor.trunk, guide.normalizer)
+        parts = Transferable() if guide is None else guide.actor.transferable()._replace(normalizer=guide.normalizer)
         return parts._replace(
             dynamics=self.world.dynamics, dynamics_settings=(design.repeat, design.ensemble.activation)
         )

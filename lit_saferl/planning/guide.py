@@ -1,11 +1,14 @@
 """SAC's actor and critic, as a planner's guide."""
 
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 from lit_saferl.nets.inference import infer
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.nets.q_critics import QCritics
+from lit_saferl.nets.trunk import Trunk
 from lit_saferl.nets.squashed import SquashedActor
 
 
@@ -25,9 +28,9 @@ class ActorCritic(nn.Module):
     def value(self, state: Tensor) -> Tensor:
         """One of the twins' Q(s, π(s)), at the actor's mean action."""
         features = self.normalizer.forward(state)
-        layers = [(layer.weight.T[None], layer.bias[None, None]) for layer in self.actor.trunk.mlp.linears]
-        action = infer(features[None], layers, self.actor.trunk.spec.network.activation, features.dtype)[
-            0, :, : self.actor.size
-        ].tanh()
+        trunk = cast(Trunk, self.actor.trunk)
+        layers = [(layer.weight.T[None], layer.bias[None, None]) for layer in trunk.mlp.linears]
+        outputs = infer(features[None], layers, trunk.spec.network.activation, features.dtype)
+        action = outputs[0, :, : self.actor.size].tanh()
         inputs = torch.cat([features, action], -1)[None]
         return self.reward_scale * self.critics.stack.infer(inputs, inputs.dtype)[0, :, 0]

@@ -5,7 +5,7 @@ import inspect
 import math
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ from lit_saferl.errors import EnvError, SettingError
 from lit_saferl.policy.exporting.formats import Exported, open_exported
 from lit_saferl.policy.exporting.ports import action_bounds, flat_actions, observed_leaves
 from lit_saferl.policy.raw import checked_actions, flat_action, leaf_values, raw_observations
+from lit_saferl.spaces.team import ACTIVE, OBSERVATIONS, blank, is_team
 
 
 class ExternalController(ABC):
@@ -123,10 +124,16 @@ class CodeController(ExternalController):
                 offered["action_masks"] = mask[row].numpy(force=True).copy()
             if self._returns_state:
                 offered |= {"state": self._states[row], "episode_start": self._starting[row : row + 1].copy()}
+            if team := is_team(self._adapter.observation_codec):  # It gets the observations of those that are active.
+                flags = zip(raw["policy"][OBSERVATIONS].items(), raw["policy"][ACTIVE], strict=True)
+                raw = {name: own for (name, own), active in flags if active}
             predict = getattr(self._instances[row], "predict", self._instances[row])
             action = predict(raw, **{name: value for name, value in offered.items() if name in self._takes})
             if self._is_pair(action):
                 action, self._states[row] = action
+            if team and isinstance(action, Mapping):
+                idle = blank(self._adapter.action_codec.space)
+                action = {name: own for name, own in idle.items() if name not in raw} | dict(action)
             actions.append(action)
         self._starting[:] = False
         codec = self._adapter.action_codec

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lit_saferl.config.limit_range import check_in_range
 from lit_saferl.config.risk import Risk
 from lit_saferl.config.settings import checked_numbers
+from lit_saferl.config.team import Team
 from lit_saferl.errors import SettingError
 from lit_saferl.nets.actor import Actor
 from lit_saferl.nets.budget import Budget
@@ -19,6 +21,7 @@ from lit_saferl.policy.predict_inputs import flat_masks, flat_observations, info
 from lit_saferl.policy.stepwise import Acts, Stepwise
 from lit_saferl.seeding import derive_seed
 from lit_saferl.spaces import ActionCodec, ObservationCodec
+from lit_saferl.spaces.team import own_mask
 
 
 class Policy(nn.Module):
@@ -57,6 +60,8 @@ class Policy(nn.Module):
         """For each constraint, the most that an episode cost in training. The verdict allows for such episodes."""
         self.max_episode_steps: int | None = None
         """The time limit in training, where one was known."""
+        self.team: Team | None = None
+        """The setting that it was trained with. `evaluate` combines a team's rewards and costs by it."""
         self.reset(seed=derive_seed(torch.initial_seed(), "predict"))
 
     @property
@@ -194,25 +199,31 @@ class Policy(nn.Module):
         Each row of a batch is an episode of its own; see `reset`.
         """
         flat, batched = flat_observations(self.observation_codec, observation)
-        rows = len(flat)
-        if rows != len(self._begun):
-            if self._under_way:
-                raise SettingError(
-                    f"This policy is in the middle of {len(self._begun)} episode(s), and predict was given {rows} "
-                    "observation(s). Keep the batch's size, or call policy.reset() first."
-                )
-            self._begin(rows, self._generator)
         masks = info_entry(info, "action_masks") if action_masks is None else action_masks
-        mask = flat_masks(self.action_codec, masks, rows if batched else None, self.masked)
-        mean = self.deterministic_by_default if deterministic is None else deterministic
-        if self._under_way and (tracked := self.tracked_costs):
-            given = info_entry(info, "cost") if cost is None else cost
-            self._acting.spend(last_costs(given, self._begun, tracked), self._begun.long())
-        array, codec = self._acting.act(flat, mask, mean).numpy(force=True).copy(), self.action_codec
-        if self.carries_state:
-            # Setting a module's attribute takes as long as a layer does.
-            vars(self).update(_begun=torch.ones_like(self._begun), _under_way=True)
-        vars(self)["_batched"] = batched
+        if masks is None and self.masked:
+            masks = own_mask(observation, info)
+        mask = flat_masks(self.action_codec, masks, len(flat) if batched else None, self.masked)
+        given = info_entry(info, "cost") if cost is None and self._under_way else cost
+        array, codec = self._decide(flat, mask, given, deterministic), self.action_codec
+        vars(self)["_batched"] = batched  # Setting a module's attribute would take as long as a layer does.
         if batched:
             return codec.structure(array)
         return codec.one(array, 0) if array.ndim > 1 else array.item()
+
+    def _decide(self, flat: Tensor, mask: Tensor | None, cost: Any, deterministic: bool | None) -> np.ndarray:
+        """The environment's array of actions, for the next step of `predict`'s episodes."""
+        if len(flat) != len(self._begun):
+            if self._under_way:
+                raise SettingError(
+                    f"This policy is in the middle of {len(self._begun)} episode(s), and predict was given {len(flat)} "
+                    "observation(s). Keep the batch's size, or call policy.reset() first."
+                )
+            self._begin(len(flat), self._generator)
+        if self._under_way and (tracked := self.tracked_costs):
+            self._acting.spend(last_costs(cost, self._begun, tracked), self._begun.long())
+        actions = self._acting.act(
+            flat, mask, self.deterministic_by_default if deterministic is None else deterministic
+        )
+        if self.carries_state:
+            vars(self).update(_begun=torch.ones_like(self._begun), _under_way=True)
+        return actions.numpy(force=True).copy()

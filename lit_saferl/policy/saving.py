@@ -1,10 +1,12 @@
 """A policy to and from tensors and builtins, so that loading needs neither environment nor algorithm."""
 
+from dataclasses import asdict
 from typing import Any
 
 import torch
 
 from lit_saferl.config.risk import checked_risk, risk_to_plain
+from lit_saferl.config.team import checked_team
 from lit_saferl.nets import discrete, generative, squashed, stochastic, switching  # noqa: F401 - An import registers its kind.
 from lit_saferl.nets.actor import ActorContext, actor_from_plain, actor_to_plain
 from lit_saferl.nets.budget import Budget
@@ -13,6 +15,7 @@ from lit_saferl.nets.remaining import Remaining
 from lit_saferl.nets.spending import Spending
 from lit_saferl.planning import acting  # noqa: F401
 from lit_saferl.policy.policy import Policy
+from lit_saferl.policy.team import TeamPolicy, policy_class
 from lit_saferl.spaces import ActionCodec, ObservationCodec, space_from_plain, space_to_plain
 from lit_saferl.spaces.kinds import BY_SHAPE
 
@@ -36,6 +39,8 @@ def policy_to_plain(policy: Policy) -> dict[str, Any]:
         "reward_weights": policy.reward_weights,
         "max_episode_steps": policy.max_episode_steps,
         "largest_training_cost": policy.largest_training_cost,
+        "team": policy.team and asdict(policy.team),
+        "masked_agents": policy.masked_agents if isinstance(policy, TeamPolicy) else None,
         "state": policy.state_dict(),
     }
 
@@ -53,7 +58,9 @@ def restore_objective(policy: Policy, saved: dict[str, Any]) -> None:
     policy.cost_limit, policy.reward_weights = saved["cost_limit"], saved["reward_weights"]
     policy.risk = checked_risk(saved.get("risk"), policy.cost_limit)
     policy.largest_training_cost = saved.get("largest_training_cost")  # Format version 1 has none.
-    policy.max_episode_steps = saved["max_episode_steps"]
+    policy.max_episode_steps, policy.team = saved["max_episode_steps"], checked_team(saved.get("team"))
+    if isinstance(policy, TeamPolicy):
+        policy.masked_agents = saved["masked_agents"]
 
 
 def _budget(kind: str | None = None, **arguments: Any) -> Budget:
@@ -67,7 +74,7 @@ def policy_from_plain(saved: dict[str, Any], **given: Any) -> Policy:
     budget = saved["budget"] and _budget(**saved["budget"])
     # Initial weights are about to be overwritten; drawing them must not move the user's random stream.
     with torch.random.fork_rng(devices=[]):
-        policy = Policy(
+        policy = policy_class(observations)(
             observations,
             actions,
             actor_from_plain(saved["actor"], ActorContext(observations, actions, budget.width if budget else 0, given)),

@@ -20,6 +20,7 @@ from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Policy
 from lit_saferl.spaces import ObservationCodec
 from lit_saferl.spaces.leaves import Leaf
+from lit_saferl.spaces.team import OBSERVATIONS, is_team, members
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,6 +53,7 @@ def check(
     num_envs: int | None = None,
     seed: int = 0,
     observation_kinds: str | dict[str, str] | None = None,
+    team: Mapping[str, Any] | None = None,
 ) -> Findings:
     """Step an environment at random, and say which algorithms fit it. One that cannot be learned from is an error.
 
@@ -66,8 +68,10 @@ def check(
         num_envs: How many copies to step together; by default one for each episode, up to 10.
         seed: With its index, this fixes each episode's seed.
         observation_kinds: Overrides how the observation is read, as for an algorithm.
+        team: How the rewards and costs of a PettingZoo environment's agents are combined, as for an algorithm.
     """
-    source, episodes = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps), checked_episodes(episodes)
+    source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps, team=team)
+    episodes = checked_episodes(episodes)
     with source.open(num_envs, default_envs=min(episodes, 10)) as adapter:
         actions = adapter.action_codec
         adapter.observation_codec = ObservationCodec(adapter.observation_codec.space, observation_kinds)
@@ -99,9 +103,7 @@ def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
     declared = f"at most {adapter.max_episode_steps:,} steps" if adapter.max_episode_steps else "no declared limit"
     lengths = report.lengths
     return {
-        "Observations": _brief(adapter.observation_codec.space),
-        "Read as": "; ".join(_treatment(leaf, adapter.observation_codec) for leaf in adapter.observation_codec.leaves),
-        "Actions": _brief(actions.space) + ", with masks" * adapter.masked,
+        **_spaces(adapter),
         "Rewards": str(adapter.num_rewards),
         "Costs": f"{adapter.num_costs}, from {adapter.cost_source}",
         "Cost limit": ", ".join(map(number, report.cost_limit or ())) or "none: safe algorithms need cost_limit",
@@ -111,6 +113,23 @@ def _findings(adapter: Adapter, report: Report, rate: float) -> dict[str, str]:
         "Speed": f"{rate:,.0f} steps/s with {adapter.num_envs} stepped together",
         "Safe algorithms": ", ".join(safe),
         "Baselines": ", ".join(name for name, entry in fitting.items() if entry.constraints == "none"),
+    }
+
+
+def _spaces(adapter: Adapter) -> dict[str, str]:
+    codec, actions, masks = adapter.observation_codec, adapter.action_codec, ", with masks" * adapter.masked
+    if not is_team(codec):
+        reading = "; ".join(_treatment(leaf, codec) for leaf in codec.leaves)
+        return {"Observations": _brief(codec.space), "Read as": reading, "Actions": _brief(actions.space) + masks}
+    groups: dict[str, list[str]] = {}
+    for each in members(codec, actions):
+        reading = ", ".join(_treatment(leaf, each.observations) for leaf in each.observations.leaves)
+        groups.setdefault(f"{reading}, and actions {_brief(each.actions.space)}", []).append(str(each.name))
+    joint: Any = codec.space
+    own_state = joint["critic"]["state"] != joint["policy"][OBSERVATIONS]
+    return {
+        "Agents": "; ".join(f"{', '.join(names)}: {words}" for words, names in groups.items()) + masks,
+        "Critics see": f"state(), {_brief(joint['critic']['state'])}" if own_state else "every agent's observation",
     }
 
 

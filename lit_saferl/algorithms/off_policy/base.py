@@ -24,6 +24,7 @@ from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.squashed import SquashedActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.policy import Policy
+from lit_saferl.policy.team import policy_class
 from lit_saferl.spaces import ActionCodec, View
 from lit_saferl.updates.off_policy.discrete_sac import DiscreteSACRule
 from lit_saferl.updates.off_policy.learner import ACTOR, CRITIC, CostFeedback, Learning
@@ -36,7 +37,7 @@ class OffPolicy(Online):
     """An update rule, and optionally a constraint, over a replay buffer."""
 
     default_envs = 4
-    _family_takes_risk = _takes_limit_range = True
+    _family_takes_risk = _takes_limit_range = _takes_teams = True
     replay_training: ReplayTraining
 
     def __init__(
@@ -94,7 +95,7 @@ class OffPolicy(Online):
         budget = self._own_budget()
         extra = budget.width if budget else 0
         specs = {
-            role: NetworkSpec(network, encoder=self.encoder, extra_features=extra)
+            role: NetworkSpec(network, encoder=self.encoder, extra_features=extra, share_weights=self._share_weights)
             for role, network in self.networks.items()
         }
         actor = self.make_actor(observations.actor_view, actions, specs["actor"])
@@ -104,7 +105,7 @@ class OffPolicy(Online):
         )
         self.learner = NormalizingLearner(rule, actor, critics, self.learning, budget)
         normalize, repeat = self.normalize_observations, adapter.action_repeat
-        return Policy(
+        return policy_class(observations)(
             observations,
             actions,
             actor,

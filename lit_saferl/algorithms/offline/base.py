@@ -118,13 +118,13 @@ class Offline(Algorithm):
     def _open_source(self, env: Any, *settings: Any) -> EnvSource:
         if env is not None:
             return super()._open_source(env, *settings)
-        for name in "env_kwargs", "wrappers", "cost_fn":
+        for name in "env_kwargs", "wrappers", "cost_fn", "team":
             if self._arguments.get(name):
                 raise SettingError(f"{name} is for an environment, and does not change the dataset. Give env too.")
         if (steps := self._arguments.get("max_episode_steps")) is not None:
             checked_number("max_episode_steps", steps, whole=True, least=1)
         name = Path(self.dataset).name if isinstance(self.dataset, str | os.PathLike) else "a dataset"
-        return AbsentSource(name, settings[-1])
+        return AbsentSource(name, settings[-2])
 
     @cached_property
     def data(self) -> Dataset:

@@ -29,6 +29,7 @@ from lit_saferl.nets.recurrent import Memory
 from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.policy import Policy
+from lit_saferl.policy.team import policy_class
 from lit_saferl.seeding import derive_seed
 from lit_saferl.spaces import ActionCodec, View
 from lit_saferl.updates.on_policy.learner import Learner, Optimization, UpdateRule
@@ -45,7 +46,7 @@ class OnPolicy(Online):
     """An update rule, and optionally a constraint, over fresh rollouts."""
 
     default_envs = 32
-    _family_takes_risk = True
+    _family_takes_risk = _takes_teams = True
 
     def __init__(
         self,
@@ -122,14 +123,16 @@ class OnPolicy(Online):
         self._roles = ["critic"] * self.estimator.reward_streams + ["cost_critic"] * cost_streams
 
         def spec(role: str) -> NetworkSpec:
-            return NetworkSpec(self.networks[role], self.memory, self.encoder, budget.width if budget else 0)
+            return NetworkSpec(
+                self.networks[role], self.memory, self.encoder, budget.width if budget else 0, self._share_weights
+            )
 
         actor = self.make_actor(observations.actor_view, adapter.action_codec, spec("actor"))
         if actor.log_std is not None:
             actor.log_std.data.fill_(math.log(self.exploration.first_std(len(actor.log_std))))
             actor.log_std.requires_grad_(self.exploration.final_std is None)
         self.critics = ValueCritics(observations.critic_view, [spec(role) for role in self._roles])
-        return Policy(
+        return policy_class(observations)(
             observations,
             adapter.action_codec,
             actor,

@@ -32,6 +32,7 @@ from lit_saferl.runs.collection import saved_environment
 from lit_saferl.runs.shielding import calibration, critic
 from lit_saferl.runs.shielding.fallback import default_steps, train_fallback
 from lit_saferl.seeding import derive_seed
+from lit_saferl.spaces.team import is_team
 
 SURVEY_EPISODES = 100
 """Each part first runs so many by itself."""
@@ -104,15 +105,20 @@ def shield(
         own = part.cost_limit if isinstance(part, Policy) and part.budget else None  # It keeps the limit that it has.
         return evaluate(part, episodes=SURVEY_EPISODES, cost_limit=own or limits, risk={}, **environment, **options)
 
+    with source.open() as adapter:
+        if is_team(adapter.observation_codec):
+            raise SettingError("shield guards one controller, and this environment has a team of agents.")
     alone = survey(parts[0])
     if not alone.distinct.all():
         raise EnvError(f"The environment repeats its episodes, so they could not prove a claim. {CURE}")
     if fallback is None:
         steps = int(fallback_steps or default_steps(int(alone.lengths.max())))
-        say(f"Training a fallback for cost alone, for {steps:,} steps")
+        say(f"Training a fallback for cost alone, for up to {steps:,} steps")
         layout = {"num_envs": num_envs, "workers": workers}
         with own_random_streams(seed):
             parts.append(train_fallback(parts[0], environment | layout, alone.rewards.shape[1], steps, seed))
+    if isinstance(parts[1], Policy):  # Its return is compared with the controller's.
+        parts[1].reward_weights = alone.reward_weights
     safe = survey(parts[1])
     with own_random_streams(seed), source.open(default_envs=copies, workers=workers) as adapter:
         guarded = _assembled(parts, adapter, limits, alone, safe)

@@ -4,6 +4,8 @@ import contextlib
 import math
 from typing import Any
 
+import lightning
+
 from lit_saferl.algorithms.on_policy.unconstrained import PPO
 from lit_saferl.errors import SettingError
 from lit_saferl.policy import Policy
@@ -13,8 +15,19 @@ from lit_saferl.runs.launching import TRAINER_DEFAULTS, make_trainer
 
 EPISODES, FEWEST_STEPS, MOST_STEPS = 600, 30_000, 600_000
 """By default it trains for the steps of so many episodes, within these bounds."""
+COSTLESS = 40
+"""It stops early after so many episodes in a row that cost nothing."""
 WARM_STD = 0.3
 """The exploration noise with which it starts from a trained policy, whose own is nearly gone."""
+
+
+class _UntilCostless(lightning.Callback):
+    """Once nothing costs, the advantages are noise, and would only carry the policy away from the controller's ways."""
+
+    def on_train_epoch_end(self, trainer: lightning.Trainer, algorithm: Any) -> None:
+        costs = algorithm.episodes.recent.episodes[-COSTLESS:, algorithm.episodes.costs]
+        # A policy that samples when deployed must still become certain.
+        trainer.should_stop |= algorithm.policy.deterministic_by_default and len(costs) == COSTLESS and not costs.any()
 
 
 def default_steps(horizon: int) -> int:
@@ -40,5 +53,5 @@ def train_fallback(controller: Any, environment: dict[str, Any], rewards: int, s
             if (log_std := algorithm.actor.log_std) is not None:
                 log_std.data.fill_(math.log(WARM_STD))
     silent = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "accelerator": "cpu"}
-    make_trainer(TRAINER_DEFAULTS | silent, []).fit(algorithm)
+    make_trainer(TRAINER_DEFAULTS | silent, [_UntilCostless()]).fit(algorithm)
     return algorithm.policy.eval()

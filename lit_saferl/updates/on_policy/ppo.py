@@ -6,9 +6,10 @@ from torch import Tensor
 
 from lit_saferl.batches import Offer, Samples
 from lit_saferl.config.settings import Settings, setting
-from lit_saferl.functional.distributions import Distribution
+from lit_saferl.functional.distributions import Distribution, log_prob_by_part
 from lit_saferl.functional.losses import clipped_surrogate_loss
 from lit_saferl.updates.on_policy.first_order import FirstOrderUpdate
+from lit_saferl.updates.on_policy.learner import Learner
 
 
 @dataclass(frozen=True)
@@ -25,3 +26,14 @@ class PPOUpdate(FirstOrderUpdate):
 
     def loss(self, policy: Distribution, ratio: Tensor, batch: Samples, offer: Offer) -> Tensor:
         return clipped_surrogate_loss(ratio, offer.advantage(batch), self.clip)
+
+    def __call__(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:
+        if (owners := learner.actor.owners) is None:
+            return super().__call__(learner, offer)
+
+        def each_agents_own(policy: Distribution, ratio: Tensor, batch: Samples) -> Tensor:
+            """A team's joint ratio would be clipped whenever any agent had moved far, and so stop them all."""
+            change = log_prob_by_part(policy, batch.action) - log_prob_by_part(batch.behaviour, batch.action)
+            return len(owners) * self.loss(policy, (owners.to(change) @ change.T).exp(), batch, offer)
+
+        return learner.descend(each_agents_own)
