@@ -36,7 +36,6 @@ TASKS: dict[str, dict[str, Any]] = {
             "robot": "Ant",
             "split": "2x4",
             "threshold": 2.522,
-            "include_cfrc_ext_in_observation": False,
             "contact_cost_weight": 0.0,
         },
     },
@@ -52,7 +51,7 @@ def case(algorithm: str, task: str, steps: float, seed: int = 0, **more: Any) ->
 GROUPS = {
     "pumps": [
         case(name, "Pumps", steps, seed)
-        for name, steps in {"PPOLag": 1e5, "CPO": 1e5, "SACLag": 2e4}.items()
+        for name, steps in {"PPOLag": 1.5e5, "CPO": 1.5e5, "SACLag": 3e4}.items()
         for seed in range(3)
     ],
     "cheetah": [case("PPOLag", "HalfCheetah 2x3", 1.5e6, seed) for seed in range(2)],

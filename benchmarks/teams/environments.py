@@ -65,9 +65,8 @@ class Speeding(BaseParallelWrapper):
         super().__init__(env)
         self.threshold, count = threshold, len(env.possible_agents)
         self._indices = dict(zip(env.possible_agents, np.eye(count), strict=True))
-        self._space = spaces.Box(
-            -np.inf, np.inf, (env.single_agent_env.observation_space.shape[0] + count,), np.float64
-        )
+        self._size = min(env.single_agent_env.observation_space.shape[0], 27)  # The rest of Ant's is contact forces.
+        self._space = spaces.Box(-np.inf, np.inf, (self._size + count,), np.float64)
 
     def observation_space(self, agent: str) -> spaces.Box:
         return self._space
@@ -76,7 +75,7 @@ class Speeding(BaseParallelWrapper):
         return self._state
 
     def _observations(self) -> dict[str, np.ndarray]:
-        self._state = self.env.state()
+        self._state = self.env.state()[: self._size]
         joined = {name: np.concatenate([self._state, index]) for name, index in self._indices.items()}
         return {name: (each - each.mean()) / each.std() for name, each in joined.items()}
 
@@ -94,7 +93,7 @@ class Speeding(BaseParallelWrapper):
 def speeding(robot: str, split: str, threshold: float, **options: Any) -> Speeding:
     from gymnasium_robotics import mamujoco_v1
 
-    return Speeding(mamujoco_v1.parallel_env(robot, split, agent_obsk=None, **options), threshold)
+    return Speeding(mamujoco_v1.parallel_env(robot, split, agent_obsk=0, **options), threshold)
 
 
 def collisions(observation: Any, action: Any, next_observation: np.ndarray, info: Any) -> float:

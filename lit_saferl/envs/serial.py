@@ -12,6 +12,8 @@ from lit_saferl.envs.simulator import Outcome, Simulator, Start
 from lit_saferl.errors import EnvError
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 
+_NUMBERS, _SEQUENCES = (float, int, np.float64, np.float32), (tuple, list)
+
 
 class SerialEnvs(Simulator):
     """Steps `envs`, and closes them. Messages number them from `first_copy`."""
@@ -41,11 +43,14 @@ class SerialEnvs(Simulator):
         return Start(np.array(observations), np.array(masks) if self._masked else None)
 
     def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
-        observations, rewards, costs, terminations, truncations, masks, infos = [], [], [], [], [], [], []
-        for row, copy in enumerate(copies.tolist()):
-            result: Any = self._envs[copy].step(self._actions.one(actions, row))
+        observations, terminations, truncations, masks, infos = [], [], [], [], []
+        rewards: list[Sequence[float]] = []
+        costs: list[Sequence[float]] = []
+        scalars = self._sizes == {"reward": 1, "cost": 1}
+        for copy, action in zip(copies.tolist(), self._actions.each(actions), strict=True):
+            result: Any = self._envs[copy].step(action)
             self._steps[copy] += 1
-            if not isinstance(result, tuple | list) or len(result) not in (5, 6):
+            if not isinstance(result, _SEQUENCES) or len(result) not in (5, 6):
                 raise faults.wrong_step(result)
             info = result[-1]
             if not isinstance(info, dict):
@@ -64,8 +69,12 @@ class SerialEnvs(Simulator):
             if not self._sizes:
                 self.cost_source = single.cost_source(self._envs[copy]) if len(result) == 5 else single.FROM_STEP
             observations.append(self._flatten(observation, copy))
-            rewards.append(self._numbers("reward", reward, copy))
-            costs.append(self._numbers("cost", cost, copy))
+            if scalars and type(reward) in _NUMBERS and type(cost) in _NUMBERS:
+                rewards.append((reward,))
+                costs.append((cost,))
+            else:
+                rewards.append(self._numbers("reward", reward, copy))
+                costs.append(self._numbers("cost", cost, copy))
             try:
                 terminated, truncated = bool(terminated), bool(truncated)
             except (ValueError, RuntimeError):

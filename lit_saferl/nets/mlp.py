@@ -98,13 +98,13 @@ class MLP(nn.Module):
         return functional.linear(values, *self._output)
 
     def forward_one_hot(self, values: Tensor) -> Tensor:
-        """`forward` for rows that each hold a single 1. The first layer looks its weights up, which is far quicker."""
+        """`forward` for rows that each hold a single 1. It looks up the first layer, and runs each state only once."""
         (weight, bias), *others = self._hidden
-        index = (values @ torch.arange(values.shape[1]).to(values)).long()
-        values = self.activation(weight.T.contiguous().index_select(0, index) + bias)
+        states, rows = (values @ torch.arange(values.shape[1]).to(values)).long().unique(return_inverse=True)
+        values = self.activation(weight.T.contiguous().index_select(0, states) + bias)
         for weight, bias in others:
             values = self.activation(functional.linear(values, weight, bias))
-        return functional.linear(values, *self._output)
+        return functional.linear(values, *self._output).index_select(0, rows)
 
     @torch.no_grad()
     def rescale_output(self, scale: float, shift: float) -> None:

@@ -1,5 +1,6 @@
 """Actions, from the policy's scale to the environment's."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -117,6 +118,12 @@ class ActionCodec:
             return actions[row] if self.shape else _scalar(actions[row], self.space)
         parts = {leaf.path: _cast(actions[row : row + 1, leaf.columns], leaf)[0] for leaf in self.leaves}
         return nested(self.space, lambda path, space: parts[path] if space.shape else _scalar(parts[path], space))
+
+    def each(self, actions: np.ndarray) -> Iterable[Any]:
+        """`one` for every row."""
+        if isinstance(self.space, spaces.Discrete):
+            return actions.tolist()
+        return actions if self.shape and not self.composite else [self.one(actions, row) for row in range(len(actions))]
 
     def flatten(self, action: Any) -> np.ndarray:
         """The inverse of `one`, as (size,) float64. It raises a `ValueError` where the action does not fit."""

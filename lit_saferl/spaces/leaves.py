@@ -57,6 +57,8 @@ class Leaf:
         self.space, self.path, self.kind = space, path, kind
         self.shape: tuple[int, ...] = space.shape or ()
         self.digits = _digits(space, kind == "digits") if kind in ("one_hot", "digits") else None
+        one_hot = kind == "one_hot" and isinstance(space, spaces.Discrete)
+        self._states = range(space.start, space.start + space.n) if one_hot else range(0)
         self._on_device: dict[torch.device, Digits] = {}
         shape = self.shape if self.digits is None else (int(self.digits.base.sum()),)
         self.part = Part(_name(path), start, start + math.prod(shape), "binary", shape)
@@ -87,6 +89,15 @@ class Leaf:
     def check_shape(self, shape: tuple[int, ...], batch: tuple[int, ...]) -> None:
         if not self.fits(shape, batch):
             raise EnvError(f"{self._subject} has shape {tuple(shape)}, not {batch + self.shape}. {self._cure}")
+
+    def write_usual(self, value: Any, row: np.ndarray) -> bool:
+        """A shortcut past the checks, for one array of the right shape or one state in range. Returns whether it was."""
+        if self.digits is None:
+            if usual := type(value) is np.ndarray and value.shape == self.shape and value.dtype.kind in "fiub":
+                row[0, self.part.start : self.part.stop] = value.ravel()
+        elif usual := type(value) in (int, np.int64) and int(value) in self._states:
+            row[0, self.part.start + int(value) - self._states.start] = 1
+        return usual
 
     def write(self, values: np.ndarray | Tensor, rows: Any) -> None:
         """Fill this leaf's columns of the zeroed `rows`, (n, size), from `values`, (n, *shape)."""

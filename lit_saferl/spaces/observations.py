@@ -79,7 +79,8 @@ class ObservationCodec:
             return observation.astype(np.float32).ravel()
         row = np.zeros((1, self.size), np.float32)
         for leaf in self._given_leaves(observation, actor_only):
-            value = leaf.pick(observation)
+            if leaf.write_usual(value := leaf.pick(observation), row):
+                continue
             value = leaf.array(value.detach().cpu().numpy() if isinstance(value, Tensor) else value)
             leaf.check_shape(value.shape, ())
             leaf.write(value, row)

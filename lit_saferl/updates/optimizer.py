@@ -1,12 +1,16 @@
 """Adam over several networks, each held as one flat vector."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from lit_saferl import distributed
 from lit_saferl.nets.mlp import Network
+
+_ADAM_SETTINGS = ("lr", "eps", "weight_decay", "amsgrad", "maximize")
 
 
 class FlatAdam:
@@ -28,6 +32,7 @@ class FlatAdam:
         }
         self.vectors = {name: _flatten_in_place(parameters) for name, parameters in self.parameters.items()}
         self.adam = torch.optim.Adam([{"params": [vector]} for vector in self.vectors.values()], fused=True)
+        self._groups = {name: index for index, name in enumerate(self.vectors)}
         self.scale_rates(1.0)
 
     def flat_copy(self, name: str, copy: nn.Module) -> Tensor:
@@ -58,10 +63,18 @@ class FlatAdam:
                 gradient = gradient.add(vector, alpha=2 * decay)
             if self.max_grad_norm is not None:
                 gradient.div_((gradient.norm() / self.max_grad_norm).clamp_(min=1))
+            self._adam_step(vector, gradient, self.adam.param_groups[self._groups[name]])
+
+    def _adam_step(self, vector: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
+        """`self.adam.step()` for one vector. That method's own bookkeeping takes longer than its arithmetic."""
+        if not (state := self.adam.state[vector]):
             vector.grad = gradient
-        self.adam.step()
-        for name in names:
-            self.vectors[name].grad = None
+            self.adam.step()
+            vector.grad = None
+            return
+        moments = [state["exp_avg"]], [state["exp_avg_sq"]], [], [state["step"]]
+        (beta1, beta2), settings = group["betas"], {key: group[key] for key in _ADAM_SETTINGS}
+        adam([vector], [gradient], *moments, fused=True, beta1=beta1, beta2=beta2, **settings)
 
     def release(self) -> None:
         """Give each parameter its own memory again, after the last step.
