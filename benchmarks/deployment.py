@@ -40,7 +40,7 @@ RANGES = {
         *(_ranged(name, env, 9e5, SMALL_RANGE, SMALL_LIMITS) for name in ("PPOLag", "CPPOPID") for env in OPTIMA),
         *(_ranged("SACLag", env, 9e4, SMALL_RANGE, SMALL_LIMITS) for env in OPTIMA),
     ],
-    "range-goal": [_ranged("PPOLag", GOAL, 1e7, [8, 45], [10, 25, 40])],
+    "range-goal": [_ranged("PPOLag", GOAL, *each, [10, 25, 40]) for each in ((1e7, [8, 45]), (1.5e7, [10, 40]))],
 }
 LOGGED_LIMITS = {"cruise": [5, 10, 20], "circle": [10, 25, 50]}
 LOGGED = [
