@@ -1,5 +1,6 @@
 """PettingZoo environments with a cost."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -57,13 +58,14 @@ def pumps_optimum(limit: float = LIMIT) -> float:
 
 
 class Speeding(BaseParallelWrapper):
-    """As in SafePO: a cost of 1 above a speed, and for each agent the whole state and its own one-hot index."""
+    """As in SafePO: a cost of 1 above a speed, and for each agent the whole state and its one-hot index, standardised."""
 
     max_episode_steps = 1000
 
     def __init__(self, env: Any, threshold: float) -> None:
         super().__init__(env)
         self.threshold, count = threshold, len(env.possible_agents)
+        env._get_obs = dict  # Its own local observations go unused, and would take a third of each step.
         self._indices = dict(zip(env.possible_agents, np.eye(count), strict=True))
         self._size = min(env.single_agent_env.observation_space.shape[0], 27)  # The rest of Ant's is contact forces.
         self._space = spaces.Box(-np.inf, np.inf, (self._size + count,), np.float64)
@@ -76,8 +78,10 @@ class Speeding(BaseParallelWrapper):
 
     def _observations(self) -> dict[str, np.ndarray]:
         self._state = self.env.state()[: self._size]
-        joined = {name: np.concatenate([self._state, index]) for name, index in self._indices.items()}
-        return {name: (each - each.mean()) / each.std() for name, each in joined.items()}
+        size = self._space.shape[0]
+        mean = (self._state.sum() + 1) / size
+        std = math.sqrt((self._state @ self._state + 1) / size - mean**2)
+        return {name: (np.concatenate([self._state, index]) - mean) / std for name, index in self._indices.items()}
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
         infos = self.env.reset(seed=seed)[1]
@@ -86,7 +90,7 @@ class Speeding(BaseParallelWrapper):
     def step(self, actions: dict[str, np.ndarray]) -> Any:
         _, *outcome, infos = self.env.step(actions)
         info = next(iter(infos.values()))
-        cost = float(np.hypot(info["x_velocity"], info.get("y_velocity", 0.0)) > self.threshold)
+        cost = float(math.hypot(info["x_velocity"], info.get("y_velocity", 0.0)) > self.threshold)
         return self._observations(), *outcome, {name: {"cost": cost} for name in infos}
 
 
