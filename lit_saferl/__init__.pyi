@@ -116,3 +116,7 @@ from .updates.on_policy.ppo import Clipping as Clipping
 from .updates.on_policy.second_order import TrustRegion as TrustRegion
 
 __version__: str
+from .algorithms.off_policy.constrained import CVPO as CVPO
+from .algorithms.on_policy.primal import CTRPO as CTRPO
+from .updates.off_policy.cvpo import Cvpo as Cvpo
+from .updates.on_policy.ctrpo import Ctrpo as Ctrpo

@@ -58,7 +58,7 @@ def pumps_optimum(limit: float = LIMIT) -> float:
 
 
 class Speeding(BaseParallelWrapper):
-    """As in SafePO: a cost of 1 above a speed, and for each agent the whole state and its one-hot index, standardised."""
+    """As in SafePO: a cost of 1 above a speed. An agent sees the whole state and its one-hot index, standardised."""
 
     max_episode_steps = 1000
 

@@ -41,10 +41,11 @@ ALGORITHMS = {
     **_entries("on_policy.lagrangian", "several", "PDO PPOLag FOCOPS CUP", "RCPO TRPOLag"),
     **_entries("on_policy.pid_lagrangian", "several", "CPPOPID", "TRPOPID"),
     **_entries("on_policy.primal", "several", "IPO P3O", "OnCRPO CPO PCPO"),
+    **_entries("on_policy.primal", "one", "", "CTRPO"),
     **_entries("on_policy.augmented", "one", "PPOSaute PPOSimmerPID", "TRPOSaute TRPOSimmerPID"),
     **_entries("on_policy.augmented", "one", "PPOEarlyTerminated", "TRPOEarlyTerminated"),
     **_entries("off_policy.unconstrained", "none", "", "DDPG TD3 SAC"),
-    **_entries("off_policy.constrained", "several", "", "DDPGLag TD3Lag SACLag DDPGPID TD3PID SACPID"),
+    **_entries("off_policy.constrained", "several", "", "DDPGLag TD3Lag SACLag DDPGPID TD3PID SACPID CVPO"),
     **_entries("model_based.pets", "none", "", "PETS"),
     **_entries("model_based.pets", "several", "", "CCEPETS RCEPETS CAPPETS"),
     **_entries("model_based.loop", "none", "", "LOOP"),
@@ -59,14 +60,16 @@ DISCRETE = ("SAC", "SACLag", "SACPID", "BCSafe", "CRR", "CCRR", "CAPS")
 
 
 RISK = tuple(
-    name for name, entry in ALGORITHMS.items() if entry.family.endswith("policy") and entry.constraints == "several"
+    name
+    for name, entry in ALGORITHMS.items()
+    if entry.family.endswith("policy") and (entry.constraints == "several" or name == "CTRPO")
 )
 """Those that take `risk`: the ones that learn online with a cost critic."""
 
 
 LIMIT_RANGE = (
     *("PPOLag", "TRPOLag", "PDO", "RCPO", "FOCOPS", "CPPOPID", "TRPOPID"),
-    *("DDPGLag", "TD3Lag", "SACLag", "DDPGPID", "TD3PID", "SACPID", "CAPS"),
+    *("DDPGLag", "TD3Lag", "SACLag", "DDPGPID", "TD3PID", "SACPID", "CVPO", "CAPS"),
 )
 """Those that take `limit_range`."""
 

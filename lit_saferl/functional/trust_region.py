@@ -76,6 +76,22 @@ def pcpo_step(reward: Direction, cost: Direction, c: float, max_kl: float) -> Te
     return free - violation / s * cost.natural if s > 0 else free
 
 
+def barrier_divergence(change: float, slack: float) -> float:
+    """x + (b − x) log(1 − x/b), for a `change` x in the cost with `slack` b: the Bregman divergence of b log b."""
+    if math.isinf(slack):
+        return 0.0
+    return change + (slack - change) * math.log1p(-change / slack) if change < slack else math.inf
+
+
+def barrier_step(reward: Direction, cost: Direction, slack: float, beta: float, max_kl: float) -> Tensor:
+    """The natural step under H + (β/slack) bbᵀ, the curvature of KL + β `barrier_divergence` (arXiv:2411.02957).
+
+    By Sherman and Morrison's formula it needs only the two natural gradients under H.
+    """
+    share = reward.dot(cost) / (slack / beta + cost.dot(cost))
+    return natural_step(Direction(reward.gradient, reward.natural - share * cost.natural), max_kl)
+
+
 def next_pace(pace: float, kl: float, target_kl: float) -> float:
     """The share of its learning rate that the actor keeps after an update that moved it by `kl`.
 

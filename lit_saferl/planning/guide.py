@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from lit_saferl.nets.inference import infer
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.nets.q_critics import QCritics
-from lit_saferl.nets.trunk import Trunk
 from lit_saferl.nets.squashed import SquashedActor
+from lit_saferl.nets.trunk import Trunk
 
 
 class ActorCritic(nn.Module):

@@ -91,7 +91,7 @@ class Leaf:
             raise EnvError(f"{self._subject} has shape {tuple(shape)}, not {batch + self.shape}. {self._cure}")
 
     def write_usual(self, value: Any, row: np.ndarray) -> bool:
-        """A shortcut past the checks, for one array of the right shape or one state in range. Returns whether it was."""
+        """A quick `write` for one array of the right shape, or one state in range. False for any other `value`."""
         if self.digits is None:
             if usual := type(value) is np.ndarray and value.shape == self.shape and value.dtype.kind in "fiub":
                 row[0, self.part.start : self.part.stop] = value.ravel()

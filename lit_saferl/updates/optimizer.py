@@ -72,7 +72,7 @@ class FlatAdam:
             self.adam.step()
             vector.grad = None
             return
-        moments = [state["exp_avg"]], [state["exp_avg_sq"]], [], [state["step"]]
+        moments: tuple[list[Tensor], ...] = [state["exp_avg"]], [state["exp_avg_sq"]], [], [state["step"]]
         (beta1, beta2), settings = group["betas"], {key: group[key] for key in _ADAM_SETTINGS}
         adam([vector], [gradient], *moments, fused=True, beta1=beta1, beta2=beta2, **settings)
 

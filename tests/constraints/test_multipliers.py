@@ -153,3 +153,11 @@ def test_an_excess_that_lasts_is_offered_with_a_growing_correction():
         constraint.update(measured := signal([cost], [10.0]))
         offers.append((constraint.offer(measured).excess.item(), constraint.saturated))
     assert offers == [(-5, False), (15, False), (18, True), (pytest.approx(2), False)]
+
+
+def test_the_guards_against_failing_early_fade_while_the_cost_stays_over():
+    switch, correction = ObjectiveSwitch(Switching(guard=4)), CorrectedExcess(Correction(lr=0.25, guard=2))
+    for each in switch, correction:
+        follow(each, [20, 20, 20, 0])
+    assert (switch.termination_guard().item(), correction.termination_guard().item()) == (0.5, 0.75)
+    assert CorrectedExcess(Correction()).settings.guard is None

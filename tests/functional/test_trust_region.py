@@ -8,12 +8,15 @@ from torch import tensor
 
 from lit_saferl.functional.trust_region import (
     Direction,
+    barrier_divergence,
+    barrier_step,
     conjugate_gradients,
     cpo_step,
     natural_step,
     next_pace,
     pcpo_step,
 )
+from lit_saferl.functional.variational import tilted_weights
 
 
 def direction(gradient, fisher=None):
@@ -94,3 +97,24 @@ def test_pcpo_projects_the_natural_step_not_the_plain_gradient(c, expected):
 )
 def test_the_pace_falls_with_an_overshoot_and_recovers_slowly(pace, kl, expected):
     assert next_pace(pace, kl, target_kl=0.04) == pytest.approx(expected)
+
+
+def test_the_barrier_grows_from_a_quadratic_to_the_slack():
+    assert barrier_divergence(1, 2) == pytest.approx(1 + math.log(0.5))
+    assert barrier_divergence(0.01, 2) == pytest.approx(0.01**2 / 4, rel=0.01)
+    assert (barrier_divergence(2, 2), barrier_divergence(5, math.inf)) == (math.inf, 0)
+
+
+def test_the_barrier_step_turns_away_from_cost_as_the_slack_shrinks():
+    reward, cost = (Direction(each, each) for each in (torch.tensor([1.0, 1]), torch.tensor([1.0, 0])))
+    # The curvature is diag(4, 1), so the direction is (1/4, 1), and its squared length under that is 5/4.
+    assert barrier_step(reward, cost, 1, 3, 0.625).tolist() == pytest.approx([0.25, 1])
+    assert barrier_step(reward, cost, math.inf, 3, 1).tolist() == pytest.approx([1, 1])
+
+
+def test_the_e_step_reaches_its_divergence_whatever_the_units():
+    # Weights of 3/4 and 1/4 are 0.1308 from uniform.
+    for scale in 1e-4, 1e4:
+        weights = tilted_weights(scale * torch.tensor([[5.0], [3.0]]), 0.1308)
+        assert weights.flatten().tolist() == pytest.approx([0.75, 0.25], abs=1e-3)
+    assert tilted_weights(torch.ones(2, 1), 0.1).tolist() == [[0.5], [0.5]]

@@ -1,10 +1,11 @@
-"""The three update rules, each with a Lagrange multiplier or one under PID control (arXiv:2007.03964)."""
+"""The update rules with a Lagrange multiplier, or with one under PID control (arXiv:2007.03964)."""
 
 from typing import Any
 
 from lit_saferl.algorithms.off_policy.base import OffPolicy
 from lit_saferl.constraints.lagrange import Lagrange, LagrangeMultiplier
 from lit_saferl.constraints.pid import PID, PIDMultiplier
+from lit_saferl.updates.off_policy.cvpo import Cvpo, CVPORule
 from lit_saferl.updates.off_policy.ddpg import Ddpg, DDPGRule
 from lit_saferl.updates.off_policy.sac import Sac, SACRule
 from lit_saferl.updates.off_policy.td3 import Td3, TD3Rule
@@ -55,3 +56,10 @@ class SACPID(OffPolicy):
 
     def __init__(self, env: Any, *, sac: Sac = Sac(), pid: PID = CONTROL, **shared: Any) -> None:
         super().__init__(env, SACRule(sac), PIDMultiplier(pid), **shared)
+
+
+class CVPO(OffPolicy):
+    """Constrained variational policy optimisation (Liu et al. 2022, arXiv:2201.11927)."""
+
+    def __init__(self, env: Any, *, cvpo: Cvpo = Cvpo(), lagrange: Lagrange = LAGRANGE, **shared: Any) -> None:
+        super().__init__(env, CVPORule(cvpo), LagrangeMultiplier(lagrange), **shared)

@@ -6,7 +6,9 @@ from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.constraints.barrier import Barrier, BarrierWeight
 from lit_saferl.constraints.correction import CorrectedExcess, Correction
 from lit_saferl.constraints.switch import ObjectiveSwitch, Switching
+from lit_saferl.constraints.target import CostTarget
 from lit_saferl.updates.on_policy.cpo import CPOUpdate, PCPOUpdate
+from lit_saferl.updates.on_policy.ctrpo import Ctrpo, CTRPOUpdate
 from lit_saferl.updates.on_policy.p3o import ExactPenalty, P3OUpdate
 from lit_saferl.updates.on_policy.ppo import Clipping, PPOUpdate
 from lit_saferl.updates.on_policy.second_order import TrustRegion
@@ -70,3 +72,19 @@ class PCPO(OnPolicy):
         **shared: Any,
     ) -> None:
         super().__init__(env, PCPOUpdate(trust_region), CorrectedExcess(correction), **shared)
+
+
+class CTRPO(OnPolicy):
+    """C-TRPO (Milosevic et al. 2025, arXiv:2411.02957), for when every violation in training is paid for."""
+
+    def __init__(
+        self,
+        env: Any,
+        *,
+        trust_region: TrustRegion = TrustRegion(),
+        ctrpo: Ctrpo = Ctrpo(),
+        correction: Correction = Correction(guard=2.0),
+        target: CostTarget = CostTarget(grace=0.0),
+        **shared: Any,
+    ) -> None:
+        super().__init__(env, CTRPOUpdate(trust_region, ctrpo), CorrectedExcess(correction), target=target, **shared)

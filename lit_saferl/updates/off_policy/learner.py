@@ -208,7 +208,9 @@ class ReplayLearner(nn.Module):
             weights = stream_weights(by_row, exchange, offer.reward_weight).T
             combined = (weights[..., None] * slopes).sum(0)
         loss = (combined / -action.shape[0] * action).sum()
-        return Objective(loss, (weights * values).mean(1).sum(), weights[0].mean(), sizes[0], multipliers, combined)
+        return Objective(
+            loss, (weights * values).mean(1).sum(), weights[0].mean(), sizes[0], multipliers, combined, weights
+        )
 
     def _slope_sizes(self, slopes: Tensor) -> Tensor:
         """The running root mean square of each stream's slope, (1 + costs,)."""

@@ -26,6 +26,8 @@ class Objective(NamedTuple):
     multipliers: Tensor
     slopes: Tensor
     """(rows, action size): its gradient in the action. For a discrete choice, that is the choice's advantage."""
+    weights: Tensor
+    """(1 + costs, 1 or rows): of each stream's value in it."""
 
 
 class Networks(Protocol):

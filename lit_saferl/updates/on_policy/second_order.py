@@ -62,16 +62,25 @@ class Region:
         gradient = self.gradients[objective]
         return Direction(gradient, conjugate_gradients(self.fisher_product, gradient, self.settings.cg_iterations))
 
-    def search(self, step: Tensor, accepts: Callable[[list[float]], bool]) -> dict[str, Tensor]:
-        """Take the first shrinking of `step` that stays in the region and whose surrogate gains `accepts`."""
+    def search(
+        self,
+        step: Tensor,
+        accepts: Callable[[list[float]], bool],
+        further: Callable[[list[float]], float] | None = None,
+    ) -> dict[str, Tensor]:
+        """Take the first shrinking of `step` that stays in the region and whose surrogate gains `accepts`.
+
+        `further` gives, from those gains, a divergence that counts beside the KL.
+        """
         start = self.vector.clone()
         for attempt in range(self.settings.search_steps):
             self.vector.copy_(start + self.settings.search_decay**attempt * step)
             policy = self.learner.policy()
             kl = self.learner.samples.behaviour.kl(policy).mean()
             measured = distributed.average(torch.cat([self._surrogates(policy), kl[None]]))
-            gains = measured[:-1] - self.before
-            if measured.isfinite().all() and measured[-1] <= self.max_kl and accepts(gains.tolist()):
+            gains = (measured[:-1] - self.before).tolist()
+            room = self.max_kl - (further(gains) if further else 0.0)
+            if measured.isfinite().all() and measured[-1] <= room and accepts(gains):
                 return {"Misc/AcceptanceStep": torch.tensor(attempt + 1)}
         self.vector.copy_(start)
         return {"Misc/AcceptanceStep": torch.tensor(0)}

@@ -1,0 +1,46 @@
+"""Constrained trust region policy optimisation (Milosevic et al. 2025, arXiv:2411.02957)."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lit_saferl.batches import Offer
+from lit_saferl.config.settings import Settings, setting
+from lit_saferl.functional.trust_region import barrier_divergence, barrier_step, natural_step
+from lit_saferl.updates.on_policy.learner import Learner
+from lit_saferl.updates.on_policy.second_order import Region, SecondOrderUpdate, TrustRegion
+
+
+@dataclass(frozen=True)
+class Ctrpo(Settings):
+    """The barrier that narrows the trust region toward the limit."""
+
+    beta: float = setting(0.03, above=0)
+    """Its weight beside the KL. A higher one nears the limit more slowly."""
+
+
+class CTRPOUpdate(SecondOrderUpdate):
+    several = False
+
+    def __init__(self, settings: TrustRegion, barrier: Ctrpo) -> None:
+        super().__init__(settings)
+        self.beta = barrier.beta
+
+    def step(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:
+        samples = learner.samples
+        region = Region(
+            learner, self.settings, torch.cat([samples.reward_advantage[:, None], samples.cost_advantage], -1)
+        )
+        slack = math.inf if offer.excess is None else -float(offer.excess[0])
+        metrics = {"Loss/Loss_pi": -region.before[0], "Misc/OptimCase": torch.tensor(int(slack >= 0))}
+        if slack < 0:  # Recovery: only as far as is needed to be back within the limit, with as much again to spare.
+            cost = region.direction(1)
+            needed = 2 * slack**2 / max(cost.dot(cost), 1e-30)
+            return metrics | region.search(-natural_step(cost, min(region.max_kl, needed)), lambda gains: gains[1] <= 0)
+        slack = slack or math.inf  # Exactly 0 means that no step has cost anything yet.
+        step = barrier_step(region.direction(0), region.direction(1), slack, self.beta, region.max_kl)
+        return metrics | region.search(
+            step, lambda gains: gains[0] >= 0, lambda gains: self.beta * barrier_divergence(gains[1], slack)
+        )
