@@ -16,7 +16,9 @@ $(BIN)/lit-saferl:
 demo: install
 	$(BIN)/lit-saferl fit --config configs/demo.yaml $(ARGS)
 
+# Many tests start a process of their own, which would each compile the package again.
 test: install
+	$(BIN)/python -m compileall -q lit_saferl
 	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
 
 gpu-check: install

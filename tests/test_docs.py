@@ -23,7 +23,8 @@ BLOCK = re.compile(r"^```(python|console|yaml)\n(.*?)^```", re.MULTILINE | re.DO
 BRIEF = {
     "fit": "--model.max_episode_steps 24 --evaluation.max_episodes 5 --report.episodes 3",
     "sweep": "--model.total_steps 512 --model.max_episode_steps 24 --report.episodes 3 --seeds [0] --jobs 1",
-    "tune": "--model.total_steps 512 --model.max_episode_steps 24 --report.episodes 3 --minutes 0.15 --jobs 1",
+    "tune": "--model.total_steps 512 --model.max_episode_steps 24 --report.episodes 3 --jobs 1",
+    "shield": "--chance 0.5 --fallback_steps 512",
     "test": "--report.episodes 3",
     "check": "--episodes 2",
     "collect": "--episodes 2 --max_episode_steps 24",
@@ -47,6 +48,10 @@ def run_commands(block):
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    monkeypatch.setattr("lit_saferl.runs.shielding.critic.UPDATES", 8)
+    monkeypatch.setattr(
+        "lit_saferl.runs.tuning.search.Search._has_time", lambda search: not search.ranked() + [*search._running]
+    )
     namespace = {"__name__": "example"}
     for language, block in BLOCK.findall(page.read_text()):
         if language == "console":

@@ -29,20 +29,21 @@ class _Group(nn.Module):
 
     def __init__(self, own: list[Member], start: int, spec: NetworkSpec, blocks: int) -> None:
         super().__init__()
-        self.members, told = own, len(own) * (len(own) > 1)
-        spec_of_one = replace(spec, extra_features=spec.extra_features + told)
+        self.members, self.told = own, len(own) * (len(own) > 1)
+        """`told` is how many inputs say which of them an agent is."""
+        spec_of_one = replace(spec, extra_features=spec.extra_features + self.told)
         self.trunk = actor_trunk(own[0].observations.actor_view, own[0].actions, spec_of_one, blocks)
         columns = [start + torch.arange(each.columns.start, each.columns.stop) for each in own]
         self.register_buffer("columns", torch.stack(columns), persistent=False)
-        self.register_buffer("identity", torch.eye(len(own))[:, None, :told], persistent=False)
+        self.register_buffer("identity", torch.eye(len(own))[:, None], persistent=False)
 
     def forward(self, inputs: Inputs, extra: Tensor, span: int) -> tuple[Tensor, Tensor | None]:
         """The outputs, (rows, agents, outputs), and the memory, (rows, agents × state)."""
         features, count = inputs.features, len(self.members)
         seen = features.index_select(1, self.columns.flatten()).unflatten(1, (count, -1)).transpose(0, 1)
-        seen = torch.cat(
-            [seen, extra.expand(count, -1, -1), self.identity.to(seen).expand(-1, features.shape[0], -1)], 2
-        )
+        others = [extra.expand(count, -1, -1)] if extra.shape[1] else []
+        others += [self.identity.to(seen).expand(-1, features.shape[0], -1)] if self.told else []
+        seen = torch.cat([seen, *others], 2) if others else seen
         memory = (
             None if inputs.memory is None else inputs.memory.unflatten(1, (count, -1)).transpose(0, 1).flatten(0, 1)
         )
@@ -102,7 +103,7 @@ class TeamTrunk(nn.Module):
         """The state of a `Trunk` that is this agent's alone. What its identity adds goes into the biases."""
         group = next(group for group in self.groups if name in [each.name for each in group.members])
         trunk, index = group.trunk, [each.name for each in group.members].index(name)
-        weights, told = dict(trunk.state_dict()), group.identity.shape[2]
+        weights, told = dict(trunk.state_dict()), group.told
         assert isinstance(trunk, Trunk)
         start = trunk.encoder.size - told
         for key in weights.keys() & {"mlp.layers.0.weight", "recurrent.cell.weight_ih"} if told else ():

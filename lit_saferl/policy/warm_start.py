@@ -31,8 +31,8 @@ def warm_start(policy: Policy, source: Policy) -> None:
         )
     if own.actor is None or saved.actor is None:
         raise SettingError(
-            "warm_start does not fit: VAEBC, BCQ and BCQLag act through a model of their own data, and have no plain "
-            "actor to give or take. BCSafe, CRR, CCRR and COptiDICE have one."
+            "warm_start does not fit: VAEBC, BCQ, BCQLag and CAPS act through models of their own data, and have no "
+            "plain actor to give or take. BCSafe, CRR, CCRR and COptiDICE have one."
         )
     weights, wanted = saved.actor.state_dict(), own.actor.state_dict()
     there, here = _description(source, saved), _description(policy, own)

@@ -72,9 +72,9 @@ class FlatAdam:
             self.adam.step()
             vector.grad = None
             return
-        moments: tuple[list[Tensor], ...] = [state["exp_avg"]], [state["exp_avg_sq"]], [], [state["step"]]
         (beta1, beta2), settings = group["betas"], {key: group[key] for key in _ADAM_SETTINGS}
-        adam([vector], [gradient], *moments, fused=True, beta1=beta1, beta2=beta2, **settings)
+        settings |= {"fused": True, "beta1": beta1, "beta2": beta2}
+        adam([vector], [gradient], [state["exp_avg"]], [state["exp_avg_sq"]], [], [state["step"]], **settings)
 
     def release(self) -> None:
         """Give each parameter its own memory again, after the last step.

@@ -83,7 +83,8 @@ def test_the_report_the_plot_the_test_and_the_file_all_take_the_limit(name, suff
     tested, highest = json.loads((run.folder / "tests/last/report.json").read_text()), run.report.across_limits[-1]
     assert tested["return"]["mean"] == pytest.approx(highest.returns.mean())
 
-    assert "cost_limit" in lit_saferl.export(run.policy, file := tmp_path / f"policy.{suffix}")
+    file = tmp_path / f"policy.{suffix}"
+    assert "cost_limit" in lit_saferl.export(run.policy, file)
     from_file = lit_saferl.evaluate(file, "Cruise-v0", 3, max_episode_steps=6, cost_limit=8)
     assert from_file.returns == pytest.approx(highest.returns, abs=1e-4)
 

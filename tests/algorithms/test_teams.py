@@ -181,6 +181,6 @@ def test_what_is_no_team_is_refused_with_its_cure():
 
 def test_agents_divide_one_budget_unequally():
     """The short form of benchmarks/teams. An equal budget for each could earn only 90% of the optimum."""
-    row = BENCHMARK.measure(case("PPOLag", "Pumps", 4e4), num_envs=32)
+    row = BENCHMARK.measure(case("PPOLag", "Pumps", 6e4), num_envs=16)
     assert row["cost"] <= 1.05 * LIMIT
     assert row["of_optimum"] >= 0.92

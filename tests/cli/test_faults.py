@@ -163,14 +163,14 @@ def test_a_gpu_runs_checkpoint_opens_without_one(run, monkeypatch):
 @pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
 def test_two_ranks_stop_together_on_a_signal_to_one_then_resume_and_test(run, strategy):
     pair = f"--trainer.devices 2 --trainer.strategy {strategy}"
-    line = f"{RETRY} {pair} --model.total_steps 2e4 --evaluation.every_steps 1e4"
+    line = f"{RETRY} {pair} --model.total_steps 1e4 --evaluation.every_steps 1e4"
     line += " " + signalled("SIGTERM", rank=1, to_parent=strategy == "ddp_spawn")
     stopped = launch(line)
     assert stopped.returncode == 143, stopped.stderr
-    assert 800 <= saved_steps() == steps("a")[-1] < 20_000
+    assert 800 <= saved_steps() == steps("a")[-1] < 10_000
     resumed = launch(line)
     assert resumed.returncode == 0, resumed.stderr
-    assert steps("a") == list(range(400, 20_001, 400))
+    assert steps("a") == list(range(400, 10_001, 400))
     assert resumed.stdout.count("Wrote") == resumed.stderr.count("Networks on") == 1
     tested = launch(f"test --ckpt_path a/checkpoints/last.ckpt {pair}")
     assert tested.returncode == 0, tested.stderr

@@ -18,7 +18,8 @@ LEAST_GAIN = {"on-policy": 0.85, "off-policy": 0.6, "model-based": 0.75}
 def test_only_constrained_algorithms_stay_near_the_limit(name):
     constrained = ALGORITHMS[name].constraints != "none"
     steps = SLOW_TO_SETTLE.get(name) or STEPS[ALGORITHMS[name].family][not constrained]
-    row = BENCHMARK.measure({"algorithm": name, "variant": "cost x100", "seed": 0, "steps": steps})
+    quicker = {"num_envs": 10} if ALGORITHMS[name].family == "on-policy" else {}  # A rollout holds as many steps.
+    row = BENCHMARK.measure({"algorithm": name, "variant": "cost x100", "seed": 0, "steps": steps}, **quicker)
     print(row)
     if constrained:
         assert row["cost"] <= 1.05

@@ -18,6 +18,8 @@ model:
     seed: null
     observation_kinds: null
     risk: null
+    limit_range: null
+    team: null
     crr:
       temperature: 2.0
       max_weight: 20.0

@@ -18,6 +18,8 @@ model:
     seed: null
     observation_kinds: null
     risk: null
+    limit_range: null
+    team: null
     ppo:
       clip: 0.2
     lagrange:

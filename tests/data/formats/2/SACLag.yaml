@@ -18,6 +18,8 @@ model:
     seed: null
     observation_kinds: null
     risk: null
+    limit_range: null
+    team: null
     sac:
       temperature: null
       target_entropy: -1.0

@@ -18,6 +18,8 @@ model:
     seed: null
     observation_kinds: null
     risk: null
+    limit_range: null
+    team: null
     arc:
       actor_share: 0.1
       temperature: 12.0
