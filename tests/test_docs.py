@@ -50,7 +50,7 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
     monkeypatch.setattr("lit_saferl.runs.shielding.critic.UPDATES", 8)
     monkeypatch.setattr(
-        "lit_saferl.runs.tuning.search.Search._has_time", lambda search: not search.ranked() + [*search._running]
+        "lit_saferl.runs.tuning.search.Search._has_time", lambda search: not (search.ranked() or search._running)
     )
     namespace = {"__name__": "example"}
     for language, block in BLOCK.findall(page.read_text()):

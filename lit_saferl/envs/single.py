@@ -14,6 +14,7 @@ from gymnasium.wrappers import RepeatAction, TimeLimit
 from lit_saferl.envs import faults
 from lit_saferl.envs.cost_function import CostFunction
 from lit_saferl.envs.gymnasium_compat import CACHED_SPEC, TIME_LIMIT, Limit
+from lit_saferl.envs.team import TeamEnv
 from lit_saferl.errors import EnvError
 from lit_saferl.spaces import ActionCodec
 from lit_saferl.wrappers.frame_skip import FrameSkip
@@ -161,6 +162,8 @@ def _announce_time_limit(env: Env) -> None:
 
 
 def cost_source(env: Env) -> str:
+    if isinstance(env.unwrapped, TeamEnv):
+        return "each agent's " + (FROM_INFO if env.unwrapped.cost_fn is None else FROM_FUNCTION)
     sources = (layer.cost_source for layer in layers(env) if isinstance(layer, CostInInfo))
     return next((source for source in sources if source != FROM_INFO), FROM_INFO)
 

@@ -9,7 +9,6 @@ from lit_saferl.algorithms.offline.base import Offline
 from lit_saferl.algorithms.on_policy.base import OnPolicy
 from lit_saferl.errors import SettingError, argument
 
-_GENTLE = {"lagrange.lr": 0.005, "lagrange.damping": 0.1, "pid.ki": 0.005, "pid.kp": 0.1, "pid.kd": 0.0}
 RECIPES: dict[type[Algorithm], dict[str, dict[str, Any]]] = {
     OnPolicy: {
         # As in locomotion, where a stroke pays long after it is made.
@@ -20,10 +19,17 @@ RECIPES: dict[type[Algorithm], dict[str, dict[str, Any]]] = {
             "advantage.cost_lam": 0.9,
             "exploration.entropy_bonus": 0.005,
         },
-        # Where the best policy mixes two behaviours, a quick multiplier flips it from one to the other.
-        "gentle multiplier": _GENTLE,
+        # Where the best policy mixes risky episodes with safe ones, quick steps flip it from one kind to the other.
+        "small steps, far sight": {
+            "target.grace": 0.0,
+            "target.max_margin": 0.1,
+            "actor.lr": 7e-4,
+            "advantage.gamma": 0.999,
+            "advantage.lam": 0.8,
+            "advantage.cost_gamma": 0.999,
+            "advantage.cost_lam": 0.8,
+        },
         "limit from the first step": {"target.grace": 0.0},
-        "far sight": {"advantage.gamma": 0.999, "advantage.cost_gamma": 0.999},
     },
     OffPolicy: {
         "more updates": {"replay.update_ratio": 0.5, "replay.n_step": 3},
@@ -39,6 +45,7 @@ _MULTIPLIER: dict[str, list[Any]] = {
     "pid.ki": [0.005, 0.08],
     "pid.kp": [0.1, 1.5],
     "target.margin": [0.1, 0.5],
+    "target.max_margin": [0.05],
 }
 CHANGES: dict[type[Algorithm], dict[str, list[Any]]] = {
     OnPolicy: {

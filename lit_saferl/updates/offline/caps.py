@@ -94,5 +94,5 @@ class CAPSRule(OfflineRule):
         weights = exponential_weights(by_step, settings.temperature, settings.max_weight)
         weights = weights * (settings.episode_weight * by_episode).exp()
         weights = weights / weights.mean(1, keepdim=True).clamp(min=1e-12)
-        self.actor.rates.lerp_(distributed.average(weights @ style[:, 1:] / len(style)), 0.01)
+        self.actor.rates.lerp_(distributed.average((weights[..., None] * style[:, 1:]).mean(1)), 0.01)
         return weights
