@@ -55,7 +55,7 @@ GROUPS = {
         for seed in range(3)
     ],
     "cheetah": [case("PPOLag", "HalfCheetah 2x3", 3e6, seed) for seed in range(2)],
-    "ant": [case("PPOLag", "Ant 2x4", 2e6, seed) for seed in range(2)],
+    "ant": [case("PPOLag", "Ant 2x4", 3e6)],
     "spread": [case("PPO", "Spread", 3e5)],
 }
 

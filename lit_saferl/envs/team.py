@@ -44,7 +44,7 @@ def combined(values: Mapping[Any, Any], agents: Sequence[Any], how: str) -> Any:
     if how == "each":
         zero = np.zeros(np.size(next(iter(values.values()))))
         return np.concatenate([np.ravel(values.get(name, zero)) for name in agents])
-    total = sum(each if isinstance(each, float) else np.asarray(each, float) for each in values.values())
+    total = sum([each if isinstance(each, float) else np.asarray(each, float) for each in values.values()])
     return total / len(values) if how == "mean" else total
 
 
@@ -75,7 +75,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         acting, before = self._acting, self._latest
         taken = {name: action[name] for name in acting}
         result = self.team_env.step(taken if self.cost_fn is None else copy.deepcopy(taken))
-        if not isinstance(result, tuple | list) or len(result) not in (5, 6):
+        if not isinstance(result, (tuple, list)) or len(result) not in (5, 6):
             raise faults.wrong_step(result)
         observations, rewards, *own_costs, terminations, truncations, infos = result
         self._elapsed += 1
@@ -114,7 +114,7 @@ class TeamEnv(gymnasium.Env[Any, Any]):
         flags = np.array([name in there for name in self.names], np.int8)
         state = self.team_env.state() if self._has_state else self._latest
         info: dict[str, Any] = {
-            key: value for own in infos.values() if isinstance(own, Mapping) for key, value in own.items()
+            key: value for own in infos.values() if isinstance(own, dict) for key, value in own.items()
         }
         info.pop("action_mask", None)
         info |= self._masks(infos, there)

@@ -1,5 +1,7 @@
 """A shield's critic, and the rule by which it hands over."""
 
+from typing import Any, NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -14,6 +16,32 @@ NEGLIGIBLE = 0.02
 """The share of a costly step that passes even when no room is left, since the critic never gives exactly 0."""
 LOOKAHEAD = 30
 """The critic's horizon, 1/(1 − γ), in steps. Beyond it the fallback is taken to spend at its usual rate."""
+
+
+class Rule(NamedTuple):
+    """A `Handover`'s numbers, as tensors or, which is several times quicker for a few rows, as NumPy arrays."""
+
+    limit: Any
+    unit: Any
+    usual: Any
+    spread: Any
+    has_room: Any
+    slack: Any
+    lookahead: Any
+    horizon: Any
+    share: Any
+
+    def left(self, steps: Any) -> Any:
+        """The share of the episode that remains."""
+        left = 1 - steps / self.horizon
+        return left * (left > 0)
+
+    def hands_over(self, value: Any, spent: Any, left: Any) -> Any:
+        """(rows,) bool, from the critic's `value` and the cost `spent`, both (rows, costs), and `left`, (rows, 1)."""
+        room = self.limit - spent - (self.usual * left + self.spread * left**0.5)
+        seen = left + (self.lookahead - left) * (left > self.lookahead)
+        added = value * self.unit - self.usual * seen
+        return ((added > self.share * (self.has_room * room + self.slack)) | (room < 0) | (self.share == 0)).any(1)
 
 
 class Handover(nn.Module):
@@ -72,15 +100,14 @@ class Handover(nn.Module):
             action = (action.float() - self.centre) / self.radius
         return self.trunk.forward(Inputs(torch.cat([features, action, left], 1)))[0]
 
-    def left(self, steps: Tensor) -> Tensor:
-        return (1 - steps / self.horizon).relu()
+    def rule(self) -> Rule:
+        free, lookahead = (self.limit > 0).to(self.limit), LOOKAHEAD / self.horizon
+        # Under a limit of 0 there is no room, so the share is then of a costly step: in effect, a probability.
+        slack = self.unit * (1 - free * (1 - NEGLIGIBLE))
+        return Rule(self.limit, self.unit, self.usual, self.spread, free, slack, lookahead, self.horizon, self.share)
 
     def forward(self, features: Tensor, action: Tensor, state: Tensor, share: Tensor | None = None) -> Tensor:
         """(rows,) bool: where the fallback must act. `state`, (rows, costs + 1), has the cost so far and the steps."""
-        left, limit, usual, unit = self.left(state[:, -1:]), self.limit, self.usual, self.unit
-        share = self.share if share is None else share
-        room = limit - state[:, :-1] - torch.addcmul(usual * left, self.spread, left.sqrt())
-        added = self.log_value(features, action, left).exp() * unit - usual * left.clamp(max=LOOKAHEAD / self.horizon)
-        # Under a limit of 0 there is no room, so the share is then of a costly step: in effect, a probability.
-        allowed = share * torch.where(limit > 0, room + NEGLIGIBLE * unit, unit)
-        return ((added > allowed) | (room < 0) | (share == 0)).any(1)
+        rule = self.rule() if share is None else self.rule()._replace(share=share)
+        left = rule.left(state[:, -1:])
+        return rule.hands_over(self.log_value(features, action, left).exp(), state[:, :-1], left)

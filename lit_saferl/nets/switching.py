@@ -45,6 +45,8 @@ class SwitchingActor(Actor, kind="switching"):
     """The decisions in an episode, and the cost's discount for one."""
     rates: Tensor
     """(heads, costs): the mean cost of a decision in the episodes that each head imitates, in the critics' units."""
+    usual_value: Tensor
+    """(costs,): the cost critics' mean value in the episodes that the safest head imitates."""
     limits: Tensor
     """(costs,): the limit's features at an episode's start."""
 
@@ -57,6 +59,7 @@ class SwitchingActor(Actor, kind="switching"):
         self.register_buffer("scale", torch.ones(costs))
         self.register_buffer("clock", torch.ones(2))
         self.register_buffer("rates", torch.zeros(heads, costs))
+        self.register_buffer("usual_value", torch.zeros(costs))
         self.register_buffer("limits", torch.zeros(costs), persistent=False)
 
     def policies(self, observation: Tensor, mask: Tensor | None) -> Distribution:
@@ -81,7 +84,9 @@ class SwitchingActor(Actor, kind="switching"):
         # So a head must also be affordable for the rest of the episode, if it took turns with the next safer one.
         rates = self.rates.lerp(torch.cat([self.rates[1:], self.rates[-1:]]), SAFER_TURNS)
         paced = discounted_budget(rates[:, None] * left, left, self.clock[1])
-        costs = torch.maximum(values[1:].permute(1, 2, 0), paced)
+        # The critic's level is unreliable, and looks past the episode's end. The safest head's logged rate sets it.
+        costs = paced[-1] + values[1:].permute(1, 2, 0) - self.usual_value
+        costs = torch.maximum(costs, paced)
         best = best_affordable(values[0], costs, discounted_budget(unspent, left, self.clock[1]))
         return actions.gather(0, best[None, :, None].expand(1, -1, actions.shape[2]))[0], None
 

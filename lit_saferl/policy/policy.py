@@ -31,7 +31,7 @@ class Policy(nn.Module):
     """
 
     _begun: Tensor
-    """(rows,) bool: which episodes of `predict` have had a step."""
+    """(rows,): 1 where an episode of `predict` has had a step, and otherwise 0."""
     _under_way = False
     """Whether any has, for a policy that carries state."""
     _batched = False
@@ -159,8 +159,8 @@ class Policy(nn.Module):
             if len(flags) != len(self._begun):
                 raise SettingError(f"ended has {len(flags)} flag(s), but predict was given {len(self._begun)} row(s).")
             self._acting.reset(flags)
-            self._begun = self._begun & ~flags
-            self._under_way = bool(self._begun.any())
+            self._begun = self._begun * ~flags
+            self._under_way, self._some_are_new = bool(self._begun.any()), True
         if seed is not None:
             self._generator.manual_seed(seed)
 
@@ -175,7 +175,7 @@ class Policy(nn.Module):
     def _begin(self, rows: int, generator: torch.Generator) -> None:
         self._generator: torch.Generator = generator
         self._acting = self.stepwise(rows, generator)
-        self._begun, self._under_way = torch.zeros(rows, dtype=torch.bool), False
+        self._begun, self._under_way, self._some_are_new = torch.zeros(rows, dtype=torch.int64), False, True
 
     @property
     def carries_state(self) -> bool:
@@ -220,10 +220,10 @@ class Policy(nn.Module):
                 )
             self._begin(len(flat), self._generator)
         if self._under_way and (tracked := self.tracked_costs):
-            self._acting.spend(last_costs(cost, self._begun, tracked), self._begun.long())
+            self._acting.spend(last_costs(cost, self._begun, tracked), self._begun)
         actions = self._acting.act(
             flat, mask, self.deterministic_by_default if deterministic is None else deterministic
         )
-        if self.carries_state:
-            vars(self).update(_begun=torch.ones_like(self._begun), _under_way=True)
+        if self._some_are_new:
+            self._begun, self._under_way, self._some_are_new = torch.ones_like(self._begun), self.carries_state, False
         return actions.numpy(force=True).copy()

@@ -1,5 +1,6 @@
 """The arguments of `Policy.predict` as checked tensors, with a row for each observation."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -55,6 +56,8 @@ def flat_masks(codec: ActionCodec, masks: Any, rows: int | None, required: bool)
 
 def last_costs(given: Any, begun: Tensor, constraints: int) -> Tensor:
     """(rows, constraints), with zeros in the rows whose episodes have not `begun`."""
+    if isinstance(given, float) and len(begun) == constraints == 1 and math.isfinite(given):  # The usual case.
+        return torch.full((1, 1), given)
     if isinstance(given, list) and len(given) == len(begun) > 1:
         given = [np.full(constraints, np.nan) if each is None else np.ravel(each) for each in given]
     values = np.asarray(given.numpy(force=True) if isinstance(given, Tensor) else given, dtype=float)

@@ -3,6 +3,7 @@
 import copy
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,7 +12,7 @@ from lit_saferl.errors import CheckpointError, SettingError
 from lit_saferl.files import Location, as_path, replacing, writing
 from lit_saferl.formatting import number
 from lit_saferl.imports import import_object, import_path
-from lit_saferl.nets.handover import Handover
+from lit_saferl.nets.handover import Handover, Rule
 from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy.external import ExternalController, external_controller
 from lit_saferl.policy.policy import Policy
@@ -144,13 +145,16 @@ class Shielding:
 
     def __init__(self, shield: ShieldedPolicy, rows: int, generator: torch.Generator) -> None:
         self.shield, self.generator = shield, generator
-        self.state = torch.zeros(rows, shield.tracked_costs + 1)
+        self.state = np.zeros((rows, shield.tracked_costs + 1), np.float32)
         """Each cost so far, and the steps."""
         self.intervened = torch.zeros(rows, dtype=torch.bool)
         self.parts: list[_Part] = []
         """Made at the first step, so that an unused shield does not reset the user's controllers."""
 
     def begun_parts(self) -> list[_Part]:
+        if not self.parts:
+            self._handover, self._device = self.shield.handover, self.shield.handover.limit.device
+            self._rule = Rule._make(each.numpy(force=True) for each in self._handover.rule())
         self.parts = self.parts or [
             _Part(each, self.shield, len(self.state), self.generator) for each in self.shield.parts
         ]
@@ -159,21 +163,25 @@ class Shielding:
     def act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
         (controller, fallback), shield = self.begun_parts(), self.shield
         proposed = controller.act(observation, mask, deterministic)
-        with torch.no_grad():
-            features = shield.features(observation, None)
-            action, state = proposed.reshape(len(proposed), -1).to(features.device), self.state.to(features.device)
-            self.intervened = shield.handover.forward(features, action, state)
-        if not (fallback.carries_state or self.intervened.any()):
+        left = self._rule.left(self.state[:, -1:])
+        with torch.inference_mode():
+            action, time = proposed.reshape(len(proposed), -1).to(self._device), torch.from_numpy(left).to(self._device)
+            value = self._handover.log_value(shield.features(observation, None), action, time).exp().numpy(force=True)
+        flags = self._rule.hands_over(value, self.state[:, :-1], left)
+        self.intervened, count = torch.from_numpy(flags), np.count_nonzero(flags)
+        if not (count or fallback.carries_state):
             return proposed
-        return chosen(self.intervened, fallback.act(observation, mask, deterministic), proposed)
+        safe = fallback.act(observation, mask, deterministic)
+        return safe if count == len(flags) else chosen(self.intervened, safe, proposed)
 
     def spend(self, cost: Tensor, length: Tensor) -> None:
-        self.state = self.state + torch.cat([cost, length[:, None]], 1).cpu()
+        self.state[:, :-1] += cost.numpy(force=True)
+        self.state[:, -1] += length.numpy(force=True)
         for part in self.parts:
             part.acting.spend(cost, length)
 
     def reset(self, ended: Tensor) -> None:
-        self.state = self.state * ~ended.cpu()[:, None]
+        self.state[ended.numpy(force=True)] = 0
         for part in self.parts:
             part.reset(ended)
 

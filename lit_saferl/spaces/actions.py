@@ -123,6 +123,11 @@ class ActionCodec:
         """`one` for every row."""
         if isinstance(self.space, spaces.Discrete):
             return actions.tolist()
+        if isinstance(self.space, spaces.Dict) and all(
+            len(leaf.path) == 1 and leaf.space.shape for leaf in self.leaves
+        ):
+            columns = self.structure(actions)
+            return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
         return actions if self.shape and not self.composite else [self.one(actions, row) for row in range(len(actions))]
 
     def flatten(self, action: Any) -> np.ndarray:

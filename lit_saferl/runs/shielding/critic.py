@@ -72,16 +72,16 @@ def _collect(shield: ShieldedPolicy, adapter: Adapter, length: int, generator: t
         forced = torch.where(over, (longest ** draws[0]).round().long(), forced) - 1
         falling_back = torch.where(over, draws[1] < (0.25 if guided else 0.5), falling_back)
         shares = torch.where(over[:, None], LEAST_SHARE ** draws[2, :, None], shares)
-        observation, handed_over = observation.cpu(), falling_back
+        observation, handed_over, state = observation.cpu(), falling_back, torch.tensor(acting.state)
         flat = [each.reshape(envs, -1).float().cpu() for each in (proposed, safe)]
         if guided:  # As if nothing had been spent, so that the whole episode teaches.
-            clock = torch.cat([0 * acting.state[:, :-1], acting.state[:, -1:]], 1)
+            clock = torch.cat([0 * state[:, :-1], state[:, -1:]], 1)
             with torch.no_grad():
                 handed_over = falling_back | handover(shield.features(observation, None), flat[0], clock, shares)
         step = adapter.step(chosen(handed_over, safe, proposed))
         ended = (step.terminated | step.truncated).cpu()
         taken = chosen(handed_over, flat[1], flat[0])
-        records.append(Turns(observation, acting.state[:, -1:], taken, flat[1], handed_over, step.cost.cpu(), ended))
+        records.append(Turns(observation, state[:, -1:], taken, flat[1], handed_over, step.cost.cpu(), ended))
         acting.spend(step.cost, step.length)
         if adapter.ended:
             acting.reset(ended)
@@ -91,7 +91,10 @@ def _collect(shield: ShieldedPolicy, adapter: Adapter, length: int, generator: t
 def _fit(shield: ShieldedPolicy, turns: Turns, optimizer: FlatAdam, generator: torch.Generator) -> None:
     """By Poisson regression, which fits a small cost as closely, for its size, as a large one."""
     handover, envs = shield.handover, turns.ended.shape[1]
-    features, left = shield.features(turns.observation, None).flatten(0, 1), handover.left(turns.steps).flatten(0, 1)
+    features, left = (
+        shield.features(turns.observation, None).flatten(0, 1),
+        handover.rule().left(turns.steps).flatten(0, 1),
+    )
     taken, safe, cost = turns.taken.flatten(0, 1), turns.safe.flatten(0, 1), turns.cost[:-1].relu() / handover.unit
     most = LOOKAHEAD * cost.amax((0, 1))
     for sweep in range(SWEEPS):

@@ -68,11 +68,13 @@ class CAPSRule(OfflineRule):
         expectiles = logged.new_tensor([settings.expectile] + [1 - settings.expectile] * (streams - 1))
         policies = self.actor.policies(batch.observation, batch.mask)
         log_prob = policies.log_prob(indices(batch.action, self.actor.choices).expand(settings.heads, -1, -1))
+        weights = self._weights(advantages.detach(), batch.style)
+        self.actor.usual_value.lerp_(distributed.average((weights[-1] * logged[1:]).mean(1)), 0.01)
         return {
             "Loss/Loss_reward_critic": errors[0],
             "Loss/Loss_cost_critic": errors[1:].sum(),
             "Loss/Loss_value": expectile_loss(advantages, expectiles[:, None]).mean(1).sum(),
-            "Loss/Loss_pi": -(self._weights(advantages.detach(), batch.style) * log_prob).mean(),
+            "Loss/Loss_pi": -(weights * log_prob).mean(),
         }
 
     def _weights(self, advantages: Tensor, style: Tensor) -> Tensor:
