@@ -296,7 +296,9 @@ class Online(Algorithm):
                 warnings.warn(f"At step {self.steps:,}: {' '.join(notes)}", stacklevel=1)
 
     def _diagnosis(self) -> list[str]:
-        limits = self.cost_limit if self.constrained and not self.limit_range else None
+        if self.limit_range:  # Its curve mixes episodes under every limit.
+            return []
+        limits = self.cost_limit if self.constrained else None
         warm = self.warm_start is not None or self._began_in_version == 1  # That version kept no curve.
         notes = diagnose(self._curve, limits or (), self.progress, warm, self.risk)
         if self.tail_risk and limits and self._curve.telling(self.progress):

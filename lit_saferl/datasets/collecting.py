@@ -25,6 +25,7 @@ from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Controller, Policy
 from lit_saferl.policy.shield import ShieldedPolicy
 from lit_saferl.seeding import derive_seed
+from lit_saferl.spaces.team import is_team
 
 RANDOM = "random"
 Source = str | os.PathLike[str] | Policy
@@ -70,6 +71,8 @@ def collect(
     source = EnvSource(env, env_kwargs, wrappers, cost_fn, max_episode_steps)
     waves: list[list[Tensor]] = []
     with own_random_streams(seed), source.open(default_envs=copies) as adapter:
+        if is_team(adapter.observation_codec):
+            raise SettingError("collect takes no team of agents, since no offline algorithm learns from one.")
         if any(noises) and not adapter.action_codec.continuous:
             raise SettingError(f"noise is for continuous actions. To vary discrete ones, add {RANDOM!r} as a source.")
         policies = [_policy(each, adapter) for each in listed]

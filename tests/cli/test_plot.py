@@ -266,7 +266,7 @@ def test_limits_join_into_one_curve_on_axes_that_fit_it(limits):
     assert (panel.get_xlabel(), panel.get_ylabel(), figure.subfigs[0].get_suptitle()) == ("Fuel", "Miles", "T")
     assert figure.get_size_inches().tolist() == [3.3, 2.5]
     legend = [text.get_text() for text in figure.subfigs[0].legends[0].texts]
-    assert legend == ["Ours", "Lowest to highest run", "Cost limit"]
+    assert legend == ["Ours", "Range over runs", "Cost limit"]
 
 
 def test_tables_have_even_precision_and_the_evidence(run, limits):

@@ -5,8 +5,11 @@ import pytest
 import torch
 
 import lit_saferl
+from benchmarks.teams.environments import Pumps
 from tests.algorithms.envs import Noise
 from tests.algorithms.runs import make, quiet_trainer, weights
+
+TEAM = {"limit_range": (1, 8), "max_episode_steps": 4}
 
 
 class Dump(lightning.Callback):
@@ -28,12 +31,14 @@ class Dump(lightning.Callback):
         trainer.save_checkpoint(self.folder / "run.ckpt")
 
 
-@pytest.mark.parametrize("name", ["CPO", "SACLag", "SafeLOOP"])
-def test_two_processes_see_different_steps_and_end_with_equal_weights(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "env", "settings"), [("CPO", Noise, {}), ("SACLag", Pumps, TEAM), ("SafeLOOP", Noise, {})]
+)
+def test_two_processes_see_different_steps_and_end_with_equal_weights(name, env, settings, tmp_path, monkeypatch):
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    algorithm = make(name, Noise, total_steps=128)
+    algorithm = make(name, env, total_steps=128, **settings)
     quiet_trainer(Dump(tmp_path), strategy="ddp_spawn", devices=2, default_root_dir=tmp_path).fit(algorithm)
 
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in (0, 1))

@@ -9,9 +9,9 @@ from scipy import special
 
 MAX_POINTS = 2000
 BANDS = {
-    "range": "Lowest to highest run",
-    "std": "Standard deviation over runs",
-    "ci": "95% interval over runs",
+    "range": "Range over runs",
+    "std": "Std. dev. over runs",
+    "ci": "95% CI over runs",
     "none": "",
 }
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from lit_saferl.errors import SafeRLError
 from lit_saferl.formatting import cost_name, number
@@ -64,4 +64,5 @@ def _draw_panel(panel: Axes, row: Row, task: Task, cost: int) -> dict[str, Any]:
     )
     panel.set_title("How often an episode costs more", pad=20)
     panel.yaxis.set_major_formatter(FuncFormatter(lambda share, _: f"{100 * share:g}%"))
+    panel.yaxis.set_minor_formatter(NullFormatter())
     return marks

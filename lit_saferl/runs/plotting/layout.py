@@ -44,7 +44,7 @@ NARROW = 6.0
 PRINT_STYLE: dict[str, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
-    "figure.titlesize": 9,
+    "figure.titlesize": 8.5,
     "legend.fontsize": 7.5,
     "lines.linewidth": 1.2,
     "savefig.dpi": 300,
@@ -91,7 +91,7 @@ class Row(NamedTuple):
         for panel in self.panels:
             panel.set_xlabel(panel.get_xlabel() if options.xlabel is None else options.xlabel)
         self.panels[0].set_ylabel(self.panels[0].get_ylabel() if options.ylabel is None else options.ylabel)
-        letters = int(13 * options.size[0]) if options.size else 90
+        letters = int(11.5 * options.size[0]) if options.size else 90
         if title := title if options.title is None else options.title:
             part.suptitle(textwrap.fill(title, letters), x=0.01, ha="left", fontweight="bold")
         handles, labels = [handle for handle, _ in entries], [textwrap.fill(label, 36) for _, label in entries]
@@ -101,7 +101,7 @@ class Row(NamedTuple):
         for panel in self.panels:
             panel.set_title("")
         longest = max(len(line) for label in labels for line in label.splitlines() or [""])
-        columns = max(int(1.3 * letters) // (longest + 6), 1)
+        columns = max(int(1.45 * letters) // (longest + 5), 1)
         part.legend(handles, labels, loc="outside lower center", ncols=columns, handlelength=1.6, columnspacing=1)
 
 

@@ -58,7 +58,7 @@ def _interval_words(points: list[list[Outcome]], band: str) -> str:
     if band == "none":
         return ""
     kinds = [BANDS[band]] * any(len(point) > 1 for point in points)
-    kinds += ["95% interval over episodes"] * any(len(point) == 1 and point[0].intervals != () for point in points)
+    kinds += ["95% CI over episodes"] * any(len(point) == 1 and point[0].intervals != () for point in points)
     return "; for one run, ".join(kinds)
 
 
@@ -97,12 +97,14 @@ def _draw_panel(panel: Axes, row: Row, curves: Curves, cost: int) -> bool:
     shown = {limit: labels for limit, labels in owners.items() if min(data) - reach <= limit <= max(data) + reach}
     spanned = [*data, *shown]
     pad = 0.08 * (np.ptp(spanned) or abs(spanned[0]) or 1)
-    for limit, labels in shown.items():
+    named = np.inf
+    for limit, labels in sorted(shown.items(), reverse=True):
         style: dict[str, Any] = limit_line(row, labels, len(shown)) | {"linewidth": 0.8, "alpha": 0.7}
         style["color"] = style["color"] if len(curves) > 1 else "black"
         panel.axvline(limit, **style)
-        place = ((limit, 1), (0, 2), panel.get_xaxis_transform(), "offset points")
-        panel.annotate("limit " * (len(shown) == 1) + number(limit), *place, ha="center", va="bottom")
+        if named - limit > pad:  # Its number would otherwise overlap the last one.
+            named, place = limit, ((limit, 1), (0, 2), panel.get_xaxis_transform(), "offset points")
+            panel.annotate("limit " * (len(shown) == 1) + number(limit), *place, ha="center", va="bottom")
     if shown and max(shown) == np.nanmax(list(owners)):
         panel.axvspan(max(shown), max(spanned) + pad, **OVER_LIMIT)
     panel.set_title("Best is high, and left of the limit" if shown else "Best is high and to the left", pad=20)
