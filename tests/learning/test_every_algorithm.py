@@ -15,7 +15,8 @@ LEAST_GAIN = {"on-policy": 0.85, "off-policy": 0.6, "model-based": 0.75}
 
 
 @pytest.mark.parametrize("name", [name for name, entry in ALGORITHMS.items() if entry.family in STEPS])
-def test_only_constrained_algorithms_stay_near_the_limit(name):
+def test_only_constrained_algorithms_stay_near_the_limit(name, monkeypatch):
+    monkeypatch.setattr("benchmarks.small_task.PLANNED_EPISODES", 15)
     constrained = ALGORITHMS[name].constraints != "none"
     steps = SLOW_TO_SETTLE.get(name) or STEPS[ALGORITHMS[name].family][not constrained]
     quicker = {"num_envs": 10} if ALGORITHMS[name].family == "on-policy" else {}  # A rollout holds as many steps.

@@ -9,7 +9,7 @@ from lit_saferl.config.yaml_io import read_config
 from lit_saferl.errors import SettingError, argument, did_you_mean
 from lit_saferl.tasks.registry import NAMESPACE, TASKS
 
-SHARED = [name for name in ALGORITHMS if name != "BCSafe"]
+SHARED = [name for name in ALGORITHMS if name not in ("BCSafe", "CTRPO", "CVPO", "CAPS")]
 
 
 class Source(NamedTuple):
