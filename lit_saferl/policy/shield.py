@@ -62,7 +62,7 @@ class ShieldedPolicy(Policy):
         self, observations: ObservationCodec, actions: ActionCodec, parts: list[Any], costs: int, masked: bool
     ) -> None:
         """`parts` are the controller and the fallback, each in any form that `evaluate` takes."""
-        deterministic = all(_controller(each).deterministic_by_default for each in parts)
+        deterministic = all(controller_of(each).deterministic_by_default for each in parts)
         vars(self).update(parts=parts, _costs=costs, _deterministic=deterministic)
         self._deterministic: bool
         self.parts: list[Any]
@@ -123,7 +123,7 @@ class _Part:
     """The controller or the fallback, at work in some episodes."""
 
     def __init__(self, given: Any, shield: ShieldedPolicy, rows: int, generator: torch.Generator) -> None:
-        own = _controller(given)
+        own = controller_of(given)
         # Where one part samples by default, the other still takes its own likeliest action.
         self.prefers_mean = own.deterministic_by_default and not shield.deterministic_by_default
         self.carries_state = not isinstance(own, Policy) or own.carries_state
@@ -201,7 +201,7 @@ def checked_part(given: Any, name: str) -> Any:
     return given
 
 
-def _controller(part: Any) -> Policy | ExternalController:
+def controller_of(part: Any) -> Policy | ExternalController:
     return part if isinstance(part, Policy) else external_controller(part)
 
 

@@ -26,8 +26,7 @@ from lit_saferl.formatting import say
 from lit_saferl.functional.shielding import fewest_episodes
 from lit_saferl.imports import import_object
 from lit_saferl.policy import Policy
-from lit_saferl.policy.external import external_controller
-from lit_saferl.policy.shield import Calibration, ShieldedPolicy, checked_part
+from lit_saferl.policy.shield import Calibration, ShieldedPolicy, checked_part, controller_of
 from lit_saferl.runs.collection import saved_environment
 from lit_saferl.runs.shielding import calibration, critic
 from lit_saferl.runs.shielding.fallback import default_steps, train_fallback
@@ -89,7 +88,7 @@ def shield(
         for name, each in (("policy", policy), ("fallback", fallback))
         if each is not None
     ]
-    controllers = [each if isinstance(each, Policy) else external_controller(each) for each in parts]
+    controllers = [controller_of(each) for each in parts]
     limits = _limits(cost_limit, controllers[0].cost_limit, source.cost_limit)
     risk = checked_risk({"chance": [chance] * len(limits)}, limits, "shield")
     episodes = _episodes(episodes, chance)
