@@ -31,6 +31,7 @@ from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.experience.episodes import Episodes
 from lit_saferl.experience.memory_limits import check_rollout_room
+from lit_saferl.experience.noise_repeat import steps_to_change
 from lit_saferl.experience.replay import Replay
 from lit_saferl.experience.rollouts import Plan, RolloutDataset, Rollouts
 from lit_saferl.functional.columns import columns
@@ -88,6 +89,8 @@ class Online(Algorithm):
         self.cost_by_limit = CostByLimit(self.limit_range, self.episode_window) if self.limit_range else None
         self._grace, self._curve, self._warned = GracePeriod(), Curve(), False
         self.seconds = 0.0
+        self._steps_to_change: float | None = None
+        """How many decisions the observation takes to change, once that is measured."""
         self._rollouts: RolloutDataset | None = None
         self._paused: dict[str, Any] | None = None
 
@@ -135,7 +138,8 @@ class Online(Algorithm):
             )
         if self.constraint:
             self.constraint.setup(KNOTS if self.limit_range else adapter.num_costs)
-        self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window, every_stage=replays)
+        steps = self.replay_training.estimate_steps if self.replay_training else 0
+        self.episodes = Episodes(adapter.num_rewards, adapter.num_costs, self.episode_window, replays, steps)
 
     @property
     def _share_weights(self) -> bool:
@@ -150,8 +154,21 @@ class Online(Algorithm):
             horizon = self._adapter.max_episode_steps or float(self.episodes.longest) or math.inf
             self.policy.budget.horizon = torch.tensor(float(horizon))
 
-    def _observed(self, rollout: Rollout) -> Rollout:
-        """Call it once for each rollout. Under `risk`, the result has the cost to learn from."""
+    def _measure_change(self, rollout: Rollout) -> None:
+        """Only continuous observations show how fast a task moves."""
+        parts = self.policy.observation_codec.parts
+        if not (vectors := [slice(part.start, part.stop) for part in parts if part.kind == "vector"]):
+            return
+        before, after = (
+            torch.cat([each[..., part] for part in vectors], -1).flatten(0, 1)
+            for each in (rollout.observation, rollout.final_observation)
+        )
+        measured = float(distributed.average(steps_to_change(before, after)))
+        former = measured if self._steps_to_change is None else self._steps_to_change
+        self._steps_to_change = former + 0.2 * (measured - former)
+
+    def _with_training_cost(self, rollout: Rollout) -> Rollout:
+        """Call it once for each rollout, which it takes note of. Under `risk`, the cost to learn from is another."""
         if self.cost_by_limit is not None:
             limits = cast(LimitInput, self.policy.budget)
             self.cost_by_limit.observe(rollout, limits, self.episodes.finished, self.episodes.whole)

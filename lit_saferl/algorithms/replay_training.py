@@ -15,6 +15,9 @@ from lit_saferl.experience.replay import Replay, ReplayBuffer, allocate, joined_
 from lit_saferl.experience.replay_batches import BlockDataset, Schedule
 from lit_saferl.experience.rollouts import RolloutDataset
 
+MEASUREMENTS = 400
+"""About how often a long run measures its cost, and moves its multiplier."""
+
 
 class ReplayTraining:
     """With it, an epoch is a short rollout and a block of samples from the replay."""
@@ -26,6 +29,10 @@ class ReplayTraining:
                 "Lower the one or raise the other."
             )
         self.settings, self.schedule = settings, Schedule.starting(settings, total_steps, warm)
+        steps = settings.estimate_steps
+        self.estimate_steps = math.ceil(total_steps / MEASUREMENTS) if steps is None else steps
+        self.plan = settings.for_task(1.0, 1.0, 1.0)
+        """How to draw the next block's samples."""
         self.buffer: ReplayBuffer | None = None
         self.discounts: tuple[float, float] | None = None
         """Of reward and of cost. Without them, no samples are drawn."""
@@ -70,7 +77,7 @@ class ReplayTraining:
         if self.discounts is not None:
             (reward, cost), adapter = self.discounts, rollouts.adapter
             gamma = torch.tensor([reward] * adapter.num_rewards + [cost] * adapter.num_costs)
-        return BlockDataset(rollouts, self.buffer, self.settings, gamma, self.schedule, self.risk)
+        return BlockDataset(rollouts, self.buffer, lambda: self.plan, gamma, self.schedule, self.risk)
 
     def constraint_updates(self, decisions: int, window: int | None) -> int:
         """How many are due after a rollout of so many `decisions`. By default one, once the cost estimate is all new.

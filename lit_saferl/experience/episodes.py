@@ -50,11 +50,14 @@ class RecentEpisodes(torchmetrics.Metric):
 class Episodes:
     """Follows episodes across rollouts. An episode's row is its returns, then its costs, then its length.
 
-    With `every_stage`, the estimate of cost reaches back over short rollouts until it has seen all of an episode.
+    With `every_stage`, the estimate of cost reaches back over short rollouts until it has seen all of an episode, and
+    at least `estimate_steps` raw steps.
     """
 
-    def __init__(self, num_rewards: int, num_costs: int, window: int, every_stage: bool = False) -> None:
-        self.every_stage = every_stage
+    def __init__(
+        self, num_rewards: int, num_costs: int, window: int, every_stage: bool = False, estimate_steps: int = 0
+    ) -> None:
+        self.every_stage, self.estimate_steps = every_stage, estimate_steps
         self.returns = slice(0, num_rewards)
         self.costs = slice(num_rewards, num_rewards + num_costs)
         columns = num_rewards + num_costs + 1
@@ -121,9 +124,10 @@ class Episodes:
             return len(self.history) + len(by_step)
         repeat = by_step[:, -1].mean() / (envs * distributed.count())
         episode = max(round(float(self.recent.compute()[-1] / repeat)), 1)
+        fewest = max(len(by_step), round(self.estimate_steps / float(by_step[:, -1].mean())))
         if not self.in_step:
-            return max(len(by_step), math.ceil(episode / envs))
-        return max(len(by_step) // episode, 1) * episode
+            return max(fewest, math.ceil(episode / envs))
+        return max(fewest // episode, 1) * episode
 
     @property
     def any_ended(self) -> bool:
@@ -142,8 +146,10 @@ class Episodes:
         if target.remember_spread:
             spread = spread.maximum(self._spread_at(limit) * (mean[self.costs] < limit))
         aim = target.below(limit, spread, total_steps / float(mean[-1]))
-        # On-policy, the unit is at least twice the estimate's standard error, so that noise is no large error.
-        noise = 0 * spread if self.every_stage else spread * (mean[-1] / self.history[:, -1].sum()).sqrt()
+        # The unit may grow to twice the estimate's standard error, so that noise is no large error.
+        noise = spread * (mean[-1] / self.history[:, -1].sum()).sqrt()
+        if self.every_stage and not self.estimate_steps:
+            noise = torch.zeros_like(noise)
         unit = spread.clamp(0.1 * aim, aim.maximum(2 * noise))
         unit = torch.where(aim > 0, unit, 0.1 * self.costliest * mean[-1])
         estimate = newest if target.estimate == "rollout" else mean[self.costs]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,6 +15,19 @@ from lit_saferl.errors import SettingError
 from lit_saferl.experience.memory_limits import free_bytes, gibibytes
 from lit_saferl.functional.bellman import extend, step_discount
 
+USUAL_RATIO, USUAL_UPDATES = 0.25, 75_000
+"""The updates for each decision, and how many a run has before a slow task makes do with fewer."""
+MOST_N_STEP, DECISIONS_FOR_A_STEP = 20, 40_000
+"""A default `n_step` is at most the first, and the run has at least the second for each of its steps."""
+
+
+class Sampling(NamedTuple):
+    """The settings of `Replay` that one block's samples are drawn by, each with a value."""
+
+    batch_size: int
+    update_ratio: float
+    n_step: int
+
 
 @dataclass(frozen=True)
 class Replay(Settings):
@@ -24,15 +37,30 @@ class Replay(Settings):
     """The decisions kept in each process. No more room is taken than the run can fill."""
     batch_size: int = setting(128, least=1)
     """Decisions in an update."""
-    update_ratio: float = setting(0.25, above=0)
-    """Updates for each decision."""
-    n_step: int = setting(1, least=1, most=1000)
-    """The decisions whose rewards and costs a target sums before it bootstraps."""
+    update_ratio: float | None = setting(None, above=0)
+    """Updates for each decision. By default 0.25, and less in a long run whose observation changes slowly."""
+    n_step: int | None = setting(None, least=1, most=1000)
+    """The decisions whose rewards and costs a target sums before it bootstraps. By default it follows how slowly the
+    observation changes, from 1 to 20."""
     warmup_steps: int | None = setting(None, least=0)
     """Steps of uniform actions before the first update; by default a twentieth of the run, up to 10,000."""
     constraint_every: int | None = setting(None, least=1)
     """The multiplier takes a step for every so many decisions of one environment. By default it waits until the
     estimate of cost is wholly new."""
+    estimate_steps: int | None = setting(None, least=0)
+    """Cost is estimated from at least so many of the newest steps; by default a 400th of the run. 0 takes one episode's
+    worth, and makes no allowance for its noise."""
+
+    def for_task(self, steps_to_change: float, episode: float, decisions: float, stale: bool = False) -> Sampling:
+        """For a run of so many `decisions`, in which an `episode` and an observation each last so many.
+
+        One action hardly moves a slow system, so its effect on a one-step target is lost in the critic's error. But
+        longer returns value the policies that collected them. So they improve only as fast as the replay fills with
+        better ones, which takes a long run, and they mislead once it is `stale`.
+        """
+        n_step = max(int(min(2 * steps_to_change, episode / 10, decisions / DECISIONS_FOR_A_STEP, MOST_N_STEP)), 1)
+        ratio = min(max(USUAL_UPDATES / decisions, USUAL_RATIO / math.sqrt(n_step)), USUAL_RATIO)
+        return Sampling(self.batch_size, self.update_ratio or ratio, self.n_step or (1 if stale else n_step))
 
 
 def layout(features: int, actions: int, streams: int) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:
@@ -188,7 +216,8 @@ def allocate(
     """A buffer, or an error if it and a block of samples cannot fit."""
     row = row_bytes(adapter, spending)
     # A block is held raw and normalised.
-    kept, block = capacity * row, 2 * math.ceil(rollout_size * settings.update_ratio) * settings.batch_size * row
+    updates = math.ceil(rollout_size * (settings.update_ratio or USUAL_RATIO))
+    kept, block = capacity * row, 2 * updates * settings.batch_size * row
     if kept + block > (free := free_bytes(device)):
         cure = (
             f"replay.size to under {(free - block) // row:,}" if block < free else "rollout.size or replay.batch_size"

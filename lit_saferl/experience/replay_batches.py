@@ -1,6 +1,6 @@
 """Replay as a dataset."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,7 +12,7 @@ from lit_saferl import distributed
 from lit_saferl.batches import Block
 from lit_saferl.constraints.risk import TailRisk, ending_at_the_time_limit
 from lit_saferl.errors import SettingError
-from lit_saferl.experience.replay import Replay, ReplayBuffer
+from lit_saferl.experience.replay import Replay, ReplayBuffer, Sampling
 from lit_saferl.experience.rollouts import RolloutDataset
 from lit_saferl.seeding import derive_seed
 
@@ -65,21 +65,22 @@ class BlockDataset(IterableDataset[Block]):
         self,
         rollouts: RolloutDataset,
         buffer: ReplayBuffer,
-        settings: Replay,
+        sampling: Callable[[], Sampling],
         gamma: Tensor | None,
         schedule: Schedule,
         risk: TailRisk | None = None,
     ) -> None:
-        self.rollouts, self.buffer, self.settings, self.gamma = rollouts, buffer, settings, gamma
+        self.rollouts, self.buffer, self.sampling, self.gamma = rollouts, buffer, sampling, gamma
         self.schedule, self.risk = schedule, risk
 
     def __len__(self) -> int:
         return 1
 
     def __iter__(self) -> Iterator[Block]:
-        rollouts, buffer, settings = self.rollouts, self.buffer, self.settings
+        rollouts, buffer = self.rollouts, self.buffer
         continues, steps = rollouts.running, int(rollouts.episodes.total[-1])
         [rollout] = rollouts
+        settings = self.sampling()
         buffer.add(ending_at_the_time_limit(rollout) if self.risk else rollout, continues)
         generator = torch.Generator().manual_seed(derive_seed(rollouts.seed, "replay", distributed.rank(), steps))
         gamma, ratio = (torch.ones(1), 0.0) if self.gamma is None else (self.gamma, settings.update_ratio)

@@ -1,5 +1,6 @@
 """The off-policy family's base: collect a short rollout, tell the constraint, learn from replay."""
 
+import math
 import time
 from typing import Any, cast
 
@@ -31,6 +32,10 @@ from lit_saferl.updates.off_policy.learner import ACTOR, CRITIC, CostFeedback, L
 from lit_saferl.updates.off_policy.normalizing import NormalizingLearner
 from lit_saferl.updates.off_policy.rule import OffPolicyRule
 from lit_saferl.updates.off_policy.sac import SACRule
+
+STUCK = 4
+"""A multiplier above this shows that the cost does not answer it."""
+DECISIONS_EACH, MOST_ENVS = 60_000, 16
 
 
 class OffPolicy(Online):
@@ -129,7 +134,26 @@ class OffPolicy(Online):
         self.actor.noise_share = 1 + faded * (self.learning.final_noise_share - 1)
         self._rule.anneal(self.actor.noise_share)
         self.actor.explores = True
+        self._plan_sampling()
         return super()._next_rollout()
+
+    def _plan_sampling(self) -> None:
+        """The replay is stale once a lifted limit comes down, or a high multiplier shows that the cost is stuck."""
+        assert self._adapter is not None
+        repeat = self.policy.action_repeat
+        episode = self._adapter.max_episode_steps or float(self.episodes.longest) or math.inf
+        stuck = self.constraint is not None and bool((self.constraint.multipliers > STUCK).any())
+        decisions = self.total_steps / repeat / distributed.count()
+        self.replay_training.plan = self.replay.for_task(
+            self._steps_to_change or 0, episode / repeat, decisions, stale=stuck or self._grace.lowered > 0
+        )
+
+    def _env_count(self) -> int:
+        """A long run makes fewer updates for each step, so the time that acting takes counts for more."""
+        if self.replay.update_ratio is not None:
+            return self.default_envs
+        wanted = 2 ** int(math.log2(self.total_steps / self.source.action_repeat / DECISIONS_EACH))
+        return max(min(wanted, MOST_ENVS), self.default_envs, self.workers)
 
     def training_step(self, block: Block, batch_idx: int) -> None:
         start, rollout, learner = time.perf_counter(), block.rollout, self.learner
@@ -138,7 +162,9 @@ class OffPolicy(Online):
         learner.optimizer.scale_rates(step_scale)
         learner.episode_length = float(self.episodes.longest) / self.policy.action_repeat
         self._record_values(rollout)
-        learner.observe(self._observed(rollout), self.policy.normalizer, self.reward_weights, self.progress)
+        if self.steps <= self.replay_training.schedule.learn_from:
+            self._measure_change(rollout)
+        learner.observe(self._with_training_cost(rollout), self.policy.normalizer, self.reward_weights, self.progress)
         signal, updated = self._update_constraint(self.replay_training, len(rollout.length))
         if signal and updated:
             self._mark_measured(signal)
@@ -149,6 +175,7 @@ class OffPolicy(Online):
         self.steps = int(self.episodes.total[-1])
         self._record_constraint()
         self.record({"Train/LR": step_scale * learner.optimizer.rates["actor"]})
+        self.record({"Train/NStep": self.replay_training.plan.n_step})
         self._record_episodes()
         self._record_times(time.perf_counter() - start)
 
@@ -190,7 +217,8 @@ class OffPolicy(Online):
         self.learner.optimizer.release()
 
     def _process_state(self) -> dict[str, Any]:
-        return {"measured": self._measured}
+        return {"measured": self._measured, "steps_to_change": self._steps_to_change}
 
     def _load_process_states(self, states: list[dict[str, Any]]) -> None:
         self._measured = states[0]["measured"]
+        self._steps_to_change = states[0].get("steps_to_change")  # Format version 1 has none.

@@ -17,7 +17,7 @@ from lit_saferl.constraints.base import Constraint
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.experience.advantages import AdvantageEstimator, Advantages
-from lit_saferl.experience.noise_repeat import by_hold, steps_to_change
+from lit_saferl.experience.noise_repeat import by_hold
 from lit_saferl.experience.rollouts import Plan
 from lit_saferl.functional.trust_region import next_pace
 from lit_saferl.nets.actor import DistributionActor
@@ -76,8 +76,6 @@ class OnPolicy(Online):
         self.memory, self.exploration, self.advantage, self.optimization = memory, exploration, advantage, optimization
         self.span = memory.sequence_length if memory.cell else 1
         self._lr_scale = 1.0
-        self._steps_to_change: float | None = None
-        """How many decisions the observation takes to change, once that is measured."""
         self._check_combination(len(self.cost_limit or ()))
 
     def _check_combination(self, constraints: int) -> None:
@@ -169,25 +167,11 @@ class OnPolicy(Online):
         decisions = math.ceil(self._decisions(self.total_steps, usual) / self.span) * self.span
         return Plan(self._acting_policy(), decisions, hold)
 
-    def _measure_change(self, rollout: Rollout) -> None:
-        """Only a policy without memory holds its noise, and only continuous observations show for how long."""
-        parts = self.policy.observation_codec.parts
-        columns = [slice(part.start, part.stop) for part in parts if part.kind == "vector"]
-        if self.memory.cell or self.exploration.noise_repeat or not columns:
-            return
-        before, after = (
-            torch.cat([each[..., part] for part in columns], -1).flatten(0, 1)
-            for each in (rollout.observation, rollout.final_observation)
-        )
-        measured = float(distributed.average(steps_to_change(before, after)))
-        former = measured if self._steps_to_change is None else self._steps_to_change
-        self._steps_to_change = former + 0.2 * (measured - former)
-
     def training_step(self, rollout: Rollout, batch_idx: int) -> None:
         start = time.perf_counter()
         step_scale = 1 - self.progress if self.optimization.decay else 1.0
         self.optimizer.scale_rates(step_scale, actor=self._lr_scale)
-        learned = self._observed(rollout)
+        learned = self._with_training_cost(rollout)
         if self.constraint:
             learned = self.constraint.rewrite(learned, self._limit)
             self.estimator.termination_guard = self._termination_guard()
@@ -218,7 +202,8 @@ class OnPolicy(Online):
         if self.progress <= self.optimization.freeze_normalizer:
             # Only now, so that the update saw the very features that the policy acted on.
             self.policy.normalizer.update(rollout.observation.flatten(0, 1))
-        self._measure_change(rollout)
+        if not (self.memory.cell or self.exploration.noise_repeat):  # A policy with memory never holds its noise.
+            self._measure_change(rollout)
         self.steps = int(self.episodes.total[-1])
         self.record({"Train/NoiseRepeat": hold, "Train/Gamma": self.estimator.settings.gamma or 0.0})
         self._record_update(statistics, samples.behaviour.entropy().mean(), step_scale * self._lr_scale)
