@@ -2,6 +2,8 @@
 
 import random
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -28,3 +30,20 @@ def seed_globals(seed: int, devices: bool = True) -> None:
         torch.cuda.manual_seed(seed)
     if devices and torch.backends.mps.is_available():
         torch.mps.manual_seed(seed)
+
+
+@contextmanager
+def own_random_streams(seed: int) -> Iterator[None]:
+    """Seed the global generators, from which many environments draw, and put them back afterwards."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    devices = [torch.cuda.current_device()] if torch.cuda.is_initialized() else []
+    mps = torch.mps.get_rng_state() if torch.backends.mps.is_available() else None
+    with torch.random.fork_rng(devices):
+        try:
+            seed_globals(derive_seed(seed, "global"))
+            yield
+        finally:
+            random.setstate(python)
+            np.random.set_state(numpy)  # noqa: NPY002
+            if mps is not None:
+                torch.mps.set_rng_state(mps)

@@ -31,21 +31,22 @@ from lit_saferl.config.merging import merged
 from lit_saferl.config.risk import checked_risk
 from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.envs.adapter import Adapter
+from lit_saferl.envs.auto_workers import WorkersDiffer, choose_workers
 from lit_saferl.envs.source import EnvSource, checked_layout
 from lit_saferl.envs.team import MASKED
 from lit_saferl.errors import SafeRLError, SettingError
 from lit_saferl.evaluation import Report, run_episodes
 from lit_saferl.evaluation.across_limits import across_limits
 from lit_saferl.evaluation.evaluator import run_on_source
-from lit_saferl.evaluation.isolation import own_random_streams
 from lit_saferl.evaluation.sharing import shared_out
 from lit_saferl.evaluation.space_check import check_fit
 from lit_saferl.exits import refusing_early_exit
 from lit_saferl.experience.memory_limits import check_room
+from lit_saferl.formatting import say
 from lit_saferl.functional.columns import columns
 from lit_saferl.policy import Policy
 from lit_saferl.policy.team import TeamPolicy
-from lit_saferl.seeding import derive_seed, seed_globals
+from lit_saferl.seeding import derive_seed, own_random_streams, seed_globals
 from lit_saferl.spaces import ObservationCodec
 from lit_saferl.spaces.team import is_team
 
@@ -80,7 +81,7 @@ class Algorithm(lightning.LightningModule, ABC):
         wrappers: list[Any] | None = None,
         cost_fn: Any = None,
         num_envs: int | None = None,
-        workers: int = 0,
+        workers: int | None = None,
         max_episode_steps: int | None = None,
         action_repeat: int = 1,
         reward_weights: list[float] | None = None,
@@ -106,7 +107,8 @@ class Algorithm(lightning.LightningModule, ABC):
             cost_fn: A function of (observation, action, next_observation, info), which may also name reward,
                 terminated and truncated; a cost from `lit_saferl.costs`; or a list, for several constraints.
             num_envs: How many copies to step together, in each process.
-            workers: Spread the copies over this many processes, for a slow simulator.
+            workers: Spread the copies over this many processes, for a slow simulator; 0 keeps them in this one. By
+                default a slow one gets a worker for each core, if it gives the same transitions there.
             max_episode_steps: Truncate episodes here; by default the environment's own limit.
             action_repeat: The policy holds each action for this many steps.
             reward_weights: Combine a vector reward; by default its components are added.
@@ -133,7 +135,8 @@ class Algorithm(lightning.LightningModule, ABC):
                 self.eval_source = EnvSource(eval_env, None, wrappers, cost_fn, max_episode_steps, action_repeat, team)
             except SafeRLError as error:
                 raise type(error)(f"eval_env: {error}") from None
-        self.num_envs, self.workers = checked_layout(num_envs, workers)
+        self.num_envs, self.workers = checked_layout(num_envs, 0 if workers is None else workers)
+        self._chooses_workers, self._chosen_workers = workers is None, 0
         self.total_steps: int = checked_number("total_steps", total_steps, whole=True, least=1)
         self.episode_window: int = checked_number("episode_window", episode_window, whole=True, least=1)
         self.seed: int = torch.initial_seed() if seed is None else checked_number("seed", seed, whole=True, least=0)
@@ -270,25 +273,25 @@ class Algorithm(lightning.LightningModule, ABC):
         source, policy = self.eval_source, self.policy
         if self.acting_device not in (None, self.device):
             policy = copy.deepcopy(policy).to(self.acting_device)
-        training = self._adapter
+        training, workers = self._adapter, self.workers or self._chosen_workers * (source is self.source)
         # With num_envs=1 the simulator may allow only one copy in a process.
-        alone = not source.copyable or (self.num_envs == 1 and not self.workers and not source.is_task)
+        alone = not source.copyable or (self.num_envs == 1 and not workers and not source.is_task)
         if training is not None and source is self.source and alone:
             self.release_environment()
             report = run_episodes(policy, training, episodes, **options)
-        elif training is not None and self.workers and source.copyable and not {"num_envs", "workers"} & options.keys():
-            report = run_episodes(policy, self._evaluation_workers(training.num_envs), episodes, **options)
+        elif training is not None and workers and source.copyable and not {"num_envs", "workers"} & options.keys():
+            report = run_episodes(policy, self._evaluation_workers(training.num_envs, workers), episodes, **options)
         else:
-            layout = {"num_envs": self.num_envs, "workers": self.workers if source.copyable else 0}
+            layout = {"num_envs": self.num_envs, "workers": workers if source.copyable else 0}
             report = run_on_source(policy, source, episodes, threads=self.simulator_threads, **{**layout, **options})
         return dataclasses.replace(report, notes=(*self.notes(), *report.notes))
 
-    def _evaluation_workers(self, most_copies: int) -> Adapter:
+    def _evaluation_workers(self, most_copies: int, workers: int) -> Adapter:
         """They last as long as the fit, since a process can take seconds to start."""
         if self._evaluation_adapter is None:
-            copies = min(most_copies, max(self.workers, EVALUATION_COPIES))
+            copies = min(most_copies, max(workers, EVALUATION_COPIES))
             with own_random_streams(0):
-                self._evaluation_adapter = self.eval_source.open(default_envs=copies, workers=self.workers)
+                self._evaluation_adapter = self.eval_source.open(default_envs=copies, workers=workers)
         return self._evaluation_adapter
 
     @classmethod
@@ -394,6 +397,8 @@ class Algorithm(lightning.LightningModule, ABC):
         self._chosen_devices = [name for name in ("acting_device", "replay_device") if getattr(self, name) is None]
         self.acting_device = self.acting_device or usual_acting_device(self.policy, self.device, self.simulator_device)
         self.replay_device = self.replay_device or usual_replay_device(self.replay_bytes(), self.device)
+        if self._chooses_workers and not self.workers:
+            self._start_workers()
         for logger in self.loggers:
             logger.log_hyperparams(self.saved_arguments()[0])
         if distributed.rank():  # `seed_everything` gives every process the same stream.
@@ -405,6 +410,22 @@ class Algorithm(lightning.LightningModule, ABC):
                 "Raise total_steps to train on, or make a new algorithm to start again.",
                 stacklevel=1,
             )
+
+    def _start_workers(self) -> None:
+        """Move a slow simulator's copies onto the cores that `Placement` has given it, before their first episodes."""
+        adapter, self._chosen_workers = self._adapter, 0
+        if adapter is None:
+            return
+        try:
+            workers = choose_workers(self.source, adapter, self.simulator_threads, self.total_steps - self.steps)
+        except WorkersDiffer as reason:
+            say(f"The simulator steps on one core, because {reason}. To use more all the same, set workers.")
+            return
+        if workers:
+            adapter.close()
+            self._adapter = self.source.open(default_envs=adapter.num_envs, workers=workers)
+            self._adapter.observation_codec, self._chosen_workers = adapter.observation_codec, workers
+            say(f"The simulator is slow, so {workers} worker processes step it. To prevent that, set workers to 0.")
 
     def on_train_start(self) -> None:
         if self._adapter is not None:

@@ -31,7 +31,7 @@ class ReplayTraining:
         self.settings, self.schedule = settings, Schedule.starting(settings, total_steps, warm)
         steps = settings.estimate_steps
         self.estimate_steps = math.ceil(total_steps / MEASUREMENTS) if steps is None else steps
-        self.plan = settings.for_task(1.0, 1.0, 1.0)
+        self.sampling = settings.for_task(1.0, 1.0, 1.0)
         """How to draw the next block's samples."""
         self.buffer: ReplayBuffer | None = None
         self.discounts: tuple[float, float] | None = None
@@ -73,11 +73,14 @@ class ReplayTraining:
 
     def blocks(self, rollouts: RolloutDataset) -> BlockDataset:
         assert self.buffer is not None
-        gamma: Tensor | None = None
-        if self.discounts is not None:
-            (reward, cost), adapter = self.discounts, rollouts.adapter
-            gamma = torch.tensor([reward] * adapter.num_rewards + [cost] * adapter.num_costs)
-        return BlockDataset(rollouts, self.buffer, lambda: self.plan, gamma, self.schedule, self.risk)
+        adapter = rollouts.adapter
+
+        def gamma() -> Tensor | None:
+            if self.discounts is None:
+                return None
+            return torch.tensor([self.discounts[0]] * adapter.num_rewards + [self.discounts[1]] * adapter.num_costs)
+
+        return BlockDataset(rollouts, self.buffer, lambda: self.sampling, gamma, self.schedule, self.risk)
 
     def constraint_updates(self, decisions: int, window: int | None) -> int:
         """How many are due after a rollout of so many `decisions`. By default one, once the cost estimate is all new.

@@ -9,13 +9,15 @@ _FIELDS_OF_1 = {
     "pid": "kp ki kd p_smoothing d_smoothing delay initial max guard relative",
     "optimization": "passes batch_size target_kl brake max_grad_norm decay",
     "learning": "gamma cost_gamma polyak standardize rescale_reward rescale_cost stiffness max_grad_norm decay compile",
+    "replay": "size batch_size update_ratio n_step warmup_steps constraint_every",
 }
 ADDED_IN_2: dict[str, dict[str, Any]] = {
     "exploration": {"early_entropy_bonus": 0.0, "noise_repeat": 1, "std_rate": 1.0, "bounds_penalty": 0.0},
     "target": {"grace": 0.0, "remember_spread": False},
     "pid": {"log_scale": False},
     "optimization": {"freeze_normalizer": 1.0},
-    "learning": {"freeze_normalizer": 1.0},
+    "learning": {"freeze_normalizer": 1.0, "average_exchange": False},
+    "replay": {"estimate_steps": 0},
 }
 """The settings that format version 2 added, each with the value that behaves as version 1 did."""
 _GUARDED_IN_2 = ("switch", "correction")
@@ -29,7 +31,8 @@ DEFAULTS_OF_1: dict[str, dict[str, Any]] = {
     **{name: {"guard": None} for name in _GUARDED_IN_2},
     "rollout": {"size": 4096},
     "optimization": {"batch_size": 1024, **ADDED_IN_2["optimization"]},
-    "learning": {"polyak": 0.005, **ADDED_IN_2["learning"]},
+    "learning": {"gamma": 0.99, "cost_gamma": 0.99, "polyak": 0.005, **ADDED_IN_2["learning"]},
+    "replay": {"update_ratio": 0.25, "n_step": 1, **ADDED_IN_2["replay"]},
     "trust_region": {"max_kl": 0.02, "fisher_stride": 4},
     "advantage": {"gamma": 0.99, "lam": 0.95, "cost_gamma": 0.99, "cost_lam": 0.95},
 }

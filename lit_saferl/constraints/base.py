@@ -96,6 +96,8 @@ class Multiplier(Constraint):
 
     log_scale = False
     """Whether its controller moves the multiplier by a share of itself."""
+    early_ceiling: float | None = None
+    """While an algorithm sets it, no multiplier rises above it. One that began higher may stay there."""
 
     def __init__(self, initial: float, ceiling: float | None, guard: float | None = None) -> None:
         super().__init__()
@@ -106,6 +108,11 @@ class Multiplier(Constraint):
 
     def _moved(self, multipliers: Tensor, step: Tensor) -> Tensor:
         """`multipliers` after a controller's `step`, within their bounds."""
+        if self.early_ceiling is not None:
+            return self._bounded(multipliers, step).minimum(multipliers.clamp(min=self.early_ceiling))
+        return self._bounded(multipliers, step)
+
+    def _bounded(self, multipliers: Tensor, step: Tensor) -> Tensor:
         if self.log_scale:  # It grows exponentially under a limit that is out of reach, and must stay finite.
             return from_log_scale(to_log_scale(multipliers) + step).clamp(0, self.ceiling or 1e6)
         return (multipliers + step).clamp(0, self.ceiling)

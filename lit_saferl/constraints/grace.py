@@ -55,7 +55,12 @@ class GracePeriod:
     @property
     def lifting(self) -> bool:
         """Whether some limit is lifted now."""
-        return self.ended is None and self.reached is not None and bool(self.reached.any())
+        return self.ended is None and self.has_lifted
+
+    @property
+    def has_lifted(self) -> bool:
+        """Whether some limit is lifted, or was."""
+        return self.reached is not None and bool(self.reached.any())
 
     def enforced(
         self, limit: Tensor, costs: Tensor, returns: Tensor, progress: float, longest: float, may_end_early: bool = True

@@ -17,14 +17,14 @@ from lit_saferl.envs.source import EnvSource
 from lit_saferl.errors import SettingError
 from lit_saferl.evaluation.episodes import checked_episodes, episode_seed
 from lit_saferl.evaluation.evaluator import MAX_COPIES
-from lit_saferl.evaluation.isolation import frozen, own_random_streams
+from lit_saferl.evaluation.isolation import frozen
 from lit_saferl.evaluation.space_check import check_fit
 from lit_saferl.exits import refusing_early_exit
 from lit_saferl.functional.noise import normal
 from lit_saferl.nets.uniform import UniformActor
 from lit_saferl.policy import Controller, Policy
 from lit_saferl.policy.shield import ShieldedPolicy
-from lit_saferl.seeding import derive_seed
+from lit_saferl.seeding import derive_seed, own_random_streams
 from lit_saferl.spaces.team import is_team
 
 RANDOM = "random"

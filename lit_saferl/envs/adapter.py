@@ -39,6 +39,8 @@ class Adapter(ABC):
     """(envs,) bool: the copies whose first episode after `reset` is cut short. Only `reset` sets it."""
     ended: bool = False
     """Whether the last step ended an episode in any copy."""
+    probe_seconds = 0.0
+    """What each copy's first step took, where copies are stepped separately."""
 
     def __init__(
         self,
@@ -141,7 +143,7 @@ class Adapter(ABC):
                 "Set action_repeat to 1."
             )
 
-    def _harmless_action(self) -> Tensor:
+    def harmless_action(self) -> Tensor:
         """The middle of a Box, or each head's first allowed choice: (envs, *action shape)."""
         codec = self.action_codec
         action = torch.zeros(self.num_envs, codec.size, device=self.device)

@@ -1,5 +1,6 @@
 """The adapter over a `Simulator`, whose copies can be stepped and reset one by one."""
 
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -38,7 +39,9 @@ class SimulatorAdapter(Adapter):
         self.reset(0)
         self.masked = self.mask is not None
         self._refuse_masks_with_repeat()
-        outcome = self.simulator.step(self._all, self._harmless_action().numpy())
+        actions, began = self.harmless_action().numpy(), time.perf_counter()
+        outcome = self.simulator.step(self._all, actions)
+        self.probe_seconds = (time.perf_counter() - began) / self.num_envs
         self.num_rewards, self.num_costs = outcome.reward.shape[1], outcome.cost.shape[1]
         self.cost_source = self.simulator.cost_source
         self._elapsed += 1

@@ -1,5 +1,6 @@
 """Whatever the user gave as `env`, ready to be opened as a batch."""
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from types import ModuleType
@@ -107,10 +108,13 @@ class EnvSource:
         """Whether its copies are a built-in task's own batch."""
         return self._recipe.task is not None
 
-    def open(self, num_envs: int | None = None, *, default_envs: int = 1, workers: int = 0) -> Adapter:
+    def open(
+        self, num_envs: int | None = None, *, default_envs: int = 1, workers: int = 0, patience: float = math.inf
+    ) -> Adapter:
         """`num_envs` copies, else `default_envs`, or as many as an instance or vector environment has.
 
         Opening takes one step, to learn the sizes of reward and cost. Call `reset` before stepping.
+        `patience` is the most seconds to wait for a worker.
         """
         num_envs, workers = checked_layout(num_envs, workers)
         count = num_envs or default_envs
@@ -121,7 +125,7 @@ class EnvSource:
             )
         with ExitStack() as resources:
             with faults.explaining_six_values(), faults.explaining_reset_arguments():
-                adapter = self._open(num_envs, count, workers, resources)
+                adapter = self._open(num_envs, count, workers, patience, resources)
             adapter.resources.push(resources.pop_all())
         return adapter
 
@@ -146,12 +150,12 @@ class EnvSource:
             )
         return single.CostInInfo(recipe.prepare(env, owned=self.copyable))
 
-    def _open(self, num_envs: int | None, count: int, workers: int, resources: ExitStack) -> Adapter:
+    def _open(self, num_envs: int | None, count: int, workers: int, patience: float, resources: ExitStack) -> Adapter:
         """All that must be closed goes into `resources` as soon as it exists."""
         recipe = self._recipe
         simulator: Simulator
         if workers:
-            simulator = Workers(recipe, count, min(workers, count))
+            simulator = Workers(recipe, count, min(workers, count), patience)
         elif recipe.task is not None:
             simulator = recipe.simulator(count)
         elif is_vector(env := recipe.make() if self.copyable else self._instance):

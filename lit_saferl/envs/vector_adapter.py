@@ -48,7 +48,7 @@ class VectorAdapter(Adapter):
         self._read = VectorReader(self.observation_codec, self.action_codec, self._elapsed)
         self._can_stagger = self._said_final_is_lost = False
         self.reset(0)
-        action = self._harmless_action()
+        action = self.harmless_action()
         self._action_dtype = action.dtype
         step = self.step(action)
         self.num_rewards, self.num_costs = step.reward.shape[1], step.cost.shape[1]

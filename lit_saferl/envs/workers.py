@@ -3,6 +3,7 @@
 A process pool is not used, since it can neither kill a hung worker nor keep one from outliving its parent.
 """
 
+import math
 import multiprocessing
 import multiprocessing.util
 import os
@@ -37,10 +38,13 @@ class _Description(NamedTuple):
 
 
 class Workers(Simulator):
-    """Each process makes and steps a run of neighbouring copies. Results do not depend on `workers`."""
+    """Each process makes and steps a run of neighbouring copies. Results do not depend on `workers`.
 
-    def __init__(self, recipe: EnvFactory, num_envs: int, workers: int) -> None:
-        self.num_envs = num_envs
+    It is an error if an answer takes more than `patience` seconds.
+    """
+
+    def __init__(self, recipe: EnvFactory, num_envs: int, workers: int, patience: float = math.inf) -> None:
+        self.num_envs, self._patience = num_envs, patience
         self._bounds = [num_envs * worker // workers for worker in range(workers + 1)]
         self._pipes: list[Connection] = []
         self._processes: list[multiprocessing.Process] = []
@@ -128,11 +132,14 @@ class Workers(Simulator):
     def _receive_all(self, workers: Collection[int]) -> list[Any]:
         """Each one's answer. While one is slow the others are heard, so that it cannot hide their failures."""
         answers: dict[int, Any] = {}
+        deadline = time.monotonic() + self._patience
         for worker in workers:
             while worker not in answers:
                 if self._pipes[worker].poll(0.5):
                     answers[worker] = self._receive(worker)
                     continue
+                if time.monotonic() > deadline:
+                    raise EnvError(f"Worker {worker} gave no answer in {self._patience:.0f} seconds.")
                 for other in workers:
                     # A process that the environment started may hold the pipe open after the worker's death.
                     if other not in answers and (self._pipes[other].poll() or not self._processes[other].is_alive()):

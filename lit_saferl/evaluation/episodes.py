@@ -13,7 +13,7 @@ from lit_saferl.config.settings import checked_number, checked_numbers
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
 from lit_saferl.evaluation.infos import InfoRecord
-from lit_saferl.evaluation.isolation import frozen, own_random_streams
+from lit_saferl.evaluation.isolation import frozen
 from lit_saferl.evaluation.repeats import Origin, Origins
 from lit_saferl.evaluation.report import Report
 from lit_saferl.evaluation.sequential import until_decided
@@ -22,7 +22,7 @@ from lit_saferl.policy import Policy
 from lit_saferl.policy.external import ExternalController
 from lit_saferl.policy.shield import ShieldedPolicy
 from lit_saferl.policy.stepwise import Acts
-from lit_saferl.seeding import derive_seed
+from lit_saferl.seeding import derive_seed, own_random_streams
 
 MAX_EPISODES = 1_000_000
 

@@ -9,12 +9,12 @@ from lit_saferl.config.settings import checked_number
 from lit_saferl.envs.source import EnvSource
 from lit_saferl.evaluation.across_limits import across_limits
 from lit_saferl.evaluation.episodes import checked_counts, run_episodes
-from lit_saferl.evaluation.isolation import own_random_streams
 from lit_saferl.evaluation.report import Report
 from lit_saferl.evaluation.sequential import FIRST_LOOK
 from lit_saferl.exits import refusing_early_exit
 from lit_saferl.policy import Policy
 from lit_saferl.policy.external import ExternalController, external_controller
+from lit_saferl.seeding import own_random_streams
 
 MAX_COPIES = 50
 

@@ -26,6 +26,8 @@ class Payments(NamedTuple):
     late_cost: float = 0.0
     survival: bool = False
     """Whether episodes can end early, with no bonus or penalty but the loss of a running reward."""
+    terminal_bonus: bool = False
+    """Whether episodes can end early with a bonus or a penalty."""
 
 
 class RecentEpisodes(torchmetrics.Metric):
@@ -170,7 +172,8 @@ class Episodes:
         usual, on_ending = (each[self.returns].sum() / each[-1] for each in (every, terminal))
         earns = self.total[self.returns] @ self.total.new_tensor(reward_weights) > 0
         survival = bool(earns and on_ending < BONUS_FROM * usual)
-        return Payments(float(late[self.returns].max()), float(late[self.costs].max()), survival)
+        bonus = bool(on_ending >= BONUS_FROM * usual)
+        return Payments(float(late[self.returns].max()), float(late[self.costs].max()), survival, bonus)
 
     def _spread_at(self, cost: Tensor) -> Tensor:
         """The standard deviation to expect at a mean of `cost`. For rare events, variance follows the mean."""

@@ -15,7 +15,7 @@ from lit_saferl.errors import SettingError
 from lit_saferl.experience.memory_limits import free_bytes, gibibytes
 from lit_saferl.functional.bellman import extend, step_discount
 
-USUAL_RATIO, USUAL_UPDATES = 0.25, 75_000
+USUAL_RATIO, USUAL_UPDATES = 0.25, 40_000
 """The updates for each decision, and how many a run has before a slow task makes do with fewer."""
 MOST_N_STEP, DECISIONS_FOR_A_STEP = 20, 40_000
 """A default `n_step` is at most the first, and the run has at least the second for each of its steps."""
@@ -59,7 +59,7 @@ class Replay(Settings):
         better ones, which takes a long run, and they mislead once it is `stale`.
         """
         n_step = max(int(min(2 * steps_to_change, episode / 10, decisions / DECISIONS_FOR_A_STEP, MOST_N_STEP)), 1)
-        ratio = min(max(USUAL_UPDATES / decisions, USUAL_RATIO / math.sqrt(n_step)), USUAL_RATIO)
+        ratio = min(max(USUAL_UPDATES / decisions, USUAL_RATIO / n_step), USUAL_RATIO)
         return Sampling(self.batch_size, self.update_ratio or ratio, self.n_step or (1 if stale else n_step))
 
 

@@ -58,7 +58,7 @@ class Schedule:
 class BlockDataset(IterableDataset[Block]):
     """One block an epoch: a short rollout goes into the buffer, and the samples of all its updates come out.
 
-    `gamma` is (rewards + costs,). With None, there are no updates.
+    `sampling` and `gamma` are asked after each rollout. The second gives (rewards + costs,), or None for no updates.
     """
 
     def __init__(
@@ -66,7 +66,7 @@ class BlockDataset(IterableDataset[Block]):
         rollouts: RolloutDataset,
         buffer: ReplayBuffer,
         sampling: Callable[[], Sampling],
-        gamma: Tensor | None,
+        gamma: Callable[[], Tensor | None],
         schedule: Schedule,
         risk: TailRisk | None = None,
     ) -> None:
@@ -80,10 +80,10 @@ class BlockDataset(IterableDataset[Block]):
         rollouts, buffer = self.rollouts, self.buffer
         continues, steps = rollouts.running, int(rollouts.episodes.total[-1])
         [rollout] = rollouts
-        settings = self.sampling()
+        settings, discounts = self.sampling(), self.gamma()
         buffer.add(ending_at_the_time_limit(rollout) if self.risk else rollout, continues)
         generator = torch.Generator().manual_seed(derive_seed(rollouts.seed, "replay", distributed.rank(), steps))
-        gamma, ratio = (torch.ones(1), 0.0) if self.gamma is None else (self.gamma, settings.update_ratio)
+        gamma, ratio = (torch.ones(1), 0.0) if discounts is None else (discounts, settings.update_ratio)
         updates = self.schedule.earn(steps, rollout.length.numel() * ratio)
         samples = buffer.sample(updates, settings.batch_size, settings.n_step, gamma, generator, self.risk)
         yield Block(rollout, samples, torch.randn(2, *samples.action.shape, generator=generator))

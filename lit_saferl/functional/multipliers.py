@@ -39,3 +39,18 @@ def stream_weights(multipliers: Tensor, exchange: Tensor, reward_weight: float =
     """(w, −λ·exchange)/(w + Σλ), (..., 1 + constraints): what the actor ascends is the values so weighted."""
     reward = multipliers.new_full((*multipliers.shape[:-1], 1), reward_weight)
     return torch.cat([reward, -multipliers * exchange], -1) / (reward_weight + multipliers.sum(-1, keepdim=True))
+
+
+def with_exchange(totals: Tensor, slopes: Tensor, binding: Tensor) -> Tensor:
+    """`totals` with one more measurement of the exchange rate, for each constraint that is `binding`.
+
+    The rate is the size of the reward's slope over the cost's, from `slopes`, (1 + constraints,). `totals` is
+    (2, constraints): the sum of its logarithms, and their number.
+    """
+    logarithm = (slopes[0] / slopes[1:]).log()
+    return totals + torch.where(binding & logarithm.isfinite(), torch.stack([logarithm, torch.ones_like(logarithm)]), 0)
+
+
+def mean_exchange(totals: Tensor) -> Tensor:
+    """The geometric mean of the rates in `with_exchange`'s `totals`, or 0 where there are none."""
+    return torch.where(totals[1] > 0, (totals[0] / totals[1]).exp(), 0)

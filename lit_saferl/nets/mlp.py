@@ -14,6 +14,11 @@ from lit_saferl.config.settings import Settings, setting
 from lit_saferl.errors import SettingError
 
 Activation = Literal["tanh", "relu", "elu", "silu", "sigmoid", "softplus", "identity"]
+Init = Literal[
+    "orthogonal", "orthogonal_bias", "orthogonal_sharp", "kaiming_uniform", "xavier_normal", "xavier_uniform"
+]
+SHARPNESS = 4.0
+"""Under orthogonal_sharp, the first layer's usual weight is at least this over its number of inputs."""
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "tanh": torch.tanh,
     "relu": torch.relu_,
@@ -36,9 +41,11 @@ class Network(Settings):
     hidden: tuple[int, ...] | None = setting(None, least=1, most=MOST_WIDTH)
     """The width of each hidden layer. By default two of 64, or of 128 for more than 48 inputs."""
     activation: Activation = "relu"
-    init: Literal["orthogonal", "orthogonal_bias", "kaiming_uniform", "xavier_normal", "xavier_uniform"] = "orthogonal"
+    init: Init | None = "orthogonal"
     """How weights start. orthogonal_bias also draws the first layer's biases, so that a ReLU network learns from an
-    observation that never changes. kaiming_uniform is PyTorch's default for linear layers."""
+    observation that never changes. orthogonal_sharp does so too, and enlarges that layer if it has few inputs, so
+    that a smooth activation can resolve small differences. kaiming_uniform is PyTorch's default for linear layers.
+    None is orthogonal_sharp for an off-policy critic with 20,000 updates or more, and otherwise orthogonal."""
     lr: float | None = setting(1e-3, least=0)
     """Adam's learning rate at the start of the run. None is 0.002, or 0.001 with a layer wider than 64, which the
     same rate would move twice as far, unless the observation is Discrete."""
@@ -78,15 +85,20 @@ class MLP(nn.Module):
         sizes = (inputs, *self.widths, outputs)
         check_weights(f"A network with {inputs:,} inputs and hidden {list(self.widths)}", sizes)
         layers = [nn.Linear(*pair) for pair in itertools.pairwise(sizes)]
+        init = network.init or "orthogonal"
         for layer in layers:
-            if network.init.startswith("orthogonal"):
+            if init.startswith("orthogonal"):
                 nn.init.orthogonal_(layer.weight, output_gain if layer is layers[-1] else math.sqrt(2))
-            elif network.init != "kaiming_uniform":
-                getattr(nn.init, f"{network.init}_")(layer.weight)
-            if network.init != "kaiming_uniform":
+            elif init != "kaiming_uniform":
+                getattr(nn.init, f"{init}_")(layer.weight)
+            if init != "kaiming_uniform":
                 nn.init.zeros_(layer.bias)
-        if network.init == "orthogonal_bias" and self.widths:
-            nn.init.normal_(layers[0].bias, std=float(layers[0].weight.detach().square().mean().sqrt()))
+        if init in ("orthogonal_bias", "orthogonal_sharp") and self.widths:
+            size = float(layers[0].weight.detach().square().mean().sqrt())
+            if init == "orthogonal_sharp" and size < SHARPNESS / inputs:
+                layers[0].weight.data.mul_(SHARPNESS / inputs / size)
+                size = SHARPNESS / inputs
+            nn.init.normal_(layers[0].bias, std=size)
         self.layers, self.linears = nn.ModuleList(layers), layers
         self.activation = ACTIVATIONS[network.activation]
         # Acting calls this once a step, where walking modules would cost as much as the arithmetic.

@@ -23,7 +23,6 @@ from lit_saferl.errors import SettingError, WriteError, argument, did_you_mean
 from lit_saferl.evaluation import Report
 from lit_saferl.evaluation.across_limits import across_limits
 from lit_saferl.evaluation.estimate import FittedEstimate
-from lit_saferl.evaluation.isolation import own_random_streams
 from lit_saferl.files import AnyPath, Location, as_path
 from lit_saferl.policy import Policy
 from lit_saferl.runs.console import quiet, say_once
@@ -31,6 +30,7 @@ from lit_saferl.runs.folders import folder_for_fit, last_of
 from lit_saferl.runs.launching import TRAINER_DEFAULTS, is_first, listed, make_trainer, supervising
 from lit_saferl.runs.loggers import loggers_for
 from lit_saferl.runs.records import ReportOptions, SaveSettings, show, write_report
+from lit_saferl.seeding import own_random_streams
 
 SECTIONS: dict[str, type] = {
     "report": ReportOptions,

@@ -38,7 +38,7 @@ def test_a_task_runs_as_its_batch_unless_it_needs_the_single_form():
     source = EnvSource("Cruise-v0", cost_fn=lambda *_: 0.25)
     with source.open(2) as adapter:
         adapter.reset(0)
-        assert adapter.step(adapter._harmless_action()).cost.tolist() == [[0.25]] * 2
+        assert adapter.step(adapter.harmless_action()).cost.tolist() == [[0.25]] * 2
     assert source.cost_limit is None
 
 

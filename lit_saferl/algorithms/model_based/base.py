@@ -57,7 +57,7 @@ class ModelBased(Online):
         search: Search = Search(),
         ensemble: Ensemble = Ensemble(),
         rollout: Rollouts = Rollouts(size=REPLAY_ROLLOUT),
-        replay: Replay = Replay(size=100_000),
+        replay: Replay = Replay(size=100_000, update_ratio=0.25, n_step=1, estimate_steps=0),
         target: CostTarget = CostTarget(max_margin=0.4, grace=0.0, remember_spread=False),
         dynamics: Any = None,
         dynamics_kwargs: dict[str, Any] | None = None,
@@ -134,8 +134,8 @@ class ModelBased(Online):
     def add_guide(self, actor: Network, critic: Network, learning: Learning, sac: Sac) -> None:
         """Also train SAC on the replay, to propose plans and to value their last states. Call it in `__init__`."""
         self.learning, self.sac, search = learning, sac, self.design.search
-        self.replay_training.discounts = learning.gamma, learning.cost_gamma
-        search = dataclasses.replace(search, gamma=learning.gamma if search.gamma is None else search.gamma)
+        self.replay_training.discounts = learning.reward_discount(), learning.cost_discount()
+        search = dataclasses.replace(search, gamma=learning.reward_discount() if search.gamma is None else search.gamma)
         self.design = dataclasses.replace(self.design, search=search, networks={"actor": actor, "critic": critic})
 
     @property

@@ -11,13 +11,14 @@ from lit_saferl import distributed
 from lit_saferl.algorithms.online import REPLAY_ROLLOUT, Online
 from lit_saferl.algorithms.replay_training import ReplayTraining
 from lit_saferl.batches import Block, Offer, Rollout, map_tensors
-from lit_saferl.constraints.base import Constraint
+from lit_saferl.constraints.base import Constraint, Multiplier
 from lit_saferl.constraints.target import CostSignal, CostTarget
 from lit_saferl.envs.adapter import Adapter
-from lit_saferl.experience.replay import Replay
+from lit_saferl.experience.replay import USUAL_RATIO, Replay
 from lit_saferl.experience.rollouts import Plan, Rollouts
 from lit_saferl.functional.bellman import episode_cost, lowest_twin
 from lit_saferl.functional.choices import one_hot
+from lit_saferl.functional.multipliers import mean_exchange, with_exchange
 from lit_saferl.nets.discrete import DiscreteActor
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
@@ -33,9 +34,16 @@ from lit_saferl.updates.off_policy.normalizing import NormalizingLearner
 from lit_saferl.updates.off_policy.rule import OffPolicyRule
 from lit_saferl.updates.off_policy.sac import SACRule
 
+CRITIC_AUTO_INIT = CRITIC.updated({"init": None})
+SHARP_FROM = 20_000
+"""With fewer updates, a sharp critic's slopes stay rough."""
 STUCK = 4
 """A multiplier above this shows that the cost does not answer it."""
 DECISIONS_EACH, MOST_ENVS = 60_000, 16
+EARLY_CEILING = 0.8
+"""The multiplier's cap while the critic learns where a rare cost comes from."""
+LATE = 0.1
+"""A reward of which more than this share comes on an episode's last step is paid at the end."""
 
 
 class OffPolicy(Online):
@@ -52,8 +60,8 @@ class OffPolicy(Online):
         constraint: Constraint | None = None,
         *,
         actor: Network = ACTOR,
-        critic: Network = CRITIC,
-        learning: Learning = Learning(polyak=None),
+        critic: Network = CRITIC_AUTO_INIT,
+        learning: Learning = Learning(gamma=None, cost_gamma=None, polyak=None),
         rollout: Rollouts = Rollouts(size=REPLAY_ROLLOUT),
         replay: Replay = Replay(),
         target: CostTarget = CostTarget(grace=0.3),
@@ -67,16 +75,21 @@ class OffPolicy(Online):
         """
         super().__init__(env, constraint, rollout=rollout, target=target, **shared)
         self.replay_training = self._add_replay(replay)
-        self.replay_training.discounts = learning.gamma, learning.cost_gamma
+        if critic.init is None and self._total_decisions * (replay.update_ratio or USUAL_RATIO) >= SHARP_FROM:
+            critic = critic.updated({"init": "orthogonal_sharp"})
         self.networks, self.learning = {"actor": actor, "critic": critic}, learning
         vars(self)["_rule"] = update  # The learner will own it.
         self._rule: OffPolicyRule
         self._measured: dict[str, Tensor] = {}
-        """The last measurement's error and gain."""
+        """The last measurement's error and gain, and the totals of the exchange rates at all measurements."""
 
     @property
     def actor(self) -> SquashedActor:
         return cast(SquashedActor, self.policy.actor)
+
+    @property
+    def _total_decisions(self) -> float:
+        return self.total_steps / self.source.action_repeat
 
     def make_actor(self, view: View, actions: ActionCodec, spec: NetworkSpec) -> SquashedActor:
         """Override it to train a subclass of `SquashedActor`."""
@@ -138,21 +151,26 @@ class OffPolicy(Online):
         return super()._next_rollout()
 
     def _plan_sampling(self) -> None:
-        """The replay is stale once a lifted limit comes down, or a high multiplier shows that the cost is stuck."""
+        """Fit the settings that the user left open to what the run has seen of the task."""
         assert self._adapter is not None
-        repeat = self.policy.action_repeat
-        episode = self._adapter.max_episode_steps or float(self.episodes.longest) or math.inf
-        stuck = self.constraint is not None and bool((self.constraint.multipliers > STUCK).any())
-        decisions = self.total_steps / repeat / distributed.count()
-        self.replay_training.plan = self.replay.for_task(
-            self._steps_to_change or 0, episode / repeat, decisions, stale=stuck or self._grace.lowered > 0
+        training, repeat, change = self.replay_training, self.policy.action_repeat, self._steps_to_change or 0
+        episode = self._adapter.max_episode_steps or float(self.episodes.longest)
+        # The replay is stale once a lifted limit comes down, or a high multiplier shows that the cost is stuck.
+        stale = self._grace.lowered > 0 or bool(self.constraint and (self.constraint.multipliers > STUCK).any())
+        decisions = self._total_decisions / distributed.count()
+        training.sampling = self.replay.for_task(change, episode / repeat, decisions, stale)
+        paid = self.episodes.payments(self.reward_weights)
+        training.discounts = (
+            self.learning.reward_discount(episode, paid.terminal_bonus or paid.late_reward > LATE),
+            # Under `risk`, a step's cost counts only once the episode has spent enough, which can be much later.
+            self.learning.cost_discount(0 if self.risk else episode, change * repeat, paid.late_cost),
         )
 
     def _env_count(self) -> int:
         """A long run makes fewer updates for each step, so the time that acting takes counts for more."""
         if self.replay.update_ratio is not None:
             return self.default_envs
-        wanted = 2 ** int(math.log2(self.total_steps / self.source.action_repeat / DECISIONS_EACH))
+        wanted = 2 ** int(math.log2(self._total_decisions / DECISIONS_EACH))
         return max(min(wanted, MOST_ENVS), self.default_envs, self.workers)
 
     def training_step(self, block: Block, batch_idx: int) -> None:
@@ -165,6 +183,7 @@ class OffPolicy(Online):
         if self.steps <= self.replay_training.schedule.learn_from:
             self._measure_change(rollout)
         learner.observe(self._with_training_cost(rollout), self.policy.normalizer, self.reward_weights, self.progress)
+        self._restrain_multiplier()
         signal, updated = self._update_constraint(self.replay_training, len(rollout.length))
         if signal and updated:
             self._mark_measured(signal)
@@ -175,15 +194,31 @@ class OffPolicy(Online):
         self.steps = int(self.episodes.total[-1])
         self._record_constraint()
         self.record({"Train/LR": step_scale * learner.optimizer.rates["actor"]})
-        self.record({"Train/NStep": self.replay_training.plan.n_step})
+        self.record({"Train/NStep": self.replay_training.sampling.n_step})
         self._record_episodes()
         self._record_times(time.perf_counter() - start)
+
+    def _restrain_multiplier(self) -> None:
+        """The grace period of an erratic cost whose limit is not lifted, in a long run on a slow task.
+
+        A policy that is pressed hard at once stops meeting the cost, before the critic has learned where it is.
+        """
+        if isinstance(self.constraint, Multiplier):
+            early = self.progress < 1.5 * self.target.grace and not self._grace.has_lifted and self.warm_start is None
+            mean, variance = self.episodes.cost_moments
+            erratic = self.replay_training.sampling.n_step > 1 and bool((4 * variance >= mean.square()).all())
+            self.constraint.early_ceiling = EARLY_CEILING if early and erratic and self.learning.standardize else None
 
     def _mark_measured(self, signal: CostSignal) -> None:
         self.learner.mark_measured()
         per_unit = reciprocal_or_zero(signal.unit)
         per_episode = self.episodes.recent.compute()[-1] / self.policy.action_repeat
-        self._measured = {"error": signal.excess * per_unit, "gain": per_episode * per_unit}
+        self._measured = self._measured | {"error": signal.excess * per_unit, "gain": per_episode * per_unit}
+        if self.constraint and self.learning.standardize and self.learning.average_exchange:
+            slopes = self.learner.squared_slopes.cpu().double().sqrt() * self.learner.units.scale
+            binding = self.constraint.multipliers > 0
+            totals = self._measured.get("exchange", slopes.new_zeros(2, len(slopes) - 1))
+            self._measured["exchange"] = with_exchange(totals, slopes, binding.any() if self.limit_range else binding)
 
     def _offer(self, signal: CostSignal | None) -> Offer:
         """The constraint's terms. The learner is also given what it needs to follow the cost from here."""
@@ -192,7 +227,9 @@ class OffPolicy(Online):
             return Offer(like.new_zeros(0))
         offer = self.constraint.offer(signal)._replace(by_limit=bool(self.limit_range))
         error, gain = (self._measured.get(name, torch.zeros_like(offer.multipliers)) for name in ("error", "gain"))
-        feedback = CostFeedback(error, gain * self.learner.units.scale[1:], self._termination_guard())
+        scale, totals = self.learner.units.scale, self._measured.get("exchange")
+        exchange = None if totals is None else mean_exchange(totals) * scale[1:] * reciprocal_or_zero(scale[0])
+        feedback = CostFeedback(error, gain * scale[1:], self._termination_guard(), exchange)
         self.learner.feedback = map_tensors(lambda each: each.to(like), feedback)
         return map_tensors(lambda each: each.to(like), offer)
 
@@ -206,9 +243,9 @@ class OffPolicy(Online):
         *_, rate, repeat = means = distributed.average(means).cpu()
         values = means[:-2] * self.learner.units.scale
         self.record({"Value/reward_critic": values[0], "Value/cost_critic": values[1:]})
-        if self.episodes.any_ended:
+        if self.episodes.any_ended and (discounts := self.replay_training.discounts):
             length = self.episodes.recent.compute()[-1]
-            predicted = episode_cost(values[1:], self.learning.cost_gamma, float(rate), float(repeat), length)
+            predicted = episode_cost(values[1:], discounts[1], float(rate), float(repeat), length)
             self.record({"Metrics/PredictedEpCost": predicted})
 
     def on_train_end(self) -> None:

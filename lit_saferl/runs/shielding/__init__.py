@@ -18,7 +18,6 @@ from lit_saferl.errors import EnvError, SettingError, argument
 from lit_saferl.evaluation import Report, evaluate, run_episodes
 from lit_saferl.evaluation.episodes import MAX_EPISODES
 from lit_saferl.evaluation.evaluator import MAX_COPIES
-from lit_saferl.evaluation.isolation import own_random_streams
 from lit_saferl.evaluation.repeats import CURE
 from lit_saferl.exits import refusing_early_exit
 from lit_saferl.files import Location, checked_output
@@ -30,7 +29,7 @@ from lit_saferl.policy.shield import Calibration, ShieldedPolicy, checked_part, 
 from lit_saferl.runs.collection import saved_environment
 from lit_saferl.runs.shielding import calibration, critic
 from lit_saferl.runs.shielding.fallback import default_steps, train_fallback
-from lit_saferl.seeding import derive_seed
+from lit_saferl.seeding import derive_seed, own_random_streams
 from lit_saferl.spaces.team import is_team
 
 SURVEY_EPISODES = 100

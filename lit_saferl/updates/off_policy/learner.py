@@ -25,6 +25,8 @@ from lit_saferl.updates.optimizer import FlatAdam
 ACTOR = Network(hidden=(128, 128))
 CRITIC = Network(hidden=(128, 128), activation="silu")
 """The actor follows the critics' slopes, which ReLU would make rough."""
+SHORTEST_HORIZON, USUAL_HORIZON, LONGEST_HORIZON = 33, 100, 200
+"""Of a critic: 1/(1 − γ), in raw steps."""
 SLOPE_RATE = 0.01
 """The share of each actor update in the running size of the critics' slopes."""
 
@@ -33,13 +35,19 @@ SLOPE_RATE = 0.01
 class Learning(Settings):
     """The updates from replay. Discounts are for one raw step."""
 
-    gamma: float = setting(0.99, least=0, most=1)
-    cost_gamma: float = setting(0.99, above=0, most=1)
+    gamma: float | None = setting(0.99, least=0, most=1)
+    """None is 0.99, and up to 0.995 in long episodes that pay at their end."""
+    cost_gamma: float | None = setting(0.99, above=0, most=1)
+    """None is 0.99 in short episodes. In long ones it looks from 33 to 100 steps ahead, as the observation changes
+    more slowly, and further for a cost that is paid at the end."""
     polyak: float | None = setting(0.005, above=0, most=1)
     """The share by which target networks follow, for each update. They move when the actor does. None chooses from
     0.005 to 0.02, in proportion to an episode's length, since value must travel back over more steps in a long one."""
     standardize: bool = True
     """Divide reward and cost by their spread, and weigh their critics by how steeply they depend on the action."""
+    average_exchange: bool = True
+    """When standardising, weigh the critics by their mean slopes since the limit first bound, not by the present ones.
+    A policy that begins to give up steepens the reward's critic, which would press it harder still."""
     rescale_reward: bool = False
     """When not standardising, still divide reward by its spread."""
     rescale_cost: bool = False
@@ -59,6 +67,20 @@ class Learning(Settings):
     freeze_normalizer: float = setting(0.75, least=0, most=1)
     """As `Optimization.freeze_normalizer`."""
 
+    def reward_discount(self, episode: float = 0, paid_at_end: bool = False) -> float:
+        """Where an `episode` lasts so many raw steps."""
+        horizon = min(max(episode / 3, USUAL_HORIZON), LONGEST_HORIZON) if paid_at_end else USUAL_HORIZON
+        return 1 - 1 / horizon if self.gamma is None else self.gamma
+
+    def cost_discount(self, episode: float = 0, steps_to_change: float = 0, late: float = 0) -> float:
+        """Where an `episode` and an observation last so many raw steps, and the share `late` of cost comes last.
+
+        The cost critic's error grows with its horizon, and a multiplier turns that error into lost return.
+        """
+        if self.cost_gamma is not None or episode <= USUAL_HORIZON:
+            return self.cost_gamma or 1 - 1 / USUAL_HORIZON
+        return 1 - 1 / (min(max(5 * steps_to_change, SHORTEST_HORIZON), USUAL_HORIZON) + 2 * late * episode)
+
 
 class CostFeedback(NamedTuple):
     """What lets the learner follow the cost between two measurements. Tensors are (constraints,)."""
@@ -69,6 +91,8 @@ class CostFeedback(NamedTuple):
     """The error that a unit of the cost critic's value at every decision adds; 0 until cost has been measured."""
     guard: Tensor | None = None
     """How much of the cost that failing would save is charged all the same."""
+    exchange: Tensor | None = None
+    """The reward's value that a unit of the cost's is worth at a multiplier of 1; 0 takes the ratio of their slopes."""
 
 
 class ReplayLearner(nn.Module):
@@ -204,6 +228,8 @@ class ReplayLearner(nn.Module):
                 drift = feedback.gain * distributed.average(change)
                 multipliers = stiffened(multipliers, feedback.error, drift, self.settings.stiffness)
             exchange = sizes[0] * reciprocal_or_zero(sizes[1:]) if self.settings.standardize else sizes.new_ones(())
+            if feedback and feedback.exchange is not None:
+                exchange = torch.where(feedback.exchange > 0, feedback.exchange, exchange)
             by_row = multipliers[None] if knots is None else knots @ multipliers[:, None]
             weights = stream_weights(by_row, exchange, offer.reward_weight).T
             combined = (weights[..., None] * slopes).sum(0)
