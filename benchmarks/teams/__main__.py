@@ -86,7 +86,7 @@ def acting_times(cases: list[Row]) -> Iterator[Row]:
         names = [f"pump {index}" for index in range(given["agents"])]
         env = type("Crowd", (Pumps,), {"possible_agents": names, "reset": _crowd_reset, "step": _crowd_step})
         policy = lit_saferl.PPO(env).policy
-        observations, controller = env().reset()[0], policy.controller(32, 0)
+        observations, controller = env().reset()[0], policy._controller(32, 0)
         batch = torch.ones(32, policy.observation_codec.size)
         calls = {"predict": (policy.predict, observations), "rollout": (controller.act, batch, None, False)}
         timed = {

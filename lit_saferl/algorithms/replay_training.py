@@ -11,7 +11,7 @@ from lit_saferl import distributed
 from lit_saferl.constraints.risk import TailRisk
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
-from lit_saferl.experience.replay import Replay, ReplayBuffer, allocate, joined_states, row_bytes
+from lit_saferl.experience.replay import USUAL_RATIO, Replay, ReplayBuffer, Sampling, allocate, joined_states, row_bytes
 from lit_saferl.experience.replay_batches import BlockDataset, Schedule
 from lit_saferl.experience.rollouts import RolloutDataset
 
@@ -31,7 +31,7 @@ class ReplayTraining:
         self.settings, self.schedule = settings, Schedule.starting(settings, total_steps, warm)
         steps = settings.estimate_steps
         self.estimate_steps = math.ceil(total_steps / MEASUREMENTS) if steps is None else steps
-        self.sampling = settings.for_task(1.0, 1.0, 1.0)
+        self.sampling = Sampling(settings.batch_size, settings.update_ratio or USUAL_RATIO, settings.n_step or 1)
         """How to draw the next block's samples."""
         self.buffer: ReplayBuffer | None = None
         self.discounts: tuple[float, float] | None = None

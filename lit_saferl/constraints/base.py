@@ -96,7 +96,7 @@ class Multiplier(Constraint):
 
     log_scale = False
     """Whether its controller moves the multiplier by a share of itself."""
-    early_ceiling: float | None = None
+    _early_ceiling: float | None = None
     """While an algorithm sets it, no multiplier rises above it. One that began higher may stay there."""
 
     def __init__(self, initial: float, ceiling: float | None, guard: float | None = None) -> None:
@@ -108,8 +108,8 @@ class Multiplier(Constraint):
 
     def _moved(self, multipliers: Tensor, step: Tensor) -> Tensor:
         """`multipliers` after a controller's `step`, within their bounds."""
-        if self.early_ceiling is not None:
-            return self._bounded(multipliers, step).minimum(multipliers.clamp(min=self.early_ceiling))
+        if self._early_ceiling is not None:
+            return self._bounded(multipliers, step).minimum(multipliers.clamp(min=self._early_ceiling))
         return self._bounded(multipliers, step)
 
     def _bounded(self, multipliers: Tensor, step: Tensor) -> Tensor:

@@ -23,7 +23,9 @@ class AbsentSource(EnvSource):
     def is_task(self) -> bool:
         return False
 
-    def open(self, num_envs: int | None = None, *, default_envs: int = 1, workers: int = 0, patience: float = 0) -> NoReturn:
+    def open(
+        self, num_envs: int | None = None, *, default_envs: int = 1, workers: int = 0, patience: float = 0
+    ) -> NoReturn:
         _refuse()
 
     def make_one(self, render_mode: str | None = None) -> NoReturn:

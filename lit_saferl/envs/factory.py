@@ -79,7 +79,7 @@ class EnvFactory:
 
     def _prepare_team(self, env: Any, owned: bool) -> single.Env:
         """The wrappers are PettingZoo's, and `cost_fn` is asked about each agent."""
-        check_parallel(env)
+        check_parallel(env)  # Before a wrapper fails on it less clearly.
         declared = declared_length(env)
         if declared and (self.max_episode_steps or 0) > declared:
             raise SettingError(

@@ -116,7 +116,11 @@ def run_episodes(
 
     # The user's own controller runs as it is: it may need gradients, as some model predictive controllers do.
     mode = frozen(policy) if isinstance(policy, Policy) else nullcontext()
-    with own_random_streams(derive_seed(seed, first_episode) if first_episode else seed), mode, policy.told(limits):
+    with (
+        own_random_streams(derive_seed(seed, first_episode) if first_episode else seed),
+        mode,
+        policy._with_limits(limits),
+    ):
         if episodes is not None:
             return run(episodes, 0)
         with distributed.alone():
@@ -130,7 +134,7 @@ def _notes(policy: Policy | ExternalController, adapter: Adapter, limits: tuple[
             f"The policy was trained on episodes of up to {trained:,} steps, and these run up to {here:,}. "
             "The limit is for a whole episode, so set max_episode_steps to compare like with like."
         )
-    if isinstance(policy, Policy) and policy.tracked_costs and policy.cost_limit not in (None, limits):
+    if isinstance(policy, Policy) and policy._tracked_costs and policy.cost_limit not in (None, limits):
         cure = (
             "Make a shield for this one."
             if isinstance(policy, ShieldedPolicy)
@@ -182,6 +186,6 @@ def _run_wave(
 
 def _start(policy: Policy | ExternalController, adapter: Adapter, seed: int) -> Acts:
     if isinstance(policy, Policy):
-        return policy.controller(adapter.num_envs, seed)
+        return policy._controller(adapter.num_envs, seed)
     policy.begin(adapter, seed)
     return policy

@@ -25,7 +25,7 @@ def check_fit(policy: Policy, adapter: Adapter, cost_limit: Sequence[float] | No
         raise EnvError(
             f'The policy was trained with action masks, and the environment gives no info["action_masks"]. {_CURE}'
         )
-    if (kept := policy.tracked_costs) and adapter.num_costs != kept:
+    if (kept := policy._tracked_costs) and adapter.num_costs != kept:
         raise EnvError(
             f"The policy keeps a budget of {kept} cost(s), and the environment has {adapter.num_costs}. {_CURE}"
         )

@@ -15,10 +15,8 @@ from lit_saferl.errors import SettingError
 from lit_saferl.experience.memory_limits import free_bytes, gibibytes
 from lit_saferl.functional.bellman import extend, step_discount
 
-USUAL_RATIO, USUAL_UPDATES = 0.25, 40_000
-"""The updates for each decision, and how many a run has before a slow task makes do with fewer."""
-MOST_N_STEP, DECISIONS_FOR_A_STEP = 20, 40_000
-"""A default `n_step` is at most the first, and the run has at least the second for each of its steps."""
+USUAL_RATIO = 0.25
+"""The updates for each decision."""
 
 
 class Sampling(NamedTuple):
@@ -50,17 +48,6 @@ class Replay(Settings):
     estimate_steps: int | None = setting(None, least=0)
     """Cost is estimated from at least so many of the newest steps; by default a 400th of the run. 0 takes one episode's
     worth, and makes no allowance for its noise."""
-
-    def for_task(self, steps_to_change: float, episode: float, decisions: float, stale: bool = False) -> Sampling:
-        """For a run of so many `decisions`, in which an `episode` and an observation each last so many.
-
-        One action hardly moves a slow system, so its effect on a one-step target is lost in the critic's error. But
-        longer returns value the policies that collected them. So they improve only as fast as the replay fills with
-        better ones, which takes a long run, and they mislead once it is `stale`.
-        """
-        n_step = max(int(min(2 * steps_to_change, episode / 10, decisions / DECISIONS_FOR_A_STEP, MOST_N_STEP)), 1)
-        ratio = min(max(USUAL_UPDATES / decisions, USUAL_RATIO / n_step), USUAL_RATIO)
-        return Sampling(self.batch_size, self.update_ratio or ratio, self.n_step or (1 if stale else n_step))
 
 
 def layout(features: int, actions: int, streams: int) -> dict[str, tuple[tuple[int, ...], torch.dtype]]:

@@ -18,7 +18,8 @@ from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import ActionCodec, View
 
-SAFER_TURNS = 0.7
+SAFER_SHARE = 0.7
+"""The share of its remaining steps that a head is assumed to leave to the next safer one."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class SwitchingActor(Actor, kind="switching"):
         unspent, left = unspent * self.scale, left * self.clock[0]
         # The critic assumes the safest behaviour afterwards, and spending early on its word leaves no room for error.
         # So a head must also be affordable for the rest of the episode, if it took turns with the next safer one.
-        rates = self.rates.lerp(torch.cat([self.rates[1:], self.rates[-1:]]), SAFER_TURNS)
+        rates = self.rates.lerp(torch.cat([self.rates[1:], self.rates[-1:]]), SAFER_SHARE)
         paced = discounted_budget(rates[:, None] * left, left, self.clock[1])
         # The critic's level is unreliable, and looks past the episode's end. The safest head's logged rate sets it.
         costs = paced[-1] + values[1:].permute(1, 2, 0) - self.usual_value

@@ -51,8 +51,8 @@ class ExternalController(ABC):
         """Record the last step's `cost` (envs, constraints)."""
 
     @contextmanager
-    def told(self, limits: tuple[float, ...] | None) -> Iterator[None]:
-        """As `Policy.told`."""
+    def _with_limits(self, limits: tuple[float, ...] | None) -> Iterator[None]:
+        """As `Policy._with_limits`."""
         yield
 
     @abstractmethod
@@ -157,7 +157,7 @@ class FileController(ExternalController):
         self.limit_range, self._limits = checked_range(file.metadata.get("limit_range")), self.cost_limit
 
     @contextmanager
-    def told(self, limits: tuple[float, ...] | None) -> Iterator[None]:
+    def _with_limits(self, limits: tuple[float, ...] | None) -> Iterator[None]:
         check_in_range(limits, self.limit_range)
         self._limits = limits
         try:

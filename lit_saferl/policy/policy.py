@@ -95,12 +95,12 @@ class Policy(nn.Module):
         return None if self.budget is None else self.budget.limit_range
 
     @property
-    def tracked_costs(self) -> int:
+    def _tracked_costs(self) -> int:
         """How many costs it must be given at each step."""
         return self.budget.costs if self.budget is not None and self.budget.tracks_cost else 0
 
     @contextmanager
-    def told(self, limits: tuple[float, ...] | None) -> Iterator[None]:
+    def _with_limits(self, limits: tuple[float, ...] | None) -> Iterator[None]:
         """For the time being with these `limits`, if it was trained to be told its limit."""
         own = self.cost_limit
         if self.budget is None or not self.budget.takes_limit or limits == own:
@@ -160,27 +160,27 @@ class Policy(nn.Module):
                 raise SettingError(f"ended has {len(flags)} flag(s), but predict was given {len(self._begun)} row(s).")
             self._acting.reset(flags)
             self._begun = self._begun * ~flags
-            self._under_way, self._some_are_new = bool(self._begun.any()), True
+            self._under_way, self._starting_episodes = bool(self._begun.any()), True
         if seed is not None:
             self._generator.manual_seed(seed)
 
-    def controller(self, num_envs: int, seed: int) -> Acts:
+    def _controller(self, num_envs: int, seed: int) -> Acts:
         """Acts in so many environments, and is asked once for each decision."""
         return Controller(self, num_envs, seed)
 
-    def stepwise(self, rows: int, generator: torch.Generator) -> Acts:
+    def _stepwise(self, rows: int, generator: torch.Generator) -> Acts:
         """Acts in so many episodes, and is asked at every raw step."""
         return Stepwise(self, rows, generator)
 
     def _begin(self, rows: int, generator: torch.Generator) -> None:
         self._generator: torch.Generator = generator
-        self._acting = self.stepwise(rows, generator)
-        self._begun, self._under_way, self._some_are_new = torch.zeros(rows, dtype=torch.int64), False, True
+        self._acting = self._stepwise(rows, generator)
+        self._begun, self._under_way, self._starting_episodes = torch.zeros(rows, dtype=torch.int64), False, True
 
     @property
-    def carries_state(self) -> bool:
+    def _carries_state(self) -> bool:
         """Whether its action depends on the earlier steps of an episode."""
-        return bool(self.actor.state_size or self.tracked_costs or self.action_repeat > 1)
+        return bool(self.actor.state_size or self._tracked_costs or self.action_repeat > 1)
 
     @torch.no_grad()
     def predict(
@@ -219,11 +219,15 @@ class Policy(nn.Module):
                     "observation(s). Keep the batch's size, or call policy.reset() first."
                 )
             self._begin(len(flat), self._generator)
-        if self._under_way and (tracked := self.tracked_costs):
+        if self._under_way and (tracked := self._tracked_costs):
             self._acting.spend(last_costs(cost, self._begun, tracked), self._begun)
         actions = self._acting.act(
             flat, mask, self.deterministic_by_default if deterministic is None else deterministic
         )
-        if self._some_are_new:
-            self._begun, self._under_way, self._some_are_new = torch.ones_like(self._begun), self.carries_state, False
+        if self._starting_episodes:
+            self._begun, self._under_way, self._starting_episodes = (
+                torch.ones_like(self._begun),
+                self._carries_state,
+                False,
+            )
         return actions.numpy(force=True).copy()

@@ -87,7 +87,7 @@ class ShieldedPolicy(Policy):
         return flags.numpy(force=True).copy() if self._batched else bool(flags[0])
 
     @property
-    def tracked_costs(self) -> int:
+    def _tracked_costs(self) -> int:
         return self._costs
 
     @property
@@ -98,10 +98,10 @@ class ShieldedPolicy(Policy):
         if self.cost_limit not in (None, limits):
             raise SettingError("A shield's claim is for the limit that it was calibrated at. Call shield for another.")
 
-    def controller(self, num_envs: int, seed: int) -> "Shielding":
+    def _controller(self, num_envs: int, seed: int) -> "Shielding":
         return Shielding(self, num_envs, torch.Generator().manual_seed(seed))
 
-    def stepwise(self, rows: int, generator: torch.Generator) -> "Shielding":
+    def _stepwise(self, rows: int, generator: torch.Generator) -> "Shielding":
         return Shielding(self, rows, generator)
 
     def save(self, path: Location) -> None:
@@ -126,14 +126,14 @@ class _Part:
         own = controller_of(given)
         # Where one part samples by default, the other still takes its own likeliest action.
         self.prefers_mean = own.deterministic_by_default and not shield.deterministic_by_default
-        self.carries_state = not isinstance(own, Policy) or own.carries_state
-        self.acting: Any = own.stepwise(rows, generator) if isinstance(own, Policy) else own
+        self._carries_state = not isinstance(own, Policy) or own._carries_state
+        self.acting: Any = own._stepwise(rows, generator) if isinstance(own, Policy) else own
         self.reset = own.restart if isinstance(own, ExternalController) else self.acting.reset
         if isinstance(own, ExternalController):
             spaces = shield.observation_codec.space, shield.action_codec.space
             adapter = AbsentAdapter(rows, *spaces, shield.max_episode_steps, 1)
             adapter.observation_codec, adapter.masked = shield.observation_codec, shield.masked
-            adapter.num_costs = shield.tracked_costs
+            adapter.num_costs = shield._tracked_costs
             own.begin(adapter, generator.initial_seed())
 
     def act(self, observation: Tensor, mask: Tensor | None, deterministic: bool) -> Tensor:
@@ -145,7 +145,7 @@ class Shielding:
 
     def __init__(self, shield: ShieldedPolicy, rows: int, generator: torch.Generator) -> None:
         self.shield, self.generator = shield, generator
-        self.state = np.zeros((rows, shield.tracked_costs + 1), np.float32)
+        self.state = np.zeros((rows, shield._tracked_costs + 1), np.float32)
         """Each cost so far, and the steps."""
         self.intervened = torch.zeros(rows, dtype=torch.bool)
         self.parts: list[_Part] = []
@@ -169,7 +169,7 @@ class Shielding:
             value = self._handover.log_value(shield.features(observation, None), action, time).exp().numpy(force=True)
         flags = self._rule.hands_over(value, self.state[:, :-1], left)
         self.intervened, count = torch.from_numpy(flags), np.count_nonzero(flags)
-        if not (count or fallback.carries_state):
+        if not (count or fallback._carries_state):
             return proposed
         safe = fallback.act(observation, mask, deterministic)
         return safe if count == len(flags) else chosen(self.intervened, safe, proposed)

@@ -62,7 +62,7 @@ class TeamPolicy(Policy):
         present, infos = [self._member(name) for name in observation], info or {}
         flat, batched = self._joint(present, observation)
         mask = self._joint_mask(present, observation, infos, action_masks or {}, len(flat) if batched else None)
-        if cost is None and self.tracked_costs:
+        if cost is None and self._tracked_costs:
             costs = {name: own["cost"] for name, own in infos.items() if isinstance(own, Mapping) and "cost" in own}
             cost = combined(costs, self.agents, (self.team or Team()).cost) if costs else None
         array, actions = self._decide(flat, mask, cost, deterministic), {}

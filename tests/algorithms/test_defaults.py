@@ -10,9 +10,10 @@ import torch
 
 import lit_saferl
 from benchmarks.outside.toys import LateCost, LinearReward
+from lit_saferl.algorithms import task_defaults
 from lit_saferl.batches import Inputs
 from lit_saferl.experience.episodes import Payments
-from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.mlp import MLP, Network
 from lit_saferl.nets.trunk import NetworkSpec, Trunk
 from lit_saferl.spaces import ObservationCodec
 from tests.algorithms.envs import Counter, Noise
@@ -150,3 +151,82 @@ def test_the_total_cost_counts_every_step_of_training(name):
     # Each step costs 1, also in the episodes that staggering cuts short or that never end.
     rows = fit(make(name, Counter, env_kwargs={"length": 5}, max_episode_steps=5)).rows
     assert [row["Metrics/TotalCost"] for row in rows] == [32, 64, 96]
+
+
+@pytest.mark.parametrize(
+    ("settings", "change", "episode", "decisions", "stale", "ratio", "n_step"),
+    [
+        ({}, 10, 1000, 1e6, False, 0.04, 20),
+        ({}, 10, 1000, 1e6, True, 0.04, 1),
+        ({}, 10, 1000, 1e7, False, 0.0125, 20),
+        ({}, 10, 1000, 3e4, False, 0.25, 1),
+        ({}, 10, 50, 1e6, False, 0.05, 5),
+        ({}, 0.9, 1000, 1e6, False, 0.25, 1),
+        ({"update_ratio": 1, "n_step": 3}, 10, 1000, 1e6, True, 1, 3),
+    ],
+)
+def test_replay_takes_longer_returns_and_fewer_updates_only_in_a_long_run_on_a_slow_task(
+    settings, change, episode, decisions, stale, ratio, n_step
+):
+    found = task_defaults.sampling(lit_saferl.Replay(**settings), change, episode, decisions, stale)
+    assert (found.update_ratio, found.n_step) == (pytest.approx(ratio), n_step)
+
+
+def test_the_critics_horizons_follow_the_episodes():
+    reward, cost = task_defaults.reward_discount, task_defaults.cost_discount
+    found = [reward(None, 1000), reward(None, 450, True), reward(None, 1000, True), reward(0.5, 1000, True)]
+    assert [1 / (1 - each) for each in found] == pytest.approx([100, 150, 200, 2])
+    found = [cost(None, 50, 1), cost(None, 200, 1), cost(None, 200, 10), cost(None, 200, 1, late=1), cost(0.5, 200, 1)]
+    assert [1 / (1 - each) for each in found] == pytest.approx([100, 33, 50, 433, 2])
+
+
+class Drifting(gymnasium.Env):
+    """Moves slowly. One episode in three costs 3 at every step, whatever the policy does."""
+
+    observation_space = action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.cost = self.np_random.uniform(-0.9, 0.9, 1), 3.0 * (self.np_random.random() < 1 / 3)
+        return self.place.astype(np.float32), {}
+
+    def step(self, action):
+        self.place = (self.place + 0.002 * action).clip(-1, 1)
+        return self.place.astype(np.float32), float(self.place[0]), False, False, {"cost": self.cost}
+
+
+def replayed(**settings):
+    """Each epoch's metrics, with the share of the run at which it began."""
+    rows = []
+
+    class Keep(lightning.Callback):
+        def on_train_epoch_end(self, trainer, algorithm):
+            rows.append({**algorithm.metrics, "began": rows[-1]["TotalEnvSteps"] / 4000 if rows else 0})
+
+    small = {"max_episode_steps": 40, "replay": {"batch_size": 8, "update_ratio": 0.02}, "lagrange": {"lr": 1}}
+    fit(lit_saferl.SACLag(Drifting, cost_limit=1, total_steps=4000, seed=0, **small | settings), callbacks=[Keep()])
+    return rows
+
+
+def test_a_slow_task_gets_long_returns_until_its_multiplier_shows_the_cost_stuck(monkeypatch):
+    monkeypatch.setattr(task_defaults, "DECISIONS_FOR_A_STEP", 100)
+    rows = replayed()
+    early = [row for row in rows if 0.1 < row["began"] < 0.45]
+    assert {row["Train/NStep"] for row in early} == {4}
+    assert max(row["Metrics/LagrangeMultiplier"] for row in early) == 0.8
+    assert rows[-1]["Metrics/LagrangeMultiplier"] > 4
+    assert rows[-1]["Train/NStep"] == 1
+    strict = replayed(target={"grace": 0})
+    assert max(row["Metrics/LagrangeMultiplier"] for row in strict if row["began"] < 0.45) > 2
+
+
+def test_a_sharp_first_layer_is_larger_only_where_it_has_few_inputs():
+    def size(inputs, init):
+        return float(
+            MLP(inputs, 1, Network(hidden=(128,), init=init)).linears[0].weight.detach().square().mean().sqrt()
+        )
+
+    assert size(4, "orthogonal_sharp") == pytest.approx(1)
+    assert size(64, "orthogonal_sharp") == pytest.approx(size(64, "orthogonal"))
+    inits = [lit_saferl.SACLag("Cruise-v0", total_steps=steps).networks["critic"].init for steps in (3e4, 1e5)]
+    assert inits == [None, "orthogonal_sharp"]

@@ -99,3 +99,13 @@ def test_a_cost_over_the_limit_is_judged_by_its_present_spread():
     record(episodes, [[0, 10]], [[1, 1]])
     record(episodes, [[12, 12]], [[1, 1]])
     assert episodes.signal(LIMIT, CostTarget(min_margin=0, remember_spread=True)).target.item() == 10
+
+
+@pytest.mark.parametrize(("steps", "estimate", "unit"), [(0, 100, 10), (8, 25, 2 * (1875 / 8) ** 0.5)])
+def test_a_replays_estimate_reaches_back_over_estimate_steps(steps, estimate, unit):
+    episodes = Episodes(1, 1, 8, every_stage=True, estimate_steps=steps)
+    episodes.restart(torch.zeros(2, dtype=torch.bool))
+    for cost in 0, 0, 0, 100:  # Eight episodes of one step, with a variance of 1875.
+        record(episodes, [[cost], [cost]], [[1], [1]])
+    signal = episodes.signal(LIMIT, CostTarget(min_margin=0, max_margin=0))
+    assert (signal.estimate.item(), signal.unit.item()) == pytest.approx((estimate, unit))

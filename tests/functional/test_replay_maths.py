@@ -3,7 +3,7 @@ import torch
 from torch import distributions, tensor
 
 from lit_saferl.functional.bellman import episode_cost, extend, step_discount
-from lit_saferl.functional.multipliers import stiffened, stream_weights, value_change
+from lit_saferl.functional.multipliers import mean_exchange, stiffened, stream_weights, value_change, with_exchange
 from lit_saferl.functional.squashing import jittered, saturation, squashed_log_prob
 
 
@@ -51,3 +51,10 @@ def test_stiffening_respects_the_bound_on_errors_and_zero():
 
 def test_streams_are_weighed_by_their_multipliers():
     assert stream_weights(tensor([1.0, 2]), tensor([4.0, 1])).tolist() == [0.25, -1, -0.5]
+
+
+def test_the_exchange_rate_is_a_geometric_mean_over_the_times_that_a_limit_bound():
+    totals = torch.zeros(2, 3)
+    totals = with_exchange(totals, tensor([4.0, 2, 1, 0]), tensor([True, False, True]))
+    totals = with_exchange(totals, tensor([8.0, 1, 2, 0]), tensor([True, True, True]))
+    assert mean_exchange(totals).tolist() == pytest.approx([4, 4, 0])  # √(2 × 8); the second alone; none.

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 
 from lit_saferl import distributed
+from lit_saferl.algorithms import task_defaults
 from lit_saferl.algorithms.arguments import checked_keywords
 from lit_saferl.algorithms.online import REPLAY_ROLLOUT, Online
 from lit_saferl.algorithms.replay_training import ReplayTraining
@@ -134,8 +135,9 @@ class ModelBased(Online):
     def add_guide(self, actor: Network, critic: Network, learning: Learning, sac: Sac) -> None:
         """Also train SAC on the replay, to propose plans and to value their last states. Call it in `__init__`."""
         self.learning, self.sac, search = learning, sac, self.design.search
-        self.replay_training.discounts = learning.reward_discount(), learning.cost_discount()
-        search = dataclasses.replace(search, gamma=learning.reward_discount() if search.gamma is None else search.gamma)
+        gamma = task_defaults.reward_discount(learning.gamma)
+        self.replay_training.discounts = gamma, task_defaults.cost_discount(learning.cost_gamma)
+        search = dataclasses.replace(search, gamma=gamma if search.gamma is None else search.gamma)
         self.design = dataclasses.replace(self.design, search=search, networks={"actor": actor, "critic": critic})
 
     @property

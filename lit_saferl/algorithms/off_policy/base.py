@@ -1,6 +1,5 @@
 """The off-policy family's base: collect a short rollout, tell the constraint, learn from replay."""
 
-import math
 import time
 from typing import Any, cast
 
@@ -8,6 +7,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl import distributed
+from lit_saferl.algorithms import task_defaults
 from lit_saferl.algorithms.online import REPLAY_ROLLOUT, Online
 from lit_saferl.algorithms.replay_training import ReplayTraining
 from lit_saferl.batches import Block, Offer, Rollout, map_tensors
@@ -39,7 +39,6 @@ SHARP_FROM = 20_000
 """With fewer updates, a sharp critic's slopes stay rough."""
 STUCK = 4
 """A multiplier above this shows that the cost does not answer it."""
-DECISIONS_EACH, MOST_ENVS = 60_000, 16
 EARLY_CEILING = 0.8
 """The multiplier's cap while the critic learns where a rare cost comes from."""
 LATE = 0.1
@@ -158,20 +157,20 @@ class OffPolicy(Online):
         # The replay is stale once a lifted limit comes down, or a high multiplier shows that the cost is stuck.
         stale = self._grace.lowered > 0 or bool(self.constraint and (self.constraint.multipliers > STUCK).any())
         decisions = self._total_decisions / distributed.count()
-        training.sampling = self.replay.for_task(change, episode / repeat, decisions, stale)
+        training.sampling = task_defaults.sampling(self.replay, change, episode / repeat, decisions, stale)
         paid = self.episodes.payments(self.reward_weights)
         training.discounts = (
-            self.learning.reward_discount(episode, paid.terminal_bonus or paid.late_reward > LATE),
+            task_defaults.reward_discount(self.learning.gamma, episode, paid.terminal_bonus or paid.late_reward > LATE),
             # Under `risk`, a step's cost counts only once the episode has spent enough, which can be much later.
-            self.learning.cost_discount(0 if self.risk else episode, change * repeat, paid.late_cost),
+            task_defaults.cost_discount(
+                self.learning.cost_gamma, 0 if self.risk else episode, change * repeat, paid.late_cost
+            ),
         )
 
     def _env_count(self) -> int:
-        """A long run makes fewer updates for each step, so the time that acting takes counts for more."""
         if self.replay.update_ratio is not None:
             return self.default_envs
-        wanted = 2 ** int(math.log2(self._total_decisions / DECISIONS_EACH))
-        return max(min(wanted, MOST_ENVS), self.default_envs, self.workers)
+        return max(task_defaults.environment_count(self._total_decisions), self.default_envs, self.workers)
 
     def training_step(self, block: Block, batch_idx: int) -> None:
         start, rollout, learner = time.perf_counter(), block.rollout, self.learner
@@ -207,7 +206,7 @@ class OffPolicy(Online):
             early = self.progress < 1.5 * self.target.grace and not self._grace.has_lifted and self.warm_start is None
             mean, variance = self.episodes.cost_moments
             erratic = self.replay_training.sampling.n_step > 1 and bool((4 * variance >= mean.square()).all())
-            self.constraint.early_ceiling = EARLY_CEILING if early and erratic and self.learning.standardize else None
+            self.constraint._early_ceiling = EARLY_CEILING if early and erratic and self.learning.standardize else None
 
     def _mark_measured(self, signal: CostSignal) -> None:
         self.learner.mark_measured()

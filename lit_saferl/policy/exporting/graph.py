@@ -56,7 +56,7 @@ class PolicyGraph(Graph):
         self.actor = copy.deepcopy(policy.actor).float()
         self.actions = copy.deepcopy(policy.action_codec)
         self.actions.to_env(torch.zeros(1, self.actions.size))  # It keeps the constants of its first call.
-        budget = policy.budget if policy.tracked_costs else None
+        budget = policy.budget if policy._tracked_costs else None
         # Its methods, because torch.export takes no submodule with extra state.
         self.budget = None if budget is None else (budget.fresh(), budget.spend, budget.features)
         self.told = policy.budget.features_at if policy.budget is not None and policy.budget.takes_limit else None

@@ -21,7 +21,7 @@ class ShieldGraph(Graph):
         self.parts, self.leaves, costs = (
             nn.ModuleList(parts),
             list(action_leaves(shield.action_codec)),
-            shield.tracked_costs,
+            shield._tracked_costs,
         )
         self.limits = [torch.tensor([each.cost_limit or (0.0,)]) for each in shield.parts]
         self.noises, self.states = ([_width(part, name) for part in parts] for name in ("noise", "state"))

@@ -57,7 +57,7 @@ def teach(shield: ShieldedPolicy, adapter: Adapter, seed: int) -> None:
 
 def _collect(shield: ShieldedPolicy, adapter: Adapter, length: int, generator: torch.Generator, guided: bool) -> Turns:
     handover, envs, deterministic = shield.handover, adapter.num_envs, shield.deterministic_by_default
-    acting, records = shield.stepwise(envs, generator), []
+    acting, records = shield._stepwise(envs, generator), []
     forced, falling_back, shares = (
         torch.zeros(envs, dtype=torch.int64),
         torch.ones(envs, dtype=torch.bool),

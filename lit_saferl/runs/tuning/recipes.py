@@ -19,15 +19,18 @@ RECIPES: dict[type[Algorithm], dict[str, dict[str, Any]]] = {
             "advantage.cost_lam": 0.9,
             "exploration.entropy_bonus": 0.005,
         },
-        # Where the best policy mixes risky episodes with safe ones, quick steps flip it from one kind to the other.
-        "small steps, far sight": {
-            "target.grace": 0.0,
-            "target.max_margin": 0.1,
-            "actor.lr": 7e-4,
-            "advantage.gamma": 0.999,
-            "advantage.lam": 0.8,
-            "advantage.cost_gamma": 0.999,
-            "advantage.cost_lam": 0.8,
+        # Where the best policy mixes risky episodes with safe ones, its cost follows the multiplier slowly, and the cap
+        # keeps that from winding up. Only a short horizon makes it worth putting a risk off.
+        "short sight, capped multiplier": {
+            "advantage.gamma": 0.98,
+            "advantage.lam": 0.6,
+            "advantage.cost_gamma": 0.96,
+            "advantage.cost_lam": 0.6,
+            "exploration.entropy_bonus": 0.04,
+            "lagrange.max": 12.0,
+            "lagrange.damping": 1.0,
+            "pid.max": 12.0,
+            "target.max_margin": 0.05,
         },
         "limit from the first step": {"target.grace": 0.0},
     },

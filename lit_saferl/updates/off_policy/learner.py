@@ -25,8 +25,6 @@ from lit_saferl.updates.optimizer import FlatAdam
 ACTOR = Network(hidden=(128, 128))
 CRITIC = Network(hidden=(128, 128), activation="silu")
 """The actor follows the critics' slopes, which ReLU would make rough."""
-SHORTEST_HORIZON, USUAL_HORIZON, LONGEST_HORIZON = 33, 100, 200
-"""Of a critic: 1/(1 − γ), in raw steps."""
 SLOPE_RATE = 0.01
 """The share of each actor update in the running size of the critics' slopes."""
 
@@ -66,20 +64,6 @@ class Learning(Settings):
     """Compile the losses with torch.compile, into CUDA graphs on a GPU. On a CPU this needs a C++ compiler."""
     freeze_normalizer: float = setting(0.75, least=0, most=1)
     """As `Optimization.freeze_normalizer`."""
-
-    def reward_discount(self, episode: float = 0, paid_at_end: bool = False) -> float:
-        """Where an `episode` lasts so many raw steps."""
-        horizon = min(max(episode / 3, USUAL_HORIZON), LONGEST_HORIZON) if paid_at_end else USUAL_HORIZON
-        return 1 - 1 / horizon if self.gamma is None else self.gamma
-
-    def cost_discount(self, episode: float = 0, steps_to_change: float = 0, late: float = 0) -> float:
-        """Where an `episode` and an observation last so many raw steps, and the share `late` of cost comes last.
-
-        The cost critic's error grows with its horizon, and a multiplier turns that error into lost return.
-        """
-        if self.cost_gamma is not None or episode <= USUAL_HORIZON:
-            return self.cost_gamma or 1 - 1 / USUAL_HORIZON
-        return 1 - 1 / (min(max(5 * steps_to_change, SHORTEST_HORIZON), USUAL_HORIZON) + 2 * late * episode)
 
 
 class CostFeedback(NamedTuple):
