@@ -1,22 +1,29 @@
 """PPOLag's rate on a plain Python environment, as a share of the rate of that environment's own `step`.
 
+Then how much a second core speeds up a simulator that takes a millisecond a step, with no setting changed.
+
 python -m benchmarks.plain_speed
 """
 
 import json
+import os
+import tempfile
 import time
 from typing import Any
 
+import gymnasium
+import torch
+
 import lit_saferl
 from benchmarks.outside.suite import TASKS
-from benchmarks.training import train
+from benchmarks.training import UNJUDGED, train
 
 # task: the settings that the defaults choose for the suite's budget, written out so that any commit can run them
 CASES = {
     "Pendulum": {"num_envs": 16, "rollout": {"size": 2048}, "optimization": {"batch_size": 512}},
     "Taxi": {"num_envs": 32, "rollout": {"size": 4096}, "optimization": {"batch_size": 1024}},
 }
-STEPS, BARE_STEPS = 100_000, 20_000
+STEPS, BARE_STEPS, SLOW_STEPS = 100_000, 20_000, 20_000
 
 
 def bare_seconds(env: Any) -> float:
@@ -30,6 +37,28 @@ def bare_seconds(env: Any) -> float:
     return (time.perf_counter() - start) / BARE_STEPS
 
 
+class Slow(gymnasium.Wrapper):
+    """Pendulum, with a millisecond of work in each step."""
+
+    def __init__(self) -> None:
+        super().__init__(TASKS["Pendulum"].env())
+
+    def step(self, action: Any) -> Any:
+        until = time.process_time() + 1e-3
+        while time.process_time() < until:
+            pass
+        return self.env.step(action)
+
+
+def on_cores(cores: list[int]) -> tuple[float, torch.Tensor]:
+    """The seconds of training and the weights of `fit`, in a process that may use only these `cores`."""
+    os.sched_setaffinity(0, cores)
+    algorithm = lit_saferl.PPOLag(Slow, cost_limit=35, total_steps=SLOW_STEPS, seed=0)
+    with tempfile.TemporaryDirectory() as folder:
+        lit_saferl.fit(algorithm, folder, **UNJUDGED)
+    return algorithm.seconds, torch.nn.utils.parameters_to_vector(algorithm.parameters())
+
+
 def main() -> None:
     for name, settings in CASES.items():
         task = TASKS[name]
@@ -38,6 +67,9 @@ def main() -> None:
         bare, trained = (before + bare_seconds(task.env())) / 2, algorithm.seconds / algorithm.steps
         row = {"bare_us": 1e6 * bare, "training_us": 1e6 * trained, "share": bare / trained}
         print(json.dumps({"task": name, **{key: round(value, 2) for key, value in row.items()}}))
+    cores = sorted(os.sched_getaffinity(0))
+    (one, alone), (two, spread) = on_cores(cores[:1]), on_cores(cores[:2])
+    print(json.dumps({"task": "Slow", "speedup": round(one / two, 2), "same_weights": torch.equal(alone, spread)}))
 
 
 if __name__ == "__main__":

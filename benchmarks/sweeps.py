@@ -1,13 +1,16 @@
-"""How much sooner a sweep ends than its runs one after another, and what `tune` finds on the outside suite.
+"""How much sooner a sweep ends than its runs one after another, whether kills change it, and what `tune` finds on the outside suite.
 
     python -m benchmarks.sweeps speed
+    python -m benchmarks.sweeps kills
     python -m benchmarks.sweeps tune [TASK ...] [--minutes 20] [--jobs 2]
 
 Rows already in the result file are kept; delete it, or name another with --output, to measure afresh.
 """
 
 import argparse
+import contextlib
 import os
+import random
 import subprocess
 import sys
 import tempfile
@@ -16,6 +19,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
+import psutil
 
 import lit_saferl
 from benchmarks.outside.suite import TASKS, keeps_limit, score
@@ -47,6 +51,33 @@ def speed(cases: list[Row]) -> Iterator[Row]:
         }
 
 
+def kills(cases: list[Row]) -> Iterator[Row]:
+    """One command, killed at random moments and given again, beside the same command left alone."""
+    for case in cases:
+        line = "sweep --model PPOLag --model.env Cruise-v0 --model.total_steps 2e4 --grid.cost_limit [5,10]"
+        line += " --seeds [0,1] --jobs 2 --checkpoints.every_seconds 0"
+        command, chance = [sys.executable, "-m", "lit_saferl", *line.split()], random.Random(case["seed"])
+        calm, hit = (Path(tempfile.mkdtemp(prefix=name, dir=RUNS)) for name in ("calm-", "hit-"))
+        start = time.perf_counter()
+        subprocess.run([*command, f"--folder={calm}"], check=True)
+        whole, moments = time.perf_counter() - start, []
+        for kill in range(case["kills"]):
+            process, moment = psutil.Popen([*command, f"--folder={hit}"]), chance.uniform(0.1, 0.7) * whole
+            try:
+                process.wait(moment)
+                break
+            except psutil.TimeoutExpired:
+                moments.append(round(moment / whole, 2))
+            for each in process, *(process.children(recursive=True) if kill % 2 else ()):  # In turn, only the parent.
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    each.kill()
+            process.wait()
+        subprocess.run([*command, f"--folder={hit}"], check=True)
+        resumed = sum(" from step " in each.read_text() for each in hit.glob("*/log.txt"))
+        same = (calm / "table.csv").read_text() == (hit / "table.csv").read_text()
+        yield case | {"killed_at": moments, "resumed_runs": resumed, "same_table": same}
+
+
 def tuned(cases: list[Row]) -> Iterator[Row]:
     """Trials have the seed 100. The winner is judged as the suite judges any run."""
     for case in cases:
@@ -74,7 +105,7 @@ def tuned(cases: list[Row]) -> Iterator[Row]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("what", choices=["speed", "tune"])
+    parser.add_argument("what", choices=["speed", "kills", "tune"])
     parser.add_argument("tasks", nargs="*", default=["FrozenLake", "Swimmer", "Pendulum", "MountainCar"])
     parser.add_argument("--minutes", type=float, default=20)
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
@@ -83,6 +114,8 @@ def main() -> None:
     RUNS.mkdir(exist_ok=True)
     if args.what == "speed":
         print(*recording([{"steps": 100_000}], args.output, speed), sep="\n")
+    elif args.what == "kills":
+        print(*recording([{"kills": 4, "seed": 0}], args.output, kills), sep="\n")
     else:
         cases = [{"task": task, "minutes": args.minutes, "jobs": args.jobs} for task in args.tasks]
         print(*recording(cases, args.output, tuned), sep="\n")
