@@ -1,4 +1,4 @@
-"""How much sooner a sweep ends than its runs one after another, whether kills change it, and what `tune` finds on the outside suite.
+"""Sweeps beside their runs one after another and under kills, and what `tune` finds on the outside suite.
 
     python -m benchmarks.sweeps speed
     python -m benchmarks.sweeps kills
