@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import lightning
 import torch
+from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
 from lit_saferl import distributed
@@ -416,16 +417,22 @@ class Algorithm(lightning.LightningModule, ABC):
         adapter, self._chosen_workers = self._adapter, 0
         if adapter is None:
             return
+        own = [type(each).__name__ for each in (self, *self.trainer.callbacks) if _runs_users_code(each)]  # type: ignore[attr-defined]
         try:
-            workers = choose_workers(self.source, adapter, self.simulator_threads, self.total_steps - self.steps)
+            steps = (self.total_steps - self.steps) // distributed.count()
+            workers = choose_workers(self.source, adapter, self.simulator_threads, steps, ", ".join(own))
         except WorkersDiffer as reason:
-            say(f"The simulator steps on one core, because {reason}. To use more all the same, set workers.")
+            rank_zero_only(say)(
+                f"The simulator steps on one core, because {reason}. To use more all the same, set workers."
+            )
             return
         if workers:
             adapter.close()
             self._adapter = self.source.open(default_envs=adapter.num_envs, workers=workers)
             self._adapter.observation_codec, self._chosen_workers = adapter.observation_codec, workers
-            say(f"The simulator is slow, so {workers} worker processes step it. To prevent that, set workers to 0.")
+            rank_zero_only(say)(
+                f"The simulator is slow, so {workers} worker processes step it. To prevent that, set workers to 0."
+            )
 
     def on_train_start(self) -> None:
         if self._adapter is not None:
@@ -510,6 +517,11 @@ class Algorithm(lightning.LightningModule, ABC):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpointing.load_entry(self, checkpoint)
+
+
+def _runs_users_code(part: Any) -> bool:
+    package = type(part).__module__.partition(".")[0]
+    return package not in ("lit_saferl", "lightning") or isinstance(part, lightning.pytorch.callbacks.LambdaCallback)
 
 
 def _check_count(name: str, values: Sequence[float] | None, count: int | None, quantity: str) -> None:

@@ -10,7 +10,7 @@ from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.config.migrations import ADDED_IN_2
 from lit_saferl.config.settings import Settings
 
-_CHANGED_ARGUMENTS = ("num_envs", "action_repeat", "observation_kinds")
+_CHANGED_ARGUMENTS = ("num_envs", "workers", "action_repeat", "observation_kinds")
 """Those whose default has changed, or that a preset used to set."""
 _SET_BY_CALLBACKS = ("test_options", "saving_compactly", "simulator_threads", "acting_device", "replay_device")
 

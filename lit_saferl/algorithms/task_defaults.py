@@ -21,7 +21,7 @@ def sampling(settings: Replay, steps_to_change: float, episode: float, decisions
     which takes a long run, and they mislead once it is `stale`.
     """
     n_step = max(int(min(2 * steps_to_change, episode / 10, decisions / DECISIONS_FOR_A_STEP, MOST_N_STEP)), 1)
-    ratio = min(max(USUAL_UPDATES / decisions, USUAL_RATIO / n_step), USUAL_RATIO)
+    ratio = min(max(USUAL_UPDATES / decisions, USUAL_RATIO / min(n_step, settings.n_step or n_step)), USUAL_RATIO)
     return Sampling(settings.batch_size, settings.update_ratio or ratio, settings.n_step or (1 if stale else n_step))
 
 
@@ -34,11 +34,14 @@ def reward_discount(given: float | None, episode: float = 0, paid_at_end: bool =
 def cost_discount(given: float | None, episode: float = 0, steps_to_change: float = 0, late: float = 0) -> float:
     """Where an `episode` and an observation last so many raw steps, and the share `late` of the cost comes last.
 
-    The cost critic's error grows with its horizon, and a multiplier turns that error into lost return.
+    The cost critic's error grows with its horizon, and a multiplier turns that error into lost return. A
+    `steps_to_change` of 0 is unknown.
     """
     if given is not None or episode <= USUAL_HORIZON:
         return given or 1 - 1 / USUAL_HORIZON
-    return 1 - 1 / (min(max(5 * steps_to_change, SHORTEST_HORIZON), USUAL_HORIZON) + 2 * late * episode)
+    return 1 - 1 / (
+        min(max(5 * steps_to_change or USUAL_HORIZON, SHORTEST_HORIZON), USUAL_HORIZON) + 2 * late * episode
+    )
 
 
 def environment_count(decisions: float) -> int:

@@ -25,10 +25,11 @@ class WorkersDiffer(Exception):
     """The environment is slow enough for workers, and the message says why it gets none."""
 
 
-def choose_workers(source: EnvSource, training: Adapter, cores: int, steps: int) -> int:
+def choose_workers(source: EnvSource, training: Adapter, cores: int, steps: int, shared_with: str | None = None) -> int:
     """How many workers should step the copies of `training` for so many `steps`; 0 if they would not be faster.
 
-    A few copies take the same steps in this process and in workers. It raises `WorkersDiffer` unless both agree.
+    A few copies take the same steps in this process and in workers. It raises `WorkersDiffer` unless both agree,
+    or if there is code of the user's, `shared_with`, that might change the environment from this process.
     """
 
     def count(seconds: float) -> int:
@@ -47,6 +48,8 @@ def choose_workers(source: EnvSource, training: Adapter, cores: int, steps: int)
             return 0
         if (multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]) != "fork":
             raise WorkersDiffer("a worker would have to run your script again")
+        if shared_with:
+            raise WorkersDiffer(f"{shared_with} might share some state with it")
         if draws_globally:
             raise WorkersDiffer("it draws from a global random generator")
         patience = 10 + 5 * (time.monotonic() - began)

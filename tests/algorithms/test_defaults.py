@@ -162,6 +162,7 @@ def test_the_total_cost_counts_every_step_of_training(name):
         ({}, 10, 1000, 3e4, False, 0.25, 1),
         ({}, 10, 50, 1e6, False, 0.05, 5),
         ({}, 0.9, 1000, 1e6, False, 0.25, 1),
+        ({"n_step": 1}, 10, 1000, 1e6, False, 0.25, 1),
         ({"update_ratio": 1, "n_step": 3}, 10, 1000, 1e6, True, 1, 3),
     ],
 )
@@ -178,6 +179,7 @@ def test_the_critics_horizons_follow_the_episodes():
     assert [1 / (1 - each) for each in found] == pytest.approx([100, 150, 200, 2])
     found = [cost(None, 50, 1), cost(None, 200, 1), cost(None, 200, 10), cost(None, 200, 1, late=1), cost(0.5, 200, 1)]
     assert [1 / (1 - each) for each in found] == pytest.approx([100, 33, 50, 433, 2])
+    assert cost(None, 200, 0) == 0.99
 
 
 class Drifting(gymnasium.Env):
@@ -196,28 +198,20 @@ class Drifting(gymnasium.Env):
 
 
 def replayed(**settings):
-    """Each epoch's metrics, with the share of the run at which it began."""
-    rows = []
-
-    class Keep(lightning.Callback):
-        def on_train_epoch_end(self, trainer, algorithm):
-            rows.append({**algorithm.metrics, "began": rows[-1]["TotalEnvSteps"] / 4000 if rows else 0})
-
     small = {"max_episode_steps": 40, "replay": {"batch_size": 8, "update_ratio": 0.02}, "lagrange": {"lr": 1}}
-    fit(lit_saferl.SACLag(Drifting, cost_limit=1, total_steps=4000, seed=0, **small | settings), callbacks=[Keep()])
-    return rows
+    return fit(lit_saferl.SACLag(Drifting, cost_limit=1, total_steps=4000, seed=0, **small | settings)).rows
 
 
 def test_a_slow_task_gets_long_returns_until_its_multiplier_shows_the_cost_stuck(monkeypatch):
     monkeypatch.setattr(task_defaults, "DECISIONS_FOR_A_STEP", 100)
     rows = replayed()
-    early = [row for row in rows if 0.1 < row["began"] < 0.45]
+    early = [row for row in rows if 600 < row["TotalEnvSteps"] < 1800]
     assert {row["Train/NStep"] for row in early} == {4}
     assert max(row["Metrics/LagrangeMultiplier"] for row in early) == 0.8
     assert rows[-1]["Metrics/LagrangeMultiplier"] > 4
     assert rows[-1]["Train/NStep"] == 1
     strict = replayed(target={"grace": 0})
-    assert max(row["Metrics/LagrangeMultiplier"] for row in strict if row["began"] < 0.45) > 2
+    assert max(row["Metrics/LagrangeMultiplier"] for row in strict if row["TotalEnvSteps"] < 1800) > 2
 
 
 def test_a_sharp_first_layer_is_larger_only_where_it_has_few_inputs():
@@ -228,5 +222,7 @@ def test_a_sharp_first_layer_is_larger_only_where_it_has_few_inputs():
 
     assert size(4, "orthogonal_sharp") == pytest.approx(1)
     assert size(64, "orthogonal_sharp") == pytest.approx(size(64, "orthogonal"))
-    inits = [lit_saferl.SACLag("Cruise-v0", total_steps=steps).networks["critic"].init for steps in (3e4, 1e5)]
-    assert inits == [None, "orthogonal_sharp"]
+    short, long = (lit_saferl.SACLag("Cruise-v0", total_steps=steps) for steps in (3e4, 1e5))
+    for algorithm, sharp in (short, False), (long, True):
+        algorithm.setup("policy")
+        assert bool(algorithm.learner.critics.stack.weights[0].std() > 0.9) == sharp

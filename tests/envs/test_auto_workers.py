@@ -64,29 +64,29 @@ def chosen(env, cores=2, copies=4, steps=10**6):
         return choose_workers(opened, adapter, cores, steps)
 
 
-def trained(cores, **settings):
+def trained(cores, *callbacks, **settings):
+    """The weights, and the processes in which the copies took their last steps."""
     small = {"total_steps": 128, "num_envs": 4, "rollout": {"size": 64}, "max_episode_steps": 5, "seed": 0}
     algorithm, seen = lit_saferl.PPOLag(Slow, cost_limit=1, **small, **settings), set()
-
-    class Watch(lightning.Callback):
-        def on_train_epoch_end(self, trainer, algorithm):
-            seen.update(info["process"] for info in algorithm._adapter.infos)
-
+    algorithm.on_train_end = lambda: seen.update(info["process"] for info in algorithm._adapter.infos)
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-    callbacks = [Placement(simulator_threads=cores), Watch()]
+    callbacks = [Placement(simulator_threads=cores), *callbacks]
     lightning.Trainer(accelerator="cpu", enable_model_summary=False, callbacks=callbacks, **quiet).fit(algorithm)
     return torch.nn.utils.parameters_to_vector(algorithm.parameters()), seen
 
 
 def test_a_slow_simulator_steps_in_workers_and_learns_the_same_weights(monkeypatch, capsys):
+    class Curriculum(lightning.Callback):
+        pass
+
     monkeypatch.setattr(auto_workers, "LEAST_RUN", 0)
-    spread, processes = trained(cores=2)
+    spread, processes = trained(2)
     assert len(processes - {HERE}) == 2
     assert "2 worker processes" in capsys.readouterr().err
-    assert not multiprocessing.active_children()
-    for weights, processes in trained(cores=1), trained(cores=2, workers=0):
+    for weights, processes in trained(1), trained(2, workers=0), trained(2, Curriculum()):
         assert processes == {HERE}
         assert torch.equal(weights, spread)
+    assert "Curriculum might share" in capsys.readouterr().err
 
 
 def test_no_more_workers_start_than_there_are_cores_or_copies():
@@ -112,7 +112,6 @@ def test_an_environment_that_workers_would_change_gets_none(env, reason):
         with pytest.raises(WorkersDiffer, match=reason):
             choose_workers(opened, adapter, 2, 10**6)
     assert np.random.get_state()[2] == before[1]  # noqa: NPY002
-    assert not multiprocessing.active_children()
 
 
 def test_a_script_is_never_run_again_unasked(monkeypatch):

@@ -74,8 +74,6 @@ class OffPolicy(Online):
         """
         super().__init__(env, constraint, rollout=rollout, target=target, **shared)
         self.replay_training = self._add_replay(replay)
-        if critic.init is None and self._total_decisions * (replay.update_ratio or USUAL_RATIO) >= SHARP_FROM:
-            critic = critic.updated({"init": "orthogonal_sharp"})
         self.networks, self.learning = {"actor": actor, "critic": critic}, learning
         vars(self)["_rule"] = update  # The learner will own it.
         self._rule: OffPolicyRule
@@ -88,7 +86,8 @@ class OffPolicy(Online):
 
     @property
     def _total_decisions(self) -> float:
-        return self.total_steps / self.source.action_repeat
+        """Of each process."""
+        return self.total_steps / self.source.action_repeat / distributed.count()
 
     def make_actor(self, view: View, actions: ActionCodec, spec: NetworkSpec) -> SquashedActor:
         """Override it to train a subclass of `SquashedActor`."""
@@ -107,7 +106,9 @@ class OffPolicy(Online):
         observations, actions = adapter.observation_codec, adapter.action_codec
         if actions.choices:
             vars(self)["_rule"] = DiscreteSACRule(cast(SACRule, self._rule).settings)
-        rule = self._rule
+        rule, critic = self._rule, self.networks["critic"]
+        if critic.init is None and self._total_decisions * (self.replay.update_ratio or USUAL_RATIO) >= SHARP_FROM:
+            self.networks["critic"] = critic.updated({"init": "orthogonal_sharp"})
         costs = adapter.num_costs if self.constraint else 0
         budget = self._own_budget()
         extra = budget.width if budget else 0
@@ -156,8 +157,7 @@ class OffPolicy(Online):
         episode = self._adapter.max_episode_steps or float(self.episodes.longest)
         # The replay is stale once a lifted limit comes down, or a high multiplier shows that the cost is stuck.
         stale = self._grace.lowered > 0 or bool(self.constraint and (self.constraint.multipliers > STUCK).any())
-        decisions = self._total_decisions / distributed.count()
-        training.sampling = task_defaults.sampling(self.replay, change, episode / repeat, decisions, stale)
+        training.sampling = task_defaults.sampling(self.replay, change, episode / repeat, self._total_decisions, stale)
         paid = self.episodes.payments(self.reward_weights)
         training.discounts = (
             task_defaults.reward_discount(self.learning.gamma, episode, paid.terminal_bonus or paid.late_reward > LATE),
@@ -216,7 +216,10 @@ class OffPolicy(Online):
         if self.constraint and self.learning.standardize and self.learning.average_exchange:
             slopes = self.learner.squared_slopes.cpu().double().sqrt() * self.learner.units.scale
             binding = self.constraint.multipliers > 0
-            totals = self._measured.get("exchange", slopes.new_zeros(2, len(slopes) - 1))
+            weights, totals = slopes.new_tensor(self.reward_weights), slopes.new_zeros(2, len(slopes) - 1)
+            if "exchange" in self._measured and weights.equal(self._measured["reward_weights"]):
+                totals = self._measured["exchange"]  # The rates for another reward are forgotten.
+            self._measured["reward_weights"] = weights
             self._measured["exchange"] = with_exchange(totals, slopes, binding.any() if self.limit_range else binding)
 
     def _offer(self, signal: CostSignal | None) -> Offer:

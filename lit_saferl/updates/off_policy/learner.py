@@ -43,9 +43,6 @@ class Learning(Settings):
     0.005 to 0.02, in proportion to an episode's length, since value must travel back over more steps in a long one."""
     standardize: bool = True
     """Divide reward and cost by their spread, and weigh their critics by how steeply they depend on the action."""
-    average_exchange: bool = True
-    """When standardising, weigh the critics by their mean slopes since the limit first bound, not by the present ones.
-    A policy that begins to give up steepens the reward's critic, which would press it harder still."""
     rescale_reward: bool = False
     """When not standardising, still divide reward by its spread."""
     rescale_cost: bool = False
@@ -64,6 +61,9 @@ class Learning(Settings):
     """Compile the losses with torch.compile, into CUDA graphs on a GPU. On a CPU this needs a C++ compiler."""
     freeze_normalizer: float = setting(0.75, least=0, most=1)
     """As `Optimization.freeze_normalizer`."""
+    average_exchange: bool = True
+    """When standardising, weigh the critics by their mean slopes since the limit first bound, not by the present ones.
+    A policy that begins to give up steepens the reward's critic, which would press it harder still."""
 
 
 class CostFeedback(NamedTuple):

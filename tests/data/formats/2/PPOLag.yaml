@@ -10,7 +10,7 @@ model:
     wrappers: null
     cost_fn: null
     num_envs: 2
-    workers: 0
+    workers: null
     max_episode_steps: 8
     action_repeat: 1
     reward_weights: null

@@ -10,7 +10,7 @@ model:
     wrappers: null
     cost_fn: null
     num_envs: 2
-    workers: 0
+    workers: null
     max_episode_steps: 8
     action_repeat: 1
     reward_weights: null
@@ -43,12 +43,12 @@ model:
     critic:
       hidden: [4]
       activation: silu
-      init: orthogonal
+      init: null
       lr: 0.001
       weight_decay: 0.0
     learning:
-      gamma: 0.99
-      cost_gamma: 0.99
+      gamma: null
+      cost_gamma: null
       polyak: null
       standardize: true
       rescale_reward: false
@@ -59,16 +59,18 @@ model:
       final_noise_share: 0.2
       compile: false
       freeze_normalizer: 0.75
+      average_exchange: true
     rollout:
       size: 32
       stagger: true
     replay:
       size: 1000000
       batch_size: 8
-      update_ratio: 0.25
-      n_step: 1
+      update_ratio: null
+      n_step: null
       warmup_steps: 16
       constraint_every: null
+      estimate_steps: null
     target:
       margin: 0.25
       min_margin: 0.02

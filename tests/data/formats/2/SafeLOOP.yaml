@@ -10,7 +10,7 @@ model:
     wrappers: null
     cost_fn: null
     num_envs: 2
-    workers: 0
+    workers: null
     max_episode_steps: 8
     action_repeat: null
     reward_weights: null
@@ -55,6 +55,7 @@ model:
       final_noise_share: 0.2
       compile: false
       freeze_normalizer: 0.75
+      average_exchange: true
     sac:
       temperature: null
       target_entropy: -1.0
@@ -97,6 +98,7 @@ model:
       n_step: 1
       warmup_steps: 16
       constraint_every: null
+      estimate_steps: 0
     target:
       margin: 0.25
       min_margin: 0.02
