@@ -40,6 +40,12 @@ def for_each_twin(values: Tensor, twins: int) -> Tensor:
     return values if twins == 1 else torch.cat([values[:1]] * (twins - 1) + [values])
 
 
+def value_floors(terms: Tensor) -> Tensor:
+    """(1 + costs, 1), from `terms` (..., 1 + costs): 0 for a cost that is never negative, and otherwise −∞."""
+    floors = torch.where(terms.flatten(0, -2).amin(0) >= 0, 0.0, -torch.inf).to(terms)
+    return torch.cat([torch.full_like(floors[:1], -torch.inf), floors[1:]])[:, None]
+
+
 def episode_cost(value: Tensor, gamma: float, termination_rate: float, repeat: float, length: Tensor) -> Tensor:
     """The undiscounted cost of an episode of `length` raw steps that a mean discounted `value`, (costs,), implies.
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch import distributions, tensor
 
-from lit_saferl.functional.bellman import episode_cost, extend, step_discount
+from lit_saferl.functional.bellman import episode_cost, extend, step_discount, value_floors
 from lit_saferl.functional.multipliers import mean_exchange, stiffened, stream_weights, value_change, with_exchange
 from lit_saferl.functional.squashing import jittered, saturation, squashed_log_prob
 
@@ -58,3 +58,8 @@ def test_the_exchange_rate_is_a_geometric_mean_over_the_times_that_a_limit_bound
     totals = with_exchange(totals, tensor([4.0, 2, 1, 0]), tensor([True, False, True]))
     totals = with_exchange(totals, tensor([8.0, 1, 2, 0]), tensor([True, True, True]))
     assert mean_exchange(totals).tolist() == pytest.approx([4, 4, 0])  # √(2 × 8); the second alone; none.
+
+
+def test_only_a_cost_that_is_never_negative_has_a_floor():
+    terms = tensor([[[1.0, 0, 2], [3, 4, -1]]])
+    assert value_floors(terms).tolist() == [[-torch.inf], [0], [-torch.inf]]

@@ -13,7 +13,7 @@ from lit_saferl import distributed
 from lit_saferl.batches import Offer, Transitions
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.advantages import cost_to_go_on_failure
-from lit_saferl.functional.bellman import for_each_twin, lowest_twin
+from lit_saferl.functional.bellman import for_each_twin, lowest_twin, value_floors
 from lit_saferl.functional.multipliers import stiffened, stream_weights, value_change, value_change_by_knot
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
@@ -64,6 +64,9 @@ class Learning(Settings):
     average_exchange: bool = True
     """When standardising, weigh the critics by their mean slopes since the limit first bound, not by the present ones.
     A policy that begins to give up steepens the reward's critic, which would press it harder still."""
+    floor_cost: bool = True
+    """While a cost is never negative, take a negative value of its critic as 0. The actor would otherwise chase that
+    error, and the targets would then deepen it."""
 
 
 class CostFeedback(NamedTuple):
@@ -94,6 +97,8 @@ class ReplayLearner(nn.Module):
         self.measured_actor = copy.deepcopy(actor).requires_grad_(False) if critics.costs else None
         """The actor as it was when its cost was last measured."""
         self.feedback: CostFeedback | None = None
+        self.floors: Tensor | None = None
+        """(1 + costs, 1): the least that each stream's value can be, in this block."""
         self.episode_length = 0.0
         """The longest episode so far, in decisions."""
         self.register_buffer("squared_slopes", torch.zeros(1 + critics.costs))
@@ -142,6 +147,7 @@ class ReplayLearner(nn.Module):
         polyak = settings.polyak or min(max(self.episode_length / 10_000, 0.005), 0.02)
         following = 1 - (1 - polyak) ** self.rule.policy_delay
         critic_losses, actor_statistics = [], []
+        self.floors = value_floors(block.terms) if settings.floor_cost and self.critics.costs else None
         # Targets move only when the actor does, so those of all the updates up to then are worked out together.
         delay, updates = self.rule.policy_delay, len(block.action)
         edges = [0, *range(delay - done % delay, updates, delay), updates]
@@ -177,6 +183,8 @@ class ReplayLearner(nn.Module):
         """What each stream's critics regress to, (1 + costs, rows)."""
         action, bonus = self.rule.next_action(self.target_actor or self.actor, batch.next_observation, noise)
         values = lowest_twin(self.target_critics.forward(batch.next_observation, action), self.critics.twins)
+        if self.floors is not None:
+            values = values.maximum(self.floors)
         if bonus is not None:
             values[0] += bonus
         # The batch's own memory layout would reach the gradients, and make them several times slower.
@@ -202,6 +210,8 @@ class ReplayLearner(nn.Module):
         values, slopes = self.critics.slopes(features, action, self.rule.actor_twins)
         with torch.no_grad():
             sizes, multipliers, feedback = self._slope_sizes(slopes), offer.multipliers, self.feedback
+            if self.floors is not None:
+                slopes = slopes * (values >= self.floors)[..., None]
             knots = offer.knot_weights(features) if offer.by_limit else None
             if feedback and self.measured_actor is not None and self.settings.stiffness:
                 former = self.measured_actor.relaxed(features, noise)
