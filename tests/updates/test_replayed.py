@@ -9,7 +9,7 @@ from torch import tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from lit_saferl.batches import Offer, Transitions, map_tensors
-from lit_saferl.functional.bellman import step_discount
+from lit_saferl.functional.bellman import step_discount, value_floors
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.squashed import SquashedActor
@@ -214,3 +214,15 @@ def test_compiled_losses_make_the_same_updates(monkeypatch):
         return torch.cat(list(made.optimizer.vectors.values()))
 
     torch.testing.assert_close(trained(True), trained(False))
+
+
+def test_a_cost_value_under_its_floor_is_neither_bootstrapped_nor_chased():
+    made = learner(DDPGRule(Ddpg(saturation_penalty=0)))
+    for critics in made.critics, made.target_critics:
+        set_critics(critics, (0, 0, 0), (0, 1, -9))  # The cost's value is a − 9.
+    assert made.targets(BATCH, QUIET)[1].tolist() == pytest.approx([0.5 - 8.5 / 4, 0, 1 - 8.5 / 4, 0])
+    assert actor_step(made, pressure())[-1] > 0
+    made.floors = value_floors(BATCH.terms)
+    made.actor.zero_grad()
+    assert made.targets(BATCH, QUIET)[1].tolist() == [0.5, 0, 1, 0]
+    assert actor_step(made, pressure())[-1] == 0
