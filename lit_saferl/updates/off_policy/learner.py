@@ -62,8 +62,8 @@ class Learning(Settings):
     freeze_normalizer: float = setting(0.75, least=0, most=1)
     """As `Optimization.freeze_normalizer`."""
     average_exchange: bool = True
-    """When standardising, weigh the critics by their mean slopes since the limit first bound, not by the present ones.
-    A policy that begins to give up steepens the reward's critic, which would press it harder still."""
+    """When standardising under a limit that was lifted, weigh the critics by their mean slopes since it came back.
+    A policy that begins to give up steepens the reward's critic, which would otherwise press it harder still."""
     floor_cost: bool = True
     """While a cost is never negative, take a negative value of its critic as 0. The actor would otherwise chase that
     error, and the targets would then deepen it."""
