@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+import types
 from pathlib import Path
 
 import psutil
@@ -15,6 +16,7 @@ import torch
 
 import lit_saferl
 from lit_saferl.errors import SettingError
+from lit_saferl.runs.sweeping.cluster import users_code
 from tests.runs.plants import Plant
 
 ROOT = Path(__file__).parents[2]
@@ -107,6 +109,16 @@ def test_a_sweep_that_is_killed_ends_with_the_same_table(tmp_path):
     finish(whole)
     assert "from step" in (tmp_path / "killed/cost_limit=10,seed=0/log.txt").read_text()
     assert (tmp_path / "killed/table.csv").read_text() == (tmp_path / "whole/table.csv").read_text()
+
+
+def test_a_package_that_pip_put_beside_the_users_code_is_not_sent_along(tmp_path, monkeypatch):
+    for name in "own_plant", "pipped":
+        (tmp_path / name).mkdir()
+        monkeypatch.setitem(sys.modules, name, module := types.ModuleType(name))
+        module.__path__ = [str(tmp_path / name)]
+    (tmp_path / "pipped-1.0.dist-info").mkdir()
+    (tmp_path / "pipped-1.0.dist-info/RECORD").write_text("pipped/__init__.py,,\n")
+    assert [Path(each).name for each in users_code() if str(tmp_path.resolve()) in each] == ["own_plant"]
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import importlib.metadata
 import logging
 import sys
 import sysconfig
@@ -78,7 +79,8 @@ def users_code() -> list[str]:
             continue
         for path in (Path(each).resolve() for each in _locations(module)):
             packaged = {"site-packages", "dist-packages"} & set(path.parts) or any(map(path.is_relative_to, installed))
-            if not packaged and path.stem == name and (path.is_dir() or (path.suffix == ".py" and path.is_file())):
+            module_like = path.stem == name and (path.is_dir() or (path.suffix == ".py" and path.is_file()))
+            if not packaged and module_like and not _from_a_wheel(path):
                 found.append(str(path))
     return found
 
@@ -89,6 +91,12 @@ def import_entry_points(specs: Iterable[gymnasium.envs.registration.EnvSpec]) ->
         if isinstance(spec.entry_point, str):
             with contextlib.suppress(ImportError, gymnasium.error.Error):
                 importlib.import_module(spec.entry_point.partition(":")[0])
+
+
+def _from_a_wheel(path: Path) -> bool:
+    """Whether pip put it there, as with --target or a cluster's environment modules."""
+    records = (each.read_text("RECORD") or "" for each in importlib.metadata.distributions(path=[str(path.parent)]))
+    return any(line.startswith((f"{path.name}/", f"{path.name},")) for each in records for line in each.splitlines())
 
 
 def _locations(module: ModuleType) -> list[str]:
