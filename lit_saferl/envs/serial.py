@@ -43,11 +43,15 @@ class SerialEnvs(Simulator):
         return Start(np.array(observations), np.array(masks) if self._masked else None)
 
     def step(self, copies: np.ndarray, actions: np.ndarray) -> Outcome:
-        observations, terminations, truncations, masks, infos = [], [], [], [], []
-        rewards: list[Sequence[float]] = []
-        costs: list[Sequence[float]] = []
+        terminations, truncations, masks, infos = [], [], [], []
+        rewards: list[float] = []
+        costs: list[float] = []
         scalars = self._sizes == {"reward": 1, "cost": 1}
-        for copy, action in zip(copies.tolist(), self._actions.each(actions), strict=True):
+        observations, write = (
+            np.zeros((len(copies), self._observations.size), np.float32),
+            self._observations.write_usual,
+        )
+        for row, (copy, action) in enumerate(zip(copies.tolist(), self._actions.each(actions), strict=True)):
             result: Any = self._envs[copy].step(action)
             self._steps[copy] += 1
             if not isinstance(result, _SEQUENCES) or len(result) not in (5, 6):
@@ -68,13 +72,14 @@ class SerialEnvs(Simulator):
                 raise faults.missing_cost(self._place(copy))
             if not self._sizes:
                 self.cost_source = single.cost_source(self._envs[copy]) if len(result) == 5 else single.FROM_STEP
-            observations.append(self._flatten(observation, copy))
+            if not write(observation, observations, row):
+                observations[row] = self._flatten(observation, copy)
             if scalars and type(reward) in _NUMBERS and type(cost) in _NUMBERS:
-                rewards.append((reward,))
-                costs.append((cost,))
+                rewards.append(reward)
+                costs.append(cost)
             else:
-                rewards.append(self._numbers("reward", reward, copy))
-                costs.append(self._numbers("cost", cost, copy))
+                rewards += self._numbers("reward", reward, copy)
+                costs += self._numbers("cost", cost, copy)
             try:
                 terminated, truncated = bool(terminated), bool(truncated)
             except (ValueError, RuntimeError):
@@ -88,9 +93,9 @@ class SerialEnvs(Simulator):
             elif self._masked or "action_masks" in info:
                 masks.append(self._mask(info, copy))
         return Outcome(
-            np.array(observations),
-            np.array(rewards, np.float32),
-            np.array(costs, np.float32),
+            observations,
+            np.array(rewards, np.float32).reshape(len(copies), -1),
+            np.array(costs, np.float32).reshape(len(copies), -1),
             np.array(terminations),
             np.array(truncations),
             np.array(masks) if self._masked else None,

@@ -96,7 +96,7 @@ class AdvantageEstimator(nn.Module):
         """Evaluate a new rollout, once. `weights`, (rewards,), combine the rewards."""
         inputs, action = map_tensors(_rows, rollout.inputs), _rows(rollout.action)
         behaviour = map_tensors(torch.clone, actor(inputs))  # A view of a parameter would follow its later steps.
-        value, next_value, memory, self.critic_memory = self._values(rollout, critics, self.critic_memory)
+        value, next_value, memory, self.critic_memory = self._values(rollout, inputs, critics, self.critic_memory)
         counted = _rows(rollout.counted)
         # A process with nothing to learn from must still take part in every reduction.
         weight = counted / distributed.average(counted.to(value).mean()).clamp(min=1e-9)
@@ -119,7 +119,7 @@ class AdvantageEstimator(nn.Module):
         steps, envs = rollout.length.shape
         ratio = (actor(samples.inputs, steps).log_prob(samples.action) - samples.log_prob).exp()
         start = None if samples.critic_memory is None else samples.critic_memory[::steps]
-        value, next_value, *_ = self._values(rollout, critics, start)
+        value, next_value, *_ = self._values(rollout, samples.inputs, critics, start)
         reward, cost, target = self._estimate(
             rollout, critics, weights, samples.weight, value, next_value, ratio.view(envs, steps).T[..., None]
         )
@@ -129,15 +129,15 @@ class AdvantageEstimator(nn.Module):
         return torch.tensor([reward] * reward_count + [cost] * self.num_costs)
 
     def _values(
-        self, rollout: Rollout, critics: ValueCritics, start: Tensor | None
+        self, rollout: Rollout, inputs: Inputs, critics: ValueCritics, start: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None]:
-        """The value before and after each step, both (steps, envs, streams).
+        """The value before and after each step, both (steps, envs, streams). `inputs` are the rollout's, in rows.
 
         Recurrent critics run on from the memory `start`. Their memory before each row, and each
         environment's at the end, are returned too.
         """
         steps, envs = rollout.length.shape
-        inputs = map_tensors(_rows, rollout.inputs._replace(memory=None, mask=None))
+        inputs = inputs._replace(memory=None, mask=None)
         if critics.state_size:
             if start is None or len(start) != envs:
                 start = inputs.features.new_zeros(envs, len(critics.trunks), critics.state_size)
@@ -148,7 +148,8 @@ class AdvantageEstimator(nn.Module):
         bootstraps[-1] = True
         rows = _rows(bootstraps)
         next_value = value.roll(-1, 0)
-        next_value[rows] = critics(Inputs(_rows(rollout.final_features)[rows], _take(after, rows)))[0]
+        successors = rollout.final_features.transpose(0, 1)[bootstraps.T]
+        next_value[rows] = critics(Inputs(successors, _take(after, rows)))[0]
         value, next_value = (
             critics.denormalize(each).view(envs, steps, -1).transpose(0, 1) for each in (value, next_value)
         )

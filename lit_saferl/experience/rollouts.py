@@ -16,6 +16,7 @@ from lit_saferl.envs.adapter import Adapter
 from lit_saferl.exits import refusing_early_exit
 from lit_saferl.experience.episodes import Episodes
 from lit_saferl.policy import Controller, Policy
+from lit_saferl.policy.sampler import Sampler, has_sampler
 from lit_saferl.seeding import derive_seed
 
 
@@ -112,20 +113,33 @@ class RolloutDataset(IterableDataset[Rollout]):
             controller.budget = controller.policy.budget.for_training(controller.budget)
         self.running = True
 
+    def _decider(self, decisions: int) -> Callable[[int, Tensor, Tensor | None], Tensor]:
+        """What gives the actions for a decision's number, observations and masks."""
+        controller, generator = self.controller, self.controller.generator
+        if isinstance(policy := controller.policy, Policy) and has_sampler(policy):
+            return Sampler(policy, self.adapter.num_envs, decisions, self.hold, generator).decide
+        before_noise = generator.get_state()
+
+        def decide(index: int, observation: Tensor, mask: Tensor | None) -> Tensor:
+            nonlocal before_noise
+            if index % self.hold:  # The same random numbers again, whatever distribution the actor draws from.
+                generator.set_state(before_noise)
+            elif self.hold > 1:
+                before_noise = generator.get_state()
+            return controller.decide(observation, mask, deterministic=False)
+
+        return decide
+
     def _collect(self, decisions: int) -> Rollout:
         adapter, controller, policy = self.adapter, self.controller, self.controller.policy
         to_env, records = policy.action_codec.to_env, []
-        before_noise = controller.generator.get_state()
+        decide = self._decider(decisions)
         for index in range(decisions):
-            if index % self.hold:  # The same random numbers again, whatever distribution the actor draws from.
-                controller.generator.set_state(before_noise)
-            elif self.hold > 1:
-                before_noise = controller.generator.get_state()
             before = adapter.observation, adapter.mask, controller.memory, controller.budget
-            action = controller.decide(adapter.observation, adapter.mask, deterministic=False)
+            action = decide(index, adapter.observation, adapter.mask)
             step = adapter.step(to_env(action))
             controller.spend(step.cost, step.length)
-            records.append((*before, action, controller.budget, *step))
+            records.append((*before, action, controller.budget, None, *step[1:]))
             if adapter.ended:
                 controller.reset(step.terminated | step.truncated)
 
@@ -159,4 +173,6 @@ class RolloutDataset(IterableDataset[Rollout]):
 def _stack(column: Sequence[Tensor | None], device: torch.device) -> Any:
     """One transfer for the whole column, where its values lie together."""
     tensors = [value for value in column if value is not None]
-    return torch.stack([each.to(tensors[-1].device) for each in tensors]).to(device) if tensors else None
+    if tensors and tensors[0].device != tensors[-1].device:
+        tensors = [each.to(tensors[-1].device) for each in tensors]
+    return torch.stack(tensors).to(device) if tensors else None

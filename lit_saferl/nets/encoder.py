@@ -129,10 +129,10 @@ class Encoder(nn.Module):
         if factory:
             self.custom, size = factory.build(view.codec)
             self.size += size
-        self._selects_only = not factory and not self.images
+        self.selects_only = not factory and not self.images
 
     def forward(self, features: Tensor) -> Tensor:
-        if self._selects_only and features.shape[-1] == self.size:
+        if self.selects_only and features.shape[-1] == self.size:
             return features
         observation = features[:, self.view.columns]
         pieces = [observation[:, columns] for columns in self.plain] + [image(observation) for image in self.images]

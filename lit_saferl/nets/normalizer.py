@@ -26,11 +26,11 @@ class Normalizer(nn.Module):
         self.register_buffer("shift", torch.zeros(codec.size))
         self.register_buffer("scale", torch.ones(codec.size))
         self.register_buffer("bound", torch.where(chosen, CLIP, torch.inf))
-        self._changes_nothing = all(part.kind == "binary" for part in codec.parts)
+        self.changes_nothing = all(part.kind == "binary" for part in codec.parts)
         self.moments = Moments(len(self.columns))
 
     def forward(self, observation: Tensor) -> Tensor:
-        if self._changes_nothing:
+        if self.changes_nothing:
             return observation
         bound = self.bound
         return (observation - self.shift).mul_(self.scale).clamp_(-bound, bound)

@@ -29,13 +29,14 @@ class StochasticActor(DistributionActor, kind="stochastic"):
         return self.trunk.owners if isinstance(self.trunk, TeamTrunk) else None
 
     def forward(self, inputs: Inputs, span: int = 1) -> Distribution:
-        return self._distribution(self.trunk.forward(inputs, span)[0], inputs.mask)
+        return self.distribution(self.trunk.forward(inputs, span)[0], inputs.mask)
 
     def step(self, inputs: Inputs) -> tuple[Distribution, Tensor | None]:
         outputs, memory = self.trunk.forward(inputs)
-        return self._distribution(outputs, inputs.mask), memory
+        return self.distribution(outputs, inputs.mask), memory
 
-    def _distribution(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
+    def distribution(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
+        """From the trunk's `outputs`: the means, then the logits."""
         if self.log_std is None:
             return masked_categorical(outputs, self.choices, mask)
         if not self.choices:

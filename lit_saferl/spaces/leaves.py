@@ -58,7 +58,7 @@ class Leaf:
         self.shape: tuple[int, ...] = space.shape or ()
         self.digits = _digits(space, kind == "digits") if kind in ("one_hot", "digits") else None
         one_hot = kind == "one_hot" and isinstance(space, spaces.Discrete)
-        self._states = range(space.start, space.start + space.n) if one_hot else range(0)
+        self.states = range(space.start, space.start + space.n) if one_hot else range(0)
         self._on_device: dict[torch.device, Digits] = {}
         shape = self.shape if self.digits is None else (int(self.digits.base.sum()),)
         self.part = Part(_name(path), start, start + math.prod(shape), "binary", shape)
@@ -95,8 +95,8 @@ class Leaf:
         if self.digits is None:
             if usual := type(value) is np.ndarray and value.shape == self.shape and value.dtype.kind in "fiub":
                 row[0, self.part.start : self.part.stop] = value.ravel()
-        elif usual := type(value) in (int, np.int64) and int(value) in self._states:
-            row[0, self.part.start + int(value) - self._states.start] = 1
+        elif usual := type(value) in (int, np.int64) and int(value) in self.states:
+            row[0, self.part.start + int(value) - self.states.start] = 1
         return usual
 
     def write(self, values: np.ndarray | Tensor, rows: Any) -> None:

@@ -37,6 +37,8 @@ class ObservationCodec:
         self.kinds = [leaf.kind for leaf in self.leaves]
         self.size = self.parts[-1].stop
         self._is_box = isinstance(space, spaces.Box)
+        self._vector_shape = space.shape if self._is_box and len(space.shape or ()) == 1 else None
+        self._states = self.leaves[0].states if isinstance(space, spaces.Discrete) else range(0)
         self.privileged = isinstance(space, spaces.Dict) and set(space.keys()) == {"policy", "critic"}
 
     @property
@@ -85,6 +87,15 @@ class ObservationCodec:
             leaf.check_shape(value.shape, ())
             leaf.write(value, row)
         return row[0]
+
+    def write_usual(self, observation: Any, rows: np.ndarray, row: int) -> bool:
+        """A quick `flatten` into a `row` of zeroed `rows`, for a vector or a state. False for any other observation."""
+        if type(observation) is np.ndarray:
+            if usual := observation.shape == self._vector_shape:
+                rows[row] = observation
+        elif usual := type(observation) is int and observation in self._states:
+            rows[row, observation - self._states.start] = 1
+        return usual
 
     def _given_leaves(self, observation: Any, actor_only: bool) -> list[Leaf]:
         if actor_only and self.privileged and isinstance(observation, Mapping) and "critic" not in observation:

@@ -1,5 +1,6 @@
 """Adam over several networks, each held as one flat vector."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -33,6 +34,8 @@ class FlatAdam:
         self.vectors = {name: _flatten_in_place(parameters) for name, parameters in self.parameters.items()}
         self.adam = torch.optim.Adam([{"params": [vector]} for vector in self.vectors.values()], fused=True)
         self._groups = {name: index for index, name in enumerate(self.vectors)}
+        self._gradients: dict[str, Tensor] = {}
+        self._gradient_views: dict[Tensor, Tensor] = {}
         self.scale_rates(1.0)
 
     def flat_copy(self, name: str, copy: nn.Module) -> Tensor:
@@ -56,13 +59,26 @@ class FlatAdam:
         flat = distributed.average(flatten(gradients))
         return list(flat.split([len(self.vectors[name]) for name in names]))
 
-    def step(self, loss: Tensor, names: Sequence[str]) -> None:
-        for name, gradient in zip(names, self.gradients(loss, names), strict=True):
+    def gradient_of(self, parameter: Tensor) -> Tensor:
+        """Where a gradient that is worked out without autograd is to be written."""
+        for name, vector in () if self._gradients else self.vectors.items():
+            self._gradients[name], group = torch.zeros_like(vector), self.parameters[name]
+            pieces = self._gradients[name].split([each.numel() for each in group])
+            self._gradient_views |= {each: piece.view_as(each) for each, piece in zip(group, pieces, strict=True)}
+        return self._gradient_views[parameter]
+
+    def step(self, loss: Tensor | None, names: Sequence[str], written: Sequence[str] = ()) -> None:
+        """Step the networks in `names` on the `loss`, and those `written` on what `gradient_of` holds."""
+        gradients = self.gradients(loss, names) if loss is not None and names else []
+        own = [self._gradients[name] for name in written]
+        if own and distributed.count() > 1:
+            own = list(distributed.average(torch.cat(own)).split([len(each) for each in own]))
+        for name, gradient in zip([*names, *written], gradients + own, strict=True):
             vector = self.vectors[name]
             if decay := self.settings[name].weight_decay:
                 gradient = gradient.add(vector, alpha=2 * decay)
             if self.max_grad_norm is not None:
-                gradient.div_((gradient.norm() / self.max_grad_norm).clamp_(min=1))
+                _clip(gradient, self.max_grad_norm)
             self._adam_step(vector, gradient, self.adam.param_groups[self._groups[name]])
 
     def _adam_step(self, vector: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
@@ -84,6 +100,13 @@ class FlatAdam:
         for parameters in self.parameters.values():
             for parameter in parameters:
                 parameter.data = parameter.data.clone()
+
+
+def _clip(gradient: Tensor, most: float) -> None:
+    if not gradient.is_cpu:  # Reading the norm would make the host wait.
+        gradient.div_((torch.linalg.vector_norm(gradient) / most).clamp_(min=1))
+    elif not (norm := math.sqrt(gradient.dot(gradient))) <= most:
+        gradient.div_(norm / most)
 
 
 def flatten(tensors: Sequence[Tensor]) -> Tensor:

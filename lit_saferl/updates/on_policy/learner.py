@@ -14,13 +14,18 @@ from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.distributions import Distribution, parts
 from lit_saferl.functional.losses import outside_bounds
 from lit_saferl.nets.actor import DistributionActor
+from lit_saferl.nets.backprop import is_plain
 from lit_saferl.nets.critic import ValueCritics
+from lit_saferl.nets.stochastic import StochasticActor
+from lit_saferl.updates.on_policy.by_hand import ActorByHand, ClippedSurrogate, CriticsByHand
 from lit_saferl.updates.optimizer import FlatAdam
 
 Loss = Tensor | tuple[Tensor, dict[str, Tensor]]
 """A scalar, and optionally metrics by name, whose means over the minibatches are logged."""
 ActorLoss = Callable[[Distribution, Tensor, Samples], Loss]
 """A loss from the policy's distribution on a minibatch, its ratio to the behaviour policy, and the minibatch."""
+KL_ROWS = 4096
+"""About so many rows are enough to tell when the passes should stop."""
 
 
 @dataclass(frozen=True)
@@ -69,32 +74,60 @@ class Learner:
 
     def descend(self, loss: ActorLoss | None, *, critics: bool = True) -> dict[str, Tensor]:
         """Make the passes, stepping the actor on `loss` if there is one, and the critics if asked."""
+        actor, values = self._actor_by_hand(loss), self._critics_by_hand() if critics else None
         names = [name for name in self.optimizer.vectors if (loss is not None if name == "actor" else critics)]
+        written = [name for name in names if (actor if name == "actor" else values)]
+        others = [name for name in names if name not in written]
         samples, rows, statistics = self.samples, [], {}
+        if actor and not others and not self.revise:
+            samples = actor.compacted(samples)
         for done in range(1, self.settings.passes + 1):
             if done > 1 and self.revise:
                 samples = self.revise(samples)
             for batch in self._minibatches(samples):
-                total, row = (0.0, {}) if loss is None else self.actor_loss(loss, batch)
-                if critics:
+                total, row = (None, {}) if loss is None or actor else self.actor_loss(loss, batch)
+                if critics and not values:
                     row["critics"] = errors = self._critic_losses(batch)
-                    total = total + errors.sum()
-                rows.append({name: value.detach() for name, value in row.items()})
-                self._step(torch.as_tensor(total), names)
+                    total = errors.sum() if total is None else total + errors.sum()
+                rows.append({name: value.detach() for name, value in row.items()} | self._by_hand(actor, values, batch))
+                self._step(total, others, written)
             if loss is not None and (self.settings.target_kl is not None or done == self.settings.passes):
-                statistics = {"Train/KL": self.mean_kl(), "Train/StopIter": torch.tensor(done)}
-                if self.settings.target_kl is not None and statistics["Train/KL"] > self.settings.target_kl:
+                kl = self._kl_by_hand(actor, samples) if actor else self.mean_kl()
+                statistics = {"Train/KL": kl, "Train/StopIter": torch.tensor(done)}
+                if self.settings.target_kl is not None and kl > self.settings.target_kl:
                     break
         return statistics | distributed.mean_metrics(rows)
 
-    def _step(self, loss: Tensor, names: list[str]) -> None:
+    def _actor_by_hand(self, loss: ActorLoss | None) -> ActorByHand | None:
+        if isinstance(loss, ClippedSurrogate) and type(self.actor) is StochasticActor and is_plain(self.actor.trunk):
+            return ActorByHand(self.actor, self.optimizer, loss, self._entropy_bonuses, self.bounds_penalty)
+        return None
+
+    def _critics_by_hand(self) -> CriticsByHand | None:
+        return CriticsByHand(self.critics, self.optimizer) if all(map(is_plain, self.critics.trunks)) else None
+
+    @torch.inference_mode()
+    def _by_hand(self, actor: ActorByHand | None, critics: CriticsByHand | None, batch: Samples) -> dict[str, Tensor]:
+        """Write the gradients, and return the losses."""
+        row = {"critics": critics(batch)} if critics else {}
+        if actor:
+            loss, policy = actor(batch)
+            row["Loss/Loss_pi"] = loss + self.regularizer(policy)
+        return row
+
+    def _step(self, loss: Tensor | None, names: list[str], written: list[str]) -> None:
         log_std = self.actor.log_std
         if log_std is None or self.std_rate == 1:
-            self.optimizer.step(loss, names)
+            self.optimizer.step(loss, names, written)
             return
         before = log_std.data.clone()
-        self.optimizer.step(loss, names)
+        self.optimizer.step(loss, names, written)
         log_std.data.lerp_(before, 1 - self.std_rate)
+
+    @property
+    def _entropy_bonuses(self) -> tuple[float, float]:
+        discrete = self.entropy_bonus if self.discrete_entropy_bonus is None else self.discrete_entropy_bonus
+        return self.entropy_bonus, discrete
 
     def actor_loss(self, loss: ActorLoss, batch: Samples) -> tuple[Tensor, dict[str, Tensor]]:
         policy = self.actor.forward(batch.inputs, self.span)
@@ -107,8 +140,7 @@ class Learner:
         """What is added to any loss of the actor's."""
         gaussian, categorical = parts(policy)
         total: Tensor | float = 0.0
-        discrete = self.entropy_bonus if self.discrete_entropy_bonus is None else self.discrete_entropy_bonus
-        for part, bonus in (gaussian, self.entropy_bonus), (categorical, discrete):
+        for part, bonus in zip((gaussian, categorical), self._entropy_bonuses, strict=True):
             if part is not None and bonus:
                 total = total - bonus * part.entropy().mean()
         if self.bounds_penalty and gaussian is not None:
@@ -123,6 +155,13 @@ class Learner:
     def mean_kl(self) -> Tensor:
         """KL(behaviour ‖ present policy), the same on every process so that all branch alike."""
         return distributed.average(self.samples.behaviour.kl(self.policy()).mean())
+
+    @torch.no_grad()
+    def _kl_by_hand(self, actor: ActorByHand, samples: Samples) -> Tensor:
+        """As `mean_kl`, from evenly spaced rows of a large rollout."""
+        stride = len(samples.weight) // KL_ROWS | 1  # An odd one favours no step of an episode.
+        some = map_tensors(lambda values: values[::stride], samples)
+        return distributed.average(some.behaviour.kl(actor.policy(some)).mean())
 
     def _critic_losses(self, batch: Samples) -> Tensor:
         values, _ = self.critics.forward(batch.inputs._replace(memory=batch.critic_memory), self.span)

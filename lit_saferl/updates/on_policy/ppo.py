@@ -8,6 +8,7 @@ from lit_saferl.batches import Offer, Samples
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.distributions import Distribution, log_prob_by_part
 from lit_saferl.functional.losses import clipped_surrogate_loss
+from lit_saferl.updates.on_policy.by_hand import ClippedSurrogate
 from lit_saferl.updates.on_policy.first_order import FirstOrderUpdate
 from lit_saferl.updates.on_policy.learner import Learner
 
@@ -29,7 +30,8 @@ class PPOUpdate(FirstOrderUpdate):
 
     def __call__(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:
         if (owners := learner.actor.owners) is None:
-            return super().__call__(learner, offer)
+            own = getattr(self.loss, "__func__", None) is PPOUpdate.loss
+            return learner.descend(ClippedSurrogate(offer, self.clip)) if own else super().__call__(learner, offer)
 
         def each_agents_own(policy: Distribution, ratio: Tensor, batch: Samples) -> Tensor:
             """A team's joint ratio would be clipped whenever any agent had moved far, and so stop them all."""

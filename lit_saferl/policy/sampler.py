@@ -1,0 +1,60 @@
+"""The usual on-policy actor's decisions for one rollout, in as few tensor operations as they can take.
+
+A simulator's step leaves the processor's caches cold, and an operation then costs far more than its arithmetic.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+from lit_saferl.nets.backprop import is_plain
+from lit_saferl.nets.stochastic import StochasticActor
+from lit_saferl.nets.trunk import Trunk
+from lit_saferl.policy.policy import Policy
+
+
+def has_sampler(policy: Policy) -> bool:
+    """Whether it is a plain network on the CPU, with a Gaussian or a single discrete head."""
+    actor = policy.actor
+    if type(actor) is not StochasticActor or not is_plain(actor.trunk) or not policy.normalizer.shift.is_cpu:
+        return False
+    return policy.budget is None and len(actor.choices) + (actor.log_std is not None) == 1
+
+
+class Sampler:
+    """Samples as `Controller.decide` does, for so many `decisions`. Each draw of noise lasts for `hold` of them."""
+
+    def __init__(self, policy: Policy, envs: int, decisions: int, hold: int, generator: torch.Generator) -> None:
+        actor, normalizer = policy.actor, policy.normalizer
+        assert isinstance(actor, StochasticActor)
+        assert isinstance(actor.trunk, Trunk)
+        self._conform, self._encoder = policy.observation_codec.conform, actor.trunk.encoder
+        self._activation, self._discrete, self._hold = actor.trunk.mlp.activation, bool(actor.choices), hold
+        self._like = like = normalizer.shift
+        statistics = normalizer.shift, normalizer.scale, -normalizer.bound, normalizer.bound
+        self._statistics = None if normalizer.changes_nothing else statistics
+        layers = [(layer.bias.detach(), layer.weight.detach().T.contiguous()) for layer in actor.trunk.mlp.linears]
+        *self._hidden, (bias, self._output) = layers
+        shape = math.ceil(decisions / hold), envs, len(bias)
+        if actor.log_std is None:  # The Gumbel-max trick, which needs no softmax.
+            noise = torch.rand(shape, generator=generator).clamp_(min=1e-20).log_().neg_().log_().neg_().to(like)
+        else:
+            noise = torch.randn(shape, generator=generator).to(like).mul_(actor.log_std.detach().exp())
+        self._noise = noise.add_(bias).unbind()
+
+    def decide(self, index: int, observation: Tensor, mask: Tensor | None) -> Tensor:
+        """The rollout's decision number `index`."""
+        values, like = self._conform(observation), self._like
+        if values.dtype != like.dtype or not values.is_cpu:
+            values = values.to(like)
+        if self._statistics:
+            shift, scale, low, high = self._statistics
+            values = values.sub(shift).mul_(scale).clamp_(low, high)
+        values = self._encoder.forward(values)
+        for bias, weight in self._hidden:
+            values = self._activation(torch.addmm(bias, values, weight))
+        values = torch.addmm(self._noise[index // self._hold], values, self._output)
+        if not self._discrete:
+            return values
+        return (values if mask is None else values.where(mask.cpu(), -math.inf)).argmax(1, keepdim=True)

@@ -1,0 +1,95 @@
+"""Gradients that are worked out by hand equal autograd's."""
+
+import pytest
+import torch
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+from torch import tensor
+from torch.testing import assert_close
+
+from lit_saferl.batches import Inputs, Offer, Samples, map_tensors
+from lit_saferl.functional.policy_gradients import clipped_surrogate_slope
+from lit_saferl.nets.critic import ValueCritics
+from lit_saferl.nets.mlp import Network
+from lit_saferl.nets.stochastic import StochasticActor
+from lit_saferl.nets.trunk import NetworkSpec
+from lit_saferl.spaces import ActionCodec, ObservationCodec
+from lit_saferl.updates.on_policy import learner as module
+from lit_saferl.updates.on_policy.learner import Learner, Optimization
+from lit_saferl.updates.on_policy.ppo import Clipping, PPOUpdate
+from lit_saferl.updates.optimizer import FlatAdam
+
+ROWS, VECTOR, FLOWS, OFFER = 40, Box(-9, 9, (3,)), Box(-1, 1, (2,)), Offer(tensor([0.7], dtype=torch.float64))
+CASES = {
+    "gaussian": (VECTOR, FLOWS, {}),
+    "tanh": (VECTOR, FLOWS, {"activation": "tanh"}),
+    "one layer": (VECTOR, FLOWS, {"hidden": (5,)}),
+    "masked heads": (VECTOR, MultiDiscrete([3, 4]), {}),
+    "bits": (VECTOR, MultiBinary(5), {}),
+    "hybrid": (VECTOR, Dict(flow=FLOWS, gear=Discrete(3)), {}),
+    "lookup": (Discrete(50), Discrete(4), {}),
+    "privileged": (Dict(policy=VECTOR, critic=Box(-9, 9, (5,))), FLOWS, {}),
+    "privileged states": (Dict(policy=Discrete(6), critic=Discrete(9)), Discrete(3), {}),
+}
+
+
+def learner(observations, actions, options):
+    """Its policy is far from the one that acted, so that some ratios are clipped, and some means out of bounds."""
+    torch.manual_seed(0)
+    codec, actions, generator = ObservationCodec(observations), ActionCodec(actions), torch.Generator().manual_seed(0)
+    network = Network(**{"hidden": (6, 5), "init": "orthogonal_bias", "lr": 0.02, **options})
+    actor = StochasticActor(codec.actor_view, actions, NetworkSpec(network)).double()
+    critics = ValueCritics(codec.critic_view, [NetworkSpec(network)] * 2).double()
+    actor.trunk.mlp.rescale_output(200, 0)
+    observations.seed(0)
+    features = torch.stack([torch.from_numpy(codec.flatten(observations.sample())) for _ in range(ROWS)]).double()
+    mask = torch.rand(ROWS, 7) > tensor([0, 0.4, 0.4] * 2 + [0.4]) if actions.choices == (3, 4) else None
+    inputs = Inputs(features, mask=mask)
+    with torch.no_grad():
+        behaviour = map_tensors(torch.clone, actor(inputs))
+    action, noise = behaviour.sample(generator), torch.randn(5, ROWS).double()
+    log_prob, weight = behaviour.log_prob(action) + 0.3 * noise[0], 2 * (torch.arange(ROWS) % 2).double()
+    samples = Samples(inputs, None, action, behaviour, log_prob, noise[1], noise[2, :, None], noise[3:].T, weight)
+    networks = {"actor": actor, "critic": critics.trunks[0], "cost_critic": critics.trunks[1]}
+    optimizer = FlatAdam({name: (each, network) for name, each in networks.items()}, 1.0)
+    settings = Optimization(passes=2, batch_size=ROWS // 2, target_kl=None)
+    bonuses = {"entropy_bonus": 0.1, "discrete_entropy_bonus": 0.3, "bounds_penalty": 0.2, "std_rate": 2}
+    return Learner(actor, critics, optimizer, settings, samples, generator, **bonuses)
+
+
+def outcome(found, rule=None):
+    statistics = (rule or PPOUpdate(Clipping()))(found, OFFER)
+    return statistics, [found.optimizer.adam.state[each]["exp_avg"] for each in found.optimizer.vectors.values()]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_an_update_is_the_same_without_autograd(case, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.delattr(torch.autograd, "grad")
+        by_hand = outcome(learner(*CASES[case]))
+    monkeypatch.setattr(module, "is_plain", lambda trunk: False)
+    assert_close(by_hand, outcome(learner(*CASES[case])))
+
+
+def test_a_subclasss_loss_is_the_one_that_is_descended():
+    class Idle(PPOUpdate):
+        def loss(self, policy, ratio, batch, offer):
+            return 0 * ratio.mean()
+
+    found = learner(*CASES["gaussian"])
+    found.entropy_bonus = found.bounds_penalty = 0
+    _, (actor, critic, _) = outcome(found, Idle(Clipping()))
+    assert not actor.any()
+    assert critic.any()
+
+
+def test_a_frozen_layer_stays_as_it_is():
+    found = learner(*CASES["gaussian"])
+    before = (weight := found.actor.trunk.mlp.linears[0].weight.requires_grad_(False)).clone()
+    found.optimizer = FlatAdam({name: (each, Network()) for name, each in found.optimizer.modules.items()}, None)
+    assert outcome(found)[1][0].any()
+    assert torch.equal(weight, before)
+
+
+def test_a_clipped_ratio_has_no_slope():
+    slope = clipped_surrogate_slope(tensor([1.5, 1.5, 0.5, 0.5]), tensor([2.0, -2, 2, -2]), clip=0.2)
+    assert slope.tolist() == [0, 0.75, -0.25, 0]
