@@ -24,6 +24,11 @@ def tightened(reached: Tensor, limit: Tensor, share: float) -> Tensor:
     return torch.where(reached > limit, reached ** (1 - share) * end**share, limit)
 
 
+def is_early(progress: float, longest: float) -> bool:
+    """Whether a limit that was lifted for the `longest` period would still be above the user's."""
+    return progress < 1.5 * longest
+
+
 def levelled_off(times: list[float], returns: list[float], spread: float) -> bool:
     """Whether the mean return has risen by twice its `spread`, and by little of that in the last 30% of the time."""
     rise, earlier = returns[-1] - min(returns), bisect.bisect(times, 0.7 * times[-1]) - 1

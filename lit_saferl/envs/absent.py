@@ -1,5 +1,6 @@
 """An environment that is known only by its spaces, as from a dataset."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -24,7 +25,7 @@ class AbsentSource(EnvSource):
         return False
 
     def open(
-        self, num_envs: int | None = None, *, default_envs: int = 1, workers: int = 0, patience: float = 0
+        self, num_envs: int | None = None, *, default_envs: int = 1, workers: int = 0, patience: float = math.inf
     ) -> NoReturn:
         _refuse()
 

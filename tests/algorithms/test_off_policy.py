@@ -176,3 +176,18 @@ def test_cost_alone_can_be_rescaled():
     fit(algorithm)
     # Every step costs 1, and a stream that never varies is measured by a quarter of its mean.
     assert algorithm.learner.units.scale.tolist() == pytest.approx([1, 0.25])
+
+
+@pytest.mark.parametrize("floor_cost", [True, False])
+def test_a_cost_that_is_never_negative_gets_its_floor(floor_cost):
+    fit(algorithm := make("SACLag", Counter, learning={"floor_cost": floor_cost}))
+    floors = algorithm.learner.floors
+    assert floors[1].item() == 0 if floor_cost else floors is None
+
+
+@pytest.mark.parametrize(("limit", "average", "given"), [(1, True, True), (1, False, False), (9, True, False)])
+def test_the_mean_exchange_rate_is_used_only_after_a_lifted_limit(limit, average, given):
+    """Every episode costs 4."""
+    fit(algorithm := make("SACLag", Counter, cost_limit=limit, total_steps=640, learning={"average_exchange": average}))
+    exchange = algorithm.learner.feedback.exchange
+    assert exchange.item() > 0 if given else exchange is None

@@ -226,3 +226,13 @@ def test_a_cost_value_under_its_floor_is_neither_bootstrapped_nor_chased():
     made.actor.zero_grad()
     assert made.targets(BATCH, QUIET)[1].tolist() == [0.5, 0, 1, 0]
     assert actor_step(made, pressure())[-1] == 0
+
+
+def test_a_given_exchange_rate_takes_the_place_of_the_ratio_of_slopes():
+    made = learner(DDPGRule(Ddpg()), standardize=True)
+    set_critics(made.critics, FIRST, COST)
+    slopes = []
+    for exchange in 0.0, 2.0:
+        made.feedback = feedback(0.0)._replace(exchange=tensor([exchange]))
+        slopes.append(made.objective(BATCH.observation, BATCH.action, QUIET, pressure()).slopes[0].item())
+    assert slopes == pytest.approx([(2 - 0.5 * 4) / 2, (2 - 2 * 4) / 2], abs=1e-6)

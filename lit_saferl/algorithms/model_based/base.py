@@ -21,7 +21,7 @@ from lit_saferl.constraints.target import CostTarget
 from lit_saferl.envs import names
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
-from lit_saferl.experience.replay import Replay, ReplayBuffer
+from lit_saferl.experience.replay import USUAL_RATIO, Replay, ReplayBuffer
 from lit_saferl.experience.rollouts import Plan, Rollouts
 from lit_saferl.nets.ensemble import Ensemble, GaussianEnsemble
 from lit_saferl.nets.mlp import Network
@@ -58,7 +58,7 @@ class ModelBased(Online):
         search: Search = Search(),
         ensemble: Ensemble = Ensemble(),
         rollout: Rollouts = Rollouts(size=REPLAY_ROLLOUT),
-        replay: Replay = Replay(size=100_000, update_ratio=0.25, n_step=1, estimate_steps=0),
+        replay: Replay = Replay(size=100_000, update_ratio=USUAL_RATIO, n_step=1, estimate_steps=0),
         target: CostTarget = CostTarget(max_margin=0.4, grace=0.0, remember_spread=False),
         dynamics: Any = None,
         dynamics_kwargs: dict[str, Any] | None = None,

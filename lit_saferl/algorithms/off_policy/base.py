@@ -12,6 +12,7 @@ from lit_saferl.algorithms.online import REPLAY_ROLLOUT, Online
 from lit_saferl.algorithms.replay_training import ReplayTraining
 from lit_saferl.batches import Block, Offer, Rollout, map_tensors
 from lit_saferl.constraints.base import Constraint, Multiplier
+from lit_saferl.constraints.grace import is_early
 from lit_saferl.constraints.target import CostSignal, CostTarget
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.experience.replay import USUAL_RATIO, Replay
@@ -203,7 +204,9 @@ class OffPolicy(Online):
         A policy that is pressed hard at once stops meeting the cost, before the critic has learned where it is.
         """
         if isinstance(self.constraint, Multiplier):
-            early = self.progress < 1.5 * self.target.grace and not self._grace.has_lifted and self.warm_start is None
+            early = (
+                is_early(self.progress, self.target.grace) and not self._grace.has_lifted and self.warm_start is None
+            )
             mean, variance = self.episodes.cost_moments
             erratic = self.replay_training.sampling.n_step > 1 and bool((4 * variance >= mean.square()).all())
             self.constraint._early_ceiling = EARLY_CEILING if early and erratic and self.learning.standardize else None
