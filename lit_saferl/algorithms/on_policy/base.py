@@ -22,7 +22,7 @@ from lit_saferl.experience.rollouts import Plan
 from lit_saferl.functional.trust_region import next_pace
 from lit_saferl.nets.actor import DistributionActor
 from lit_saferl.nets.critic import ValueCritics
-from lit_saferl.nets.exploration import Exploration
+from lit_saferl.nets.exploration import FEW_ACTIONS, Exploration
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.moments import reciprocal_or_zero
 from lit_saferl.nets.recurrent import Memory
@@ -96,12 +96,18 @@ class OnPolicy(Online):
             )
 
     def _default_rollout_size(self) -> int:
-        return max(sizes.rollout_size(self.total_steps / self.source.action_repeat), self.optimization.batch_size or 0)
+        many = self._policy is not None and self.policy.action_codec.continuous > FEW_ACTIONS
+        return self._rollout_size_up_to(sizes.LARGEST_WITH_MANY_ACTIONS if many else sizes.LARGEST_ROLLOUT)
+
+    def _rollout_size_up_to(self, most: int) -> int:
+        size = min(sizes.rollout_size(self.total_steps / self.source.action_repeat), most)
+        return max(size, self.optimization.batch_size or 0)
 
     def _env_count(self) -> int:
+        """It is chosen before the actions are known."""
         if self.rollout.size is not None:
             return self.default_envs
-        return max(sizes.environment_count(self.rollout_size), self.workers)
+        return max(sizes.environment_count(self._rollout_size_up_to(sizes.LARGEST_ROLLOUT)), self.workers)
 
     @property
     def actor(self) -> DistributionActor:
@@ -159,7 +165,9 @@ class OnPolicy(Online):
         episode = (episodes.usual_length or horizon or math.inf) / repeat
         payments = episodes.payments(self.reward_weights)
         stuck = self.constraint is not None and bool((self.constraint.multipliers > STUCK).any())
-        hold = self.exploration.hold(self._steps_to_change or 0, episode, self.progress, stuck)
+        hold = self.exploration.hold(
+            self._steps_to_change or 0, episode, self.progress, stuck, policy.action_codec.continuous
+        )
         self.estimator.settings = self.advantage.for_task(horizon or 1, hold * repeat, payments, bool(self.risk))
         usual = math.ceil(self.rollout_size / adapter.num_envs)
         if self.rollout.size is None and episodes.any_ended:
@@ -190,7 +198,7 @@ class OnPolicy(Online):
             samples,
             torch.Generator().manual_seed(derive_seed(self.seed, "minibatches", distributed.rank(), self.steps)),
             span=self.span,
-            entropy_bonus=self.exploration.entropy_weight(False, self.progress),
+            entropy_bonus=self.exploration.entropy_weight(False, self.progress, self.policy.action_codec.continuous),
             discrete_entropy_bonus=self.exploration.entropy_weight(True, self.progress),
             step_scale=step_scale,
             std_rate=self.exploration.std_rate,

@@ -8,6 +8,8 @@ SMALLEST_ROLLOUT, LARGEST_ROLLOUT = 256, 16384
 STEPS_EACH = 128
 """How far each environment should get in a rollout, so that advantages rest more on rewards than on the critic."""
 FEWEST_ENVS = 4
+LARGEST_WITH_MANY_ACTIONS = 4096
+"""An update's KL is shared among the actions, so a policy with many needs more updates rather than larger ones."""
 
 
 def rollout_size(decisions: float) -> int:
