@@ -20,13 +20,16 @@ RECIPES: dict[type[Algorithm], dict[str, dict[str, Any]]] = {
             "exploration.entropy_bonus": 0.005,
         },
         # Where the best policy mixes risky episodes with safe ones, its cost follows the multiplier slowly, and the cap
-        # keeps that from winding up. Only a short horizon makes it worth putting a risk off.
+        # keeps that from winding up. Only a short horizon makes it worth putting a risk off. The policy must still be
+        # random when the limit comes back, or it never tries the safe way.
         "short sight, capped multiplier": {
             "advantage.gamma": 0.98,
             "advantage.lam": 0.6,
             "advantage.cost_gamma": 0.96,
             "advantage.cost_lam": 0.6,
             "exploration.entropy_bonus": 0.04,
+            "exploration.early_entropy_bonus": 0.08,
+            "target.grace": 0.1,
             "lagrange.max": 12.0,
             "lagrange.damping": 1.0,
             "pid.max": 12.0,
