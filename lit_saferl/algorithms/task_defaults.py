@@ -25,6 +25,14 @@ def sampling(settings: Replay, steps_to_change: float, episode: float, decisions
     return Sampling(settings.batch_size, settings.update_ratio or ratio, settings.n_step or (1 if stale else n_step))
 
 
+def noise_hold(settings: Replay, n_step: int) -> int:
+    """For how many decisions to keep each draw of noise, in a run that chose its own `n_step`.
+
+    A long return then shows more of its first action's effect, beside the noise of all the later ones.
+    """
+    return 1 if settings.n_step else max(n_step // 4, 1)
+
+
 def reward_discount(given: float | None, episode: float = 0, paid_at_end: bool = False) -> float:
     """Where an `episode` lasts so many raw steps."""
     horizon = min(max(episode / 3, USUAL_HORIZON), LONGEST_HORIZON) if paid_at_end else USUAL_HORIZON

@@ -226,3 +226,23 @@ def test_a_sharp_first_layer_is_larger_only_where_it_has_few_inputs():
     for algorithm, sharp in (short, False), (long, True):
         algorithm.setup("policy")
         assert bool(algorithm.learner.critics.stack.weights[0].std() > 0.9) == sharp
+
+
+@pytest.mark.parametrize(("n_step", "hold"), [(None, 4), (16, 1)])
+def test_replay_holds_its_noise_where_it_chose_long_returns(monkeypatch, n_step, hold):
+    monkeypatch.setattr(task_defaults, "DECISIONS_FOR_A_STEP", 10)
+    settings = {"max_episode_steps": 160, "replay": {"batch_size": 8, "update_ratio": 0.002, "n_step": n_step}}
+    blocks = fit(lit_saferl.TD3(Drifting, cost_limit=1, total_steps=2000, seed=0, **settings)).rollouts
+    changes = blocks[2].rollout.action[:33].diff(dim=0).abs() > 0.01
+    assert changes.float().mean().item() == pytest.approx(1 / hold, abs=0.05)
+
+
+@pytest.mark.parametrize(("actions", "size", "hold", "bonus"), [(3, 16384, 8, 0.01), (6, 4096, 4, 0.0025)])
+def test_many_actions_get_smaller_rollouts_shorter_holds_and_less_entropy(actions, size, hold, bonus):
+    env = type("Limbs", (Drifting,), {"action_space": gymnasium.spaces.Box(-1, 1, (actions,))})
+    env.step = lambda self, action: Drifting.step(self, action[:1])
+    algorithm = lit_saferl.PPOLag(env, cost_limit=1, max_episode_steps=1000, total_steps=1e7)
+    assert algorithm.policy.action_codec.continuous == actions
+    assert (algorithm.rollout_size, algorithm._env_count()) == (size, 128)
+    assert algorithm.exploration.hold(8, 1000, 0, False, actions) == hold
+    assert algorithm.exploration.entropy_weight(False, 0, actions) == pytest.approx(bonus)

@@ -149,7 +149,10 @@ class OffPolicy(Online):
         self._rule.anneal(self.actor.noise_share)
         self.actor.explores = True
         self._plan_sampling()
-        return super()._next_rollout()
+        plan, training = super()._next_rollout(), self.replay_training
+        if self.steps < training.schedule.learn_from:  # The warm-up measures how fast the task moves under plain noise.
+            return plan
+        return plan._replace(hold=task_defaults.noise_hold(self.replay, training.sampling.n_step))
 
     def _plan_sampling(self) -> None:
         """Fit the settings that the user left open to what the run has seen of the task."""
