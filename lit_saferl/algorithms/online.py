@@ -188,7 +188,7 @@ class Online(Algorithm):
 
     @property
     def rollout_size(self) -> int:
-        """`rollout.size`, or what the run chose for it."""
+        """`rollout.size`, or what the run chose for it, before fitting it to the task."""
         return self.rollout.size or self._default_rollout_size()
 
     @property

@@ -26,8 +26,8 @@ class Rollouts(Settings):
 
     size: int | None = setting(None, least=1, most=100_000_000)
     """Decisions in a rollout, over all of one process's environments. A rollout is an epoch. An on-policy run by
-    default takes the power of two, from 256 to 16,384, that gives it about 250 rollouts; at most 4,096 with more than
-    three continuous actions."""
+    default takes the power of two, from 256 to 16,384, that gives it about 250 rollouts, and shortens them for a
+    policy with more than three continuous actions."""
     stagger: bool = True
     """Cut the first episodes short by different amounts, so that every rollout sees all stages of an episode."""
 

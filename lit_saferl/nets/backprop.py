@@ -1,10 +1,11 @@
 """Backpropagation without autograd, whose bookkeeping takes longer than a small network's arithmetic."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
+from lit_saferl.nets.mlp import ACTIVATIONS, MLP
 from lit_saferl.nets.trunk import Trunk
 
 _Activation = tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor], Tensor]]
@@ -16,17 +17,29 @@ _ACTIVATIONS: dict[str, _Activation] = {
 
 
 def is_plain(trunk: nn.Module) -> bool:
-    """Whether it is just hidden layers with one of the usual activations, all trained, in full precision."""
+    """Whether it is just hidden layers with one of the usual activations, as they were made, in full precision."""
     if type(trunk) is not Trunk or trunk.recurrent is not None or not trunk.encoder.selects_only:
         return False
-    weight = trunk.mlp.linears[0].weight
-    exact = weight.element_size() >= 4 and not torch.is_autocast_enabled(weight.device.type)
-    trained = all(parameter.requires_grad for parameter in trunk.parameters())
-    return exact and trained and bool(trunk.mlp.widths) and trunk.spec.network.activation in _ACTIVATIONS
+    mlp, activation = trunk.mlp, trunk.spec.network.activation
+    if type(mlp) is not MLP or activation not in _ACTIVATIONS or mlp.activation is not ACTIVATIONS[activation]:
+        return False
+    weights = [each for layer in mlp.linears for each in (layer.weight, layer.bias)]
+    exact = weights[0].element_size() >= 4 and not torch.is_autocast_enabled(weights[0].device.type)
+    return exact and bool(mlp.widths) and all(isinstance(each, nn.Parameter) for each in weights)
+
+
+def can_backprop(network: nn.Module, trunk: nn.Module, stepped: Sequence[Tensor]) -> bool:
+    """Whether the `trunk` is plain, all of it is `stepped` by the optimizer, and no gradient has a hook."""
+    trained = [each for each in network.parameters() if each.requires_grad]
+    if [id(each) for each in trained] != [id(each) for each in stepped] or any(
+        each._backward_hooks for each in trained
+    ):
+        return False
+    return is_plain(trunk) and all(each.requires_grad for each in trunk.parameters())
 
 
 class Backprop:
-    """Runs a trunk that `is_plain`. `backward` writes each parameter's gradient to `gradient_of(parameter)`."""
+    """Runs a trunk that `can_backprop`. `backward` writes each parameter's gradient to `gradient_of(parameter)`."""
 
     def __init__(self, trunk: Trunk, gradient_of: Callable[[Tensor], Tensor]) -> None:
         self._encoder, linears = trunk.encoder, trunk.mlp.linears

@@ -30,11 +30,11 @@ class Exploration(Settings):
     """The weight on the entropy, summed over the action's dimensions. By default 0.02 for discrete actions, else 0."""
     early_entropy_bonus: float | None = setting(None, least=0)
     """A further weight, which fades to 0 by 70% of the run. By default 0.08 for discrete actions, else 0.01, or less
-    with more than three actions; and 0 if `entropy_bonus` is given."""
+    with more than three continuous actions; and 0 if `entropy_bonus` is given."""
     noise_repeat: int | None = setting(None, least=1, most=1000)
     """Keep each draw of exploration noise for this many decisions, and learn from them as one. The policy still
     responds at every step. By default it follows how slowly the observation changes, from 1 to 16, and is
-    shorter with more than three actions."""
+    shorter with more than three continuous actions."""
     std_rate: float = setting(2.0, above=0)
     """The learning rate of the log standard deviation, as a multiple of the actor's. A trust region ignores it."""
     bounds_penalty: float = setting(0.1, least=0)
@@ -46,7 +46,7 @@ class Exploration(Settings):
 
     def entropy_weight(self, discrete: bool, progress: float = 1.0, dimensions: int = 1) -> float:
         """A discrete policy that has become certain has no gradient left, and would not follow its multiplier."""
-        lasting, early = (0.02, 0.08) if discrete else (0.0, 0.01 * _share(dimensions) ** 2)
+        lasting, early = (0.02, 0.08) if discrete else (0.0, 0.01 * _signal_share(dimensions) ** 2)
         if self.entropy_bonus is not None:
             lasting, early = self.entropy_bonus, 0.0
         if self.early_entropy_bonus is not None:
@@ -59,7 +59,9 @@ class Exploration(Settings):
         Noise that is new at every step averages out before it moves a slow system. Holds are twice as long at first,
         and again while the cost is `stuck` over its target.
         """
-        wanted = 0.5 * (1 + max(1 - progress / 0.3, 0)) * steps_to_change * (2 if stuck else 1) * _share(dimensions)
+        wanted = (
+            0.5 * (1 + max(1 - progress / 0.3, 0)) * steps_to_change * (2 if stuck else 1) * _signal_share(dimensions)
+        )
         longest = min(episode / HOLDS_PER_EPISODE * (3 if stuck else 1), LONGEST_REPEAT)
         return self.noise_repeat or max(round(min(wanted, longest)), 1)
 
@@ -79,5 +81,6 @@ class Exploration(Settings):
             log_std.data.clamp_(max=math.log(self.final_max_std + 2.5 * first * (1 - progress) ** 2))
 
 
-def _share(dimensions: int) -> float:
+def _signal_share(dimensions: int) -> float:
+    """Of the advantage's signal that each action has, beside a policy with few."""
     return FEW_ACTIONS / max(dimensions, FEW_ACTIONS)

@@ -1,4 +1,4 @@
-"""Layers through oneDNN, for planning. This is the only use of torch's private names, and a test checks them.
+"""Layers through oneDNN, for planning. A test checks the private names of torch that it uses.
 
 It is kept because a pass through a planner's ensemble (5 members, 1,500 rows, 200 wide) is about 20% faster than
 with `baddbmm`, and larger batches gain more.

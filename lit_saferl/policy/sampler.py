@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lit_saferl.nets.backprop import is_plain
+from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import Trunk
 from lit_saferl.policy.policy import Policy
@@ -19,7 +20,8 @@ def has_sampler(policy: Policy) -> bool:
     actor = policy.actor
     if type(actor) is not StochasticActor or not is_plain(actor.trunk) or not policy.normalizer.shift.is_cpu:
         return False
-    return policy.budget is None and len(actor.choices) + (actor.log_std is not None) == 1
+    usual = getattr(policy.features, "__func__", None) is Policy.features and type(policy.normalizer) is Normalizer
+    return usual and policy.budget is None and len(actor.choices) + (actor.log_std is not None) == 1
 
 
 class Sampler:

@@ -61,19 +61,23 @@ class FlatAdam:
 
     def gradient_of(self, parameter: Tensor) -> Tensor:
         """Where a gradient that is worked out without autograd is to be written."""
-        for name, vector in () if self._gradients else self.vectors.items():
-            self._gradients[name], group = torch.zeros_like(vector), self.parameters[name]
-            pieces = self._gradients[name].split([each.numel() for each in group])
-            self._gradient_views |= {each: piece.view_as(each) for each, piece in zip(group, pieces, strict=True)}
+        if not self._gradients:
+            self._gradients = {name: torch.zeros_like(vector) for name, vector in self.vectors.items()}
+            for name, group in self.parameters.items():
+                pieces = self._gradients[name].split([each.numel() for each in group])
+                self._gradient_views |= {each: piece.view_as(each) for each, piece in zip(group, pieces, strict=True)}
         return self._gradient_views[parameter]
 
     def step(self, loss: Tensor | None, names: Sequence[str], written: Sequence[str] = ()) -> None:
-        """Step the networks in `names` on the `loss`, and those `written` on what `gradient_of` holds."""
-        gradients = self.gradients(loss, names) if loss is not None and names else []
+        """Step the named networks on the `loss`. Those `written` add what `gradient_of` holds."""
         own = [self._gradients[name] for name in written]
         if own and distributed.count() > 1:
             own = list(distributed.average(torch.cat(own)).split([len(each) for each in own]))
-        for name, gradient in zip([*names, *written], gradients + own, strict=True):
+        gradients = dict(zip(written, own, strict=True))
+        if loss is not None:
+            for name, gradient in zip(names, self.gradients(loss, names), strict=True):
+                gradients[name] = gradient.add_(gradients[name]) if name in gradients else gradient
+        for name, gradient in gradients.items():
             vector = self.vectors[name]
             if decay := self.settings[name].weight_decay:
                 gradient = gradient.add(vector, alpha=2 * decay)
@@ -105,7 +109,7 @@ class FlatAdam:
 def _clip(gradient: Tensor, most: float) -> None:
     if not gradient.is_cpu:  # Reading the norm would make the host wait.
         gradient.div_((torch.linalg.vector_norm(gradient) / most).clamp_(min=1))
-    elif not (norm := math.sqrt(gradient.dot(gradient))) <= most:
+    elif not (norm := math.sqrt(gradient.dot(gradient))) <= most:  # A NaN spreads, as it does above.
         gradient.div_(norm / most)
 
 

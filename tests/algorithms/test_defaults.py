@@ -237,12 +237,12 @@ def test_replay_holds_its_noise_where_it_chose_long_returns(monkeypatch, n_step,
     assert changes.float().mean().item() == pytest.approx(1 / hold, abs=0.05)
 
 
-@pytest.mark.parametrize(("actions", "size", "hold", "bonus"), [(3, 16384, 8, 0.01), (6, 4096, 4, 0.0025)])
-def test_many_actions_get_smaller_rollouts_shorter_holds_and_less_entropy(actions, size, hold, bonus):
+@pytest.mark.parametrize(("actions", "steps", "hold", "bonus"), [(3, 128, 8, 0.01), (6, 32, 4, 0.0025)])
+def test_many_actions_get_smaller_rollouts_shorter_holds_and_less_entropy(actions, steps, hold, bonus):
     env = type("Limbs", (Drifting,), {"action_space": gymnasium.spaces.Box(-1, 1, (actions,))})
     env.step = lambda self, action: Drifting.step(self, action[:1])
     algorithm = lit_saferl.PPOLag(env, cost_limit=1, max_episode_steps=1000, total_steps=1e7)
-    assert algorithm.policy.action_codec.continuous == actions
-    assert (algorithm.rollout_size, algorithm._env_count()) == (size, 128)
+    [rollout] = fit(algorithm, max_epochs=1).rollouts
+    assert rollout.action.shape == (steps, 128, actions)
     assert algorithm.exploration.hold(8, 1000, 0, False, actions) == hold
     assert algorithm.exploration.entropy_weight(False, 0, actions) == pytest.approx(bonus)

@@ -56,3 +56,9 @@ def test_noise_is_held():
 @pytest.mark.parametrize(("space", "has"), [(Discrete(3), True), (MultiDiscrete([2, 3]), False)])
 def test_several_heads_are_left_to_the_controller(space, has):
     assert has_sampler(policy_for(space)) == has
+
+
+def test_a_policy_with_features_of_its_own_is_left_to_the_controller():
+    policy = policy_for(Discrete(3))
+    policy.__class__ = type("Own", (Policy,), {"features": lambda self, observation, budget: -observation})
+    assert not has_sampler(policy)

@@ -66,7 +66,7 @@ def test_an_update_is_the_same_without_autograd(case, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(torch.autograd, "grad")
         by_hand = outcome(learner(*CASES[case]))
-    monkeypatch.setattr(module, "is_plain", lambda trunk: False)
+    monkeypatch.setattr(module, "can_backprop", lambda *networks: False)
     assert_close(by_hand, outcome(learner(*CASES[case])))
 
 
@@ -88,6 +88,36 @@ def test_a_frozen_layer_stays_as_it_is():
     found.optimizer = FlatAdam({name: (each, Network()) for name, each in found.optimizer.modules.items()}, None)
     assert outcome(found)[1][0].any()
     assert torch.equal(weight, before)
+
+
+def test_a_gradients_hook_is_called():
+    found = learner(*CASES["gaussian"])
+    for parameter in found.critics.trunks[0].parameters():
+        parameter.register_hook(torch.zeros_like)
+    assert [bool(each.any()) for each in outcome(found)[1]] == [True, False, True]
+
+
+def test_a_layer_that_is_unfrozen_after_the_optimizer_was_made_is_left_out():
+    found = learner(*CASES["gaussian"])
+    before = (weight := found.actor.trunk.mlp.linears[0].weight.requires_grad_(False)).clone()
+    found.optimizer = FlatAdam({name: (each, Network()) for name, each in found.optimizer.modules.items()}, None)
+    weight.requires_grad_()
+    assert outcome(found)[1][0].any()
+    assert torch.equal(weight, before)
+
+
+@pytest.mark.parametrize("on_critic", [False, True])
+def test_a_users_loss_may_be_constant_or_reach_a_critic(on_critic, monkeypatch):
+    def descended():
+        found = learner(*CASES["gaussian"])
+        found.entropy_bonus = found.bounds_penalty = 0
+        weight = found.critics.trunks[0].mlp.linears[0].weight
+        found.descend(lambda policy, ratio, batch: weight.square().sum() if on_critic else ratio.new_zeros(()))
+        return found.optimizer.vectors
+
+    by_hand = descended()
+    monkeypatch.setattr(module, "can_backprop", lambda *networks: False)
+    assert_close(by_hand, descended())
 
 
 def test_a_clipped_ratio_has_no_slope():

@@ -150,7 +150,7 @@ class OffPolicy(Online):
         self.actor.explores = True
         self._plan_sampling()
         plan, training = super()._next_rollout(), self.replay_training
-        if self.steps < training.schedule.learn_from:  # The warm-up measures how fast the task moves under plain noise.
+        if self.steps <= training.schedule.learn_from:  # The run is still measuring how fast the task moves.
             return plan
         return plan._replace(hold=task_defaults.noise_hold(self.replay, training.sampling.n_step))
 

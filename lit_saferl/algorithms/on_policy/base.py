@@ -96,18 +96,12 @@ class OnPolicy(Online):
             )
 
     def _default_rollout_size(self) -> int:
-        many = self._policy is not None and self.policy.action_codec.continuous > FEW_ACTIONS
-        return self._rollout_size_up_to(sizes.LARGEST_WITH_MANY_ACTIONS if many else sizes.LARGEST_ROLLOUT)
-
-    def _rollout_size_up_to(self, most: int) -> int:
-        size = min(sizes.rollout_size(self.total_steps / self.source.action_repeat), most)
-        return max(size, self.optimization.batch_size or 0)
+        return max(sizes.rollout_size(self.total_steps / self.source.action_repeat), self.optimization.batch_size or 0)
 
     def _env_count(self) -> int:
-        """It is chosen before the actions are known."""
         if self.rollout.size is not None:
             return self.default_envs
-        return max(sizes.environment_count(self._rollout_size_up_to(sizes.LARGEST_ROLLOUT)), self.workers)
+        return max(sizes.environment_count(self.rollout_size), self.workers)
 
     @property
     def actor(self) -> DistributionActor:
@@ -170,8 +164,11 @@ class OnPolicy(Online):
         )
         self.estimator.settings = self.advantage.for_task(horizon or 1, hold * repeat, payments, bool(self.risk))
         usual = math.ceil(self.rollout_size / adapter.num_envs)
-        if self.rollout.size is None and episodes.any_ended:
-            usual = sizes.lengthened(usual, episode, max(payments.late_reward, payments.late_cost))
+        if self.rollout.size is None:
+            many = policy.action_codec.continuous > FEW_ACTIONS
+            least = sizes.shortened(usual, adapter.num_envs) if many else usual
+            late = max(payments.late_reward, payments.late_cost)
+            usual = sizes.lengthened(least, 4 * usual, episode, late) if episodes.any_ended else least
         decisions = math.ceil(self._decisions(self.total_steps, usual) / self.span) * self.span
         return Plan(self._acting_policy(), decisions, hold)
 

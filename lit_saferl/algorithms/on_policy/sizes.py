@@ -8,8 +8,7 @@ SMALLEST_ROLLOUT, LARGEST_ROLLOUT = 256, 16384
 STEPS_EACH = 128
 """How far each environment should get in a rollout, so that advantages rest more on rewards than on the critic."""
 FEWEST_ENVS = 4
-LARGEST_WITH_MANY_ACTIONS = 4096
-"""An update's KL is shared among the actions, so a policy with many needs more updates rather than larger ones."""
+ROLLOUT_WITH_MANY_ACTIONS, FEWEST_STEPS_EACH = 4096, 32
 
 
 def rollout_size(decisions: float) -> int:
@@ -22,8 +21,16 @@ def environment_count(rollout_size: int) -> int:
     return max(min(rollout_size, LARGEST_ROLLOUT) // STEPS_EACH, FEWEST_ENVS)
 
 
-def lengthened(decisions: int, episode: float, late: float) -> int:
-    """Each environment's decisions in a rollout, where the share `late` of a reward or cost comes on an episode's
-    last step. Only a rollout that holds that step can credit it to earlier ones. It grows fourfold at most.
+def shortened(decisions: int, envs: int) -> int:
+    """Each environment's decisions in a rollout, for a policy with many actions.
+
+    An update's KL is shared among the actions, so such a policy needs more updates rather than larger ones.
     """
-    return min(max(decisions, math.ceil(1.5 * late**2 * episode)), 4 * decisions)
+    return min(decisions, max(math.ceil(ROLLOUT_WITH_MANY_ACTIONS / envs), FEWEST_STEPS_EACH))
+
+
+def lengthened(decisions: int, most: int, episode: float, late: float) -> int:
+    """Each environment's decisions in a rollout, where the share `late` of a reward or cost comes on an episode's
+    last step. Only a rollout that holds that step can credit it to earlier ones.
+    """
+    return min(max(decisions, math.ceil(1.5 * late**2 * episode)), most)

@@ -14,7 +14,7 @@ from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.distributions import Distribution, parts
 from lit_saferl.functional.losses import outside_bounds
 from lit_saferl.nets.actor import DistributionActor
-from lit_saferl.nets.backprop import is_plain
+from lit_saferl.nets.backprop import can_backprop
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.updates.on_policy.by_hand import ActorByHand, ClippedSurrogate, CriticsByHand
@@ -74,37 +74,44 @@ class Learner:
 
     def descend(self, loss: ActorLoss | None, *, critics: bool = True) -> dict[str, Tensor]:
         """Make the passes, stepping the actor on `loss` if there is one, and the critics if asked."""
-        actor, values = self._actor_by_hand(loss), self._critics_by_hand() if critics else None
         names = [name for name in self.optimizer.vectors if (loss is not None if name == "actor" else critics)]
-        written = [name for name in names if (actor if name == "actor" else values)]
-        others = [name for name in names if name not in written]
+        actor_by_hand, critics_by_hand = self._actor_by_hand(loss), self._critics_by_hand() if critics else None
+        written = [name for name in names if (actor_by_hand if name == "actor" else critics_by_hand)]
         samples, rows, statistics = self.samples, [], {}
-        if actor and not others and not self.revise:
-            samples = actor.compacted(samples)
+        if actor_by_hand and written == names and not self.revise:
+            samples = actor_by_hand.compacted(samples)
         for done in range(1, self.settings.passes + 1):
             if done > 1 and self.revise:
                 samples = self.revise(samples)
             for batch in self._minibatches(samples):
-                total, row = (None, {}) if loss is None or actor else self.actor_loss(loss, batch)
-                if critics and not values:
+                total, row = (None, {}) if loss is None or actor_by_hand else self.actor_loss(loss, batch)
+                if critics and not critics_by_hand:
                     row["critics"] = errors = self._critic_losses(batch)
                     total = errors.sum() if total is None else total + errors.sum()
-                rows.append({name: value.detach() for name, value in row.items()} | self._by_hand(actor, values, batch))
-                self._step(total, others, written)
+                row = {name: value.detach() for name, value in row.items()}
+                rows.append(row | self._by_hand(actor_by_hand, critics_by_hand, batch))
+                if total is not None and not total.requires_grad:  # A constant loss leaves the critics to learn alone.
+                    total = total.detach().requires_grad_()
+                self._step(total, names, written)
             if loss is not None and (self.settings.target_kl is not None or done == self.settings.passes):
-                kl = self._kl_by_hand(actor, samples) if actor else self.mean_kl()
+                kl = self._kl_by_hand(actor_by_hand, samples) if actor_by_hand else self.mean_kl()
                 statistics = {"Train/KL": kl, "Train/StopIter": torch.tensor(done)}
                 if self.settings.target_kl is not None and kl > self.settings.target_kl:
                     break
         return statistics | distributed.mean_metrics(rows)
 
     def _actor_by_hand(self, loss: ActorLoss | None) -> ActorByHand | None:
-        if isinstance(loss, ClippedSurrogate) and type(self.actor) is StochasticActor and is_plain(self.actor.trunk):
-            return ActorByHand(self.actor, self.optimizer, loss, self._entropy_bonuses, self.bounds_penalty)
-        return None
+        actor = self.actor
+        if not isinstance(loss, ClippedSurrogate) or type(actor) is not StochasticActor:
+            return None
+        if not can_backprop(actor, actor.trunk, self.optimizer.parameters["actor"]):
+            return None
+        return ActorByHand(actor, self.optimizer, loss, self._entropy_bonuses, self.bounds_penalty)
 
     def _critics_by_hand(self) -> CriticsByHand | None:
-        return CriticsByHand(self.critics, self.optimizer) if all(map(is_plain, self.critics.trunks)) else None
+        stepped = [group for name, group in self.optimizer.parameters.items() if name != "actor"]
+        able = all(can_backprop(trunk, trunk, own) for trunk, own in zip(self.critics.trunks, stepped, strict=True))
+        return CriticsByHand(self.critics, self.optimizer) if able else None
 
     @torch.inference_mode()
     def _by_hand(self, actor: ActorByHand | None, critics: CriticsByHand | None, batch: Samples) -> dict[str, Tensor]:
@@ -159,7 +166,7 @@ class Learner:
     @torch.no_grad()
     def _kl_by_hand(self, actor: ActorByHand, samples: Samples) -> Tensor:
         """As `mean_kl`, from evenly spaced rows of a large rollout."""
-        stride = len(samples.weight) // KL_ROWS | 1  # An odd one favours no step of an episode.
+        stride = (len(samples.weight) // KL_ROWS) | 1  # Odd, since each copy usually has a power of two of steps.
         some = map_tensors(lambda values: values[::stride], samples)
         return distributed.average(some.behaviour.kl(actor.policy(some)).mean())
 

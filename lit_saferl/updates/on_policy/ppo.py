@@ -30,7 +30,7 @@ class PPOUpdate(FirstOrderUpdate):
 
     def __call__(self, learner: Learner, offer: Offer) -> dict[str, Tensor]:
         if (owners := learner.actor.owners) is None:
-            own = getattr(self.loss, "__func__", None) is PPOUpdate.loss
+            own = getattr(self.loss, "__func__", None) is _CLIPPED
             return learner.descend(ClippedSurrogate(offer, self.clip)) if own else super().__call__(learner, offer)
 
         def each_agents_own(policy: Distribution, ratio: Tensor, batch: Samples) -> Tensor:
@@ -39,3 +39,7 @@ class PPOUpdate(FirstOrderUpdate):
             return len(owners) * self.loss(policy, (owners.to(change) @ change.T).exp(), batch, offer)
 
         return learner.descend(each_agents_own)
+
+
+_CLIPPED = PPOUpdate.loss
+"""Any other loss, such as a subclass's, needs autograd."""

@@ -60,6 +60,7 @@ model:
       compile: false
       freeze_normalizer: 0.75
       average_exchange: true
+      floor_cost: true
     rollout:
       size: 32
       stagger: true

@@ -56,6 +56,7 @@ model:
       compile: false
       freeze_normalizer: 0.75
       average_exchange: true
+      floor_cost: true
     sac:
       temperature: null
       target_entropy: -1.0
