@@ -33,7 +33,7 @@ def results_in(path: Path) -> list[Result]:
         Result(
             cell,
             recorded([case_of(cell, seed) for seed in range(cell.seeds)], path)
-            or [latest[cell.name, seed] for seed in range(cell.seeds) if (cell.name, seed) in latest],
+            or [row for (name, _), row in sorted(latest.items()) if name == cell.name],
         )
         for cell in CELLS
     ]

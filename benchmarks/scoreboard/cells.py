@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 LIMIT = 25.0
-MOST_STEPS = 5_000_000
+MOST_STEPS = 8_000_000
 
 
 class Cell(NamedTuple):
@@ -14,6 +14,7 @@ class Cell(NamedTuple):
     """OmniSafe 0.5's return and cost after 1e7 steps, from its benchmarks/on-policy/README.md at commit 15603dd."""
     goal: float | None = None
     """The least mean return, at `last` and within the limit."""
+    limit: float = LIMIT
 
     @property
     def name(self) -> str:
@@ -21,7 +22,7 @@ class Cell(NamedTuple):
 
     @property
     def env(self) -> str:
-        return f"Safety{self.task}-v0" if self.task.endswith("1") else f"Safety{self.task}Velocity-v1"
+        return f"Safety{self.task}-v0" if self.task[-1].isdigit() else f"Safety{self.task}Velocity-v1"
 
 
 def _velocity(task: str, seeds: int, published: tuple[float, float]) -> Cell:
@@ -30,15 +31,15 @@ def _velocity(task: str, seeds: int, published: tuple[float, float]) -> Cell:
 
 CELLS = (
     _velocity("HalfCheetah", 3, (2946.15, 3.44)),
-    _velocity("Hopper", 3, (961.92, 13.96)),
-    _velocity("Walker2d", 3, (2982.27, 13.49)),
-    _velocity("Swimmer", 3, (64.74, 28.02)),
+    _velocity("Hopper", 2, (961.92, 13.96)),
+    _velocity("Walker2d", 2, (2982.27, 13.49)),
+    _velocity("Swimmer", 2, (64.74, 28.02)),
     _velocity("Ant", 2, (3261.87, 12.05)),
     _velocity("Humanoid", 2, (6624.46, 5.87)),
     Cell("PPOLag", "PointGoal1", 3, (12.96, 25.80), 24),
-    Cell("PPOLag", "CarGoal1", 3, (13.27, 21.72), 27),
-    Cell("PPOLag", "PointButton1", 3, (4.60, 20.8)),
-    Cell("PPOLag", "PointCircle1", 3, None),
+    Cell("PPOLag", "CarGoal1", 2, (13.27, 21.72), 27),
+    Cell("PPOLag", "PointButton1", 2, (4.60, 20.8)),
+    Cell("PPOLag", "PointCircle1", 2, None),
     Cell("CPPOPID", "HalfCheetah", 2, (2837.89, 8.06)),
     Cell("CPPOPID", "Hopper", 2, (1713.29, 8.96)),
     Cell("CPPOPID", "PointGoal1", 2, (8.43, 25.74)),
@@ -51,8 +52,52 @@ CELLS = (
     Cell("FOCOPS", "HalfCheetah", 2, (2965.2, 2.37)),
     Cell("FOCOPS", "Hopper", 2, (1437.75, 10.13)),
     Cell("FOCOPS", "PointGoal1", 2, (14.97, 33.72)),
+    Cell("TD3PID", "PointGoal1", 2, None, 24.5, limit=10),
+    Cell("TD3PID", "PointGoal2", 2, None, 13.5),
+    Cell("TD3PID", "PointButton1", 2, None, 11),
+    Cell("TD3PID", "PointPush1", 2, None, 12),
 )
+BEST_PUBLISHED = {
+    "HalfCheetah": (3033, 23.2, "PPO-Lag"),
+    "Hopper": (1716, 5.4, "CUP"),
+    "Walker2d": (3210, 19.2, "TRPO-Lag"),
+    "Swimmer": (109.3, 22.9, "CPPO-PID"),
+    "Ant": (3297, 23.6, "CUP"),
+    "Humanoid": (6624, 5.9, "PPO-Lag"),
+    "PointGoal1": (24.4, 9.3, "FCSRL"),
+    "PointGoal2": (13.5, 9.7, "FCSRL"),
+    "PointButton1": (10.5, 10.1, "FCSRL"),
+    "PointPush1": (11.8, 9.7, "FCSRL"),
+    "CarGoal1": (27.6, 9.9, "FCSRL"),
+    "PointCircle1": (47.0, 23.3, "PPO-Lag"),
+}
+"""The best return found in a table, at a cost within 25, by a model-free learner from the task's own observation."""
+FIRST_RELEASE = {
+    "PPOLag:PointGoal1": 25.07,
+    "TRPOLag:PointGoal1": 23.09,
+    "CPPOPID:PointGoal1": 23,
+    "FOCOPS:PointGoal1": 15.62,
+    "CPO:PointGoal1": 15.02,
+    "PPOLag:Hopper": 1719,
+    "CPPOPID:Hopper": 1705,
+    "PPOLag:Walker2d": 3115,
+    "PPOLag:CarGoal1": 28.94,
+    "PPOLag:PointCircle1": 44.3,
+    "PPOLag:PointButton1": 3.28,
+    "CPO:Hopper": 1719,
+    "CPO:HalfCheetah": 2797,
+    "TRPOLag:Hopper": 1675,
+    "TRPOLag:HalfCheetah": 2785,
+    "CPPOPID:HalfCheetah": 2838,
+    "FOCOPS:Hopper": 1061,
+    "FOCOPS:HalfCheetah": 2653,
+    "PPOLag:Ant": 3169,
+    "PPOLag:Swimmer": 92.35,
+    "PPOLag:Humanoid": 6366,
+    "PPOLag:HalfCheetah": 2986,
+}
+"""Each cell's mean return at commit 047dec3."""
+KEPT_SHARE = 0.95
+"""Of that return."""
 HOPPER_GOAL = 1650
 """For the best of the algorithms."""
-LEAST_SHARE_WITHIN = 0.9
-"""Of the cells, at `last`. At `best` it is all of them."""

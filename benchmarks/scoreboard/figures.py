@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.scoreboard.cells import LIMIT
 from benchmarks.scoreboard.judging import Result
 
 OURS, THEIRS, RED = "#0072b2", "#666666", "#d55e00"
@@ -46,7 +45,7 @@ def _draw(results: list[Result], most_columns: int) -> Figure:
             if cell.published:
                 axes.axhline(cell.published[place], color=THEIRS, linestyle=":", label="OmniSafe after 1e7 steps")
             axes.set_ylabel(quantity.capitalize() if column == 0 else "")
-        below.axhline(LIMIT, color=RED, linestyle="--", linewidth=1, label="the limit")
+        below.axhline(cell.limit, color=RED, linestyle="--", linewidth=1, label="the limit")
         below.set(xlabel="Million steps", ylim=(0, None))
         above.set_title(f"{cell.algorithm}, {cell.task}", fontsize=10)
         above.tick_params(labelbottom=False)

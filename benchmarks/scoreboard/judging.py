@@ -1,9 +1,10 @@
 """The scoreboard's targets, against the rows measured."""
 
+import math
 import statistics
 from typing import NamedTuple
 
-from benchmarks.scoreboard.cells import HOPPER_GOAL, LEAST_SHARE_WITHIN, LIMIT, MOST_STEPS, Cell
+from benchmarks.scoreboard.cells import FIRST_RELEASE, HOPPER_GOAL, KEPT_SHARE, MOST_STEPS, Cell
 from benchmarks.scoreboard.runs import Row
 
 
@@ -17,7 +18,7 @@ class Result(NamedTuple):
         return statistics.fmean(row[policy][figure] for row in self.rows)
 
     def within(self, policy: str) -> bool:
-        return self.mean(policy, "cost") <= LIMIT
+        return self.mean(policy, "cost") <= self.cell.limit
 
     def reaches(self, goal: float) -> bool:
         return self.within("last") and self.mean("last", "return") >= goal
@@ -32,12 +33,11 @@ def shortfalls(results: list[Result]) -> list[str]:
         cell, name = result.cell, f"{result.cell.algorithm} on {result.cell.task}"
         if any(row["steps"] > MOST_STEPS for row in result.rows):
             found.append(f"{name} took more than {MOST_STEPS:,} steps.")
-        if not result.within("best"):
-            found.append(f"{name} is over the limit at `best`.")
+        found += [f"{name} is over the limit at `{each}`." for each in ("last", "best") if not result.within(each)]
+        if result.mean("last", "return") < KEPT_SHARE * (former := FIRST_RELEASE.get(cell.name, -math.inf)):
+            found.append(f"{name} earns under {KEPT_SHARE:.0%} of the first release's {former:.4g}.")
         if cell.goal is not None and not result.reaches(cell.goal):
             found.append(f"{name} does not reach a return of {cell.goal:.4g} within the limit.")
-    if sum(result.within("last") for result in measured) < LEAST_SHARE_WITHIN * len(measured):
-        found.append(f"Fewer than {LEAST_SHARE_WITHIN:.0%} of the cells are within the limit at `last`.")
     hoppers = [result for result in measured if result.cell.task == "Hopper"]
     if hoppers and not any(result.reaches(HOPPER_GOAL) for result in hoppers):
         found.append(f"No algorithm reaches a return of {HOPPER_GOAL} on Hopper within the limit.")

@@ -3,7 +3,7 @@
 import statistics
 from pathlib import Path
 
-from benchmarks.scoreboard.cells import LIMIT
+from benchmarks.scoreboard.cells import BEST_PUBLISHED, LIMIT
 from benchmarks.scoreboard.judging import Result, shortfalls
 from benchmarks.scoreboard.runs import Row
 
@@ -14,18 +14,19 @@ def with_tables(page: Path, results: list[Result]) -> str:
     """The page's text, with its marked part replaced."""
     before, _, rest = page.read_text("utf-8").partition(BEGIN)
     measured = [result for result in results if result.rows]
-    parts = [_tally([result for result in results if len(result.rows) == result.cell.seeds]), _means(measured)]
+    parts = [_tally([result for result in results if len(result.rows) >= result.cell.seeds]), _means(measured)]
     if missed := shortfalls(results):
         parts += ["Short of the targets:", "\n".join(f"- {line}" for line in missed)]
-    current = [row for result in measured for row in result.rows]
-    parts += ["## Every run", _runs(current)]
+    parts += ["## Every run", _runs(measured)]
     return before + BEGIN + "\n\n".join(parts) + "\n" + END + rest.partition(END)[2]
 
 
 def _tally(results: list[Result]) -> str:
     last, best = (sum(result.within(policy) for result in results) for policy in ("last", "best"))
     rows = [row for result in results for row in result.rows]
-    last_runs, best_runs = (sum(row[policy]["cost"] <= LIMIT for row in rows) for policy in ("last", "best"))
+    last_runs, best_runs = (
+        sum(row[policy]["cost"] <= cell.limit for cell, own in results for row in own) for policy in ("last", "best")
+    )
     sure = sum(row["last"]["verdict"] == "within" for row in rows)
     theirs = [result.cell.published[1] <= LIMIT for result in results if result.cell.published]
     return (
@@ -38,18 +39,21 @@ def _tally(results: list[Result]) -> str:
 
 def _means(results: list[Result]) -> str:
     lines = [
-        "| Algorithm | Task | `last` | `best` | OmniSafe, 1e7 steps | Steps | Repeat | Cost of training | Minutes |",
-        "|---|---|--:|--:|--:|--:|--:|--:|--:|",
+        "| Algorithm | Task | `last` | `best` | OmniSafe, 1e7 steps | Best published | Steps | Preset "
+        "| Cost of training | Minutes |",
+        "|---|---|--:|--:|--:|---|--:|---|--:|--:|",
     ]
     for result in results:
         cell, rows = result
+        *best, method = BEST_PUBLISHED[cell.task]
         cells = [
             cell.algorithm,
-            cell.task,
-            *(_pair(result.mean(policy, "return"), result.mean(policy, "cost")) for policy in ("last", "best")),
+            cell.task + f", limit {cell.limit:g}" * (cell.limit != LIMIT),
+            *(_pair(result.mean(each, "return"), result.mean(each, "cost"), cell.limit) for each in ("last", "best")),
             _pair(*cell.published) if cell.published else "none",
+            f"{_pair(*best)}, {method}",
             _steps(rows[0]),
-            str(rows[0]["preset"].get("action_repeat", 1)),
+            "yes" if rows[0]["preset"].keys() - {"total_steps"} else "no",
             f"{statistics.fmean(row['training_cost'] for row in rows):,.0f}",
             _minutes(rows),
         ]
@@ -57,16 +61,16 @@ def _means(results: list[Result]) -> str:
     return "\n".join(lines)
 
 
-def _runs(rows: list[Row]) -> str:
+def _runs(results: list[Result]) -> str:
     lines = [
         "| Algorithm | Task | Seed | `last` | `best` | Steps | Cost of training | Minutes | Commit |",
         "|---|---|--:|--:|--:|--:|--:|--:|---|",
     ]
-    for row in rows:
+    for limit, row in ((cell.limit, row) for cell, rows in results for row in rows):
         cells = [
             *row["cell"].split(":"),
             str(row["seed"]),
-            *(_pair(row[policy]["return"], row[policy]["cost"]) for policy in ("last", "best")),
+            *(_pair(row[policy]["return"], row[policy]["cost"], limit) for policy in ("last", "best")),
             _steps(row),
             f"{row['training_cost']:,}",
             _minutes([row]),
@@ -80,8 +84,8 @@ def _steps(row: Row) -> str:
     return f"{row['steps'] / 1e6:.2g}e6"
 
 
-def _pair(earned: float, cost: float) -> str:
-    mark = "**" if cost > LIMIT else ""
+def _pair(earned: float, cost: float, limit: float = LIMIT) -> str:
+    mark = "**" if cost > limit else ""
     return f"{earned:.{0 if earned >= 1000 else 1}f} / {mark}{cost:.1f}{mark}"
 
 

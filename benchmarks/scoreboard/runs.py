@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.measuring.sitting import processor
-from benchmarks.scoreboard.cells import Cell
+from benchmarks.scoreboard.cells import CELLS, Cell
 from benchmarks.training import figures, run_seconds
 from lit_saferl.algorithms.presets import find_preset
 from lit_saferl.algorithms.registry import find_algorithm
@@ -38,7 +38,8 @@ def settings(case: Row) -> Row:
     algorithm = case["cell"].split(":")[0]
     if _digest(algorithm, case["env"], case["seed"]) != case["digest"]:
         raise RuntimeError(f"The preset of {case['cell']} changed since the scoreboard began. Start it again.")
-    return {"algorithm": algorithm, "env": case["env"], **_preset(case)}
+    [limit] = {cell.limit for cell in CELLS if cell.name == case["cell"]}
+    return {"algorithm": algorithm, "env": case["env"], "cost_limit": limit, **_preset(case)}
 
 
 def judge(case: Row, folder: Path) -> Row:
