@@ -1,6 +1,5 @@
 # The robot answers at once and cannot fall, so it learns fastest with short horizons and high learning rates.
 SafetyHalfCheetahVelocity-v1:
-  total_steps: 1_000_000
   num_envs: 128
   rollout: {size: 4096}
   optimization: {passes: 3}

@@ -38,11 +38,13 @@ class Sampler:
         self._statistics = None if normalizer.changes_nothing else statistics
         layers = [(layer.bias.detach(), layer.weight.detach().T.contiguous()) for layer in actor.trunk.mlp.linears]
         *self._hidden, (bias, self._output) = layers
-        shape = math.ceil(decisions / hold), envs, len(bias)
+        # One draw after another, which gives the numbers that the controller would get.
+        draw = torch.rand if actor.log_std is None else torch.randn
+        noise = torch.stack([draw(envs, len(bias), generator=generator) for _ in range(0, decisions, hold)])
         if actor.log_std is None:  # The Gumbel-max trick, which needs no softmax.
-            noise = torch.rand(shape, generator=generator).clamp_(min=1e-20).log_().neg_().log_().neg_().to(like)
+            noise = noise.clamp_(min=1e-20).log_().neg_().log_().neg_().to(like)
         else:
-            noise = torch.randn(shape, generator=generator).to(like).mul_(actor.log_std.detach().exp())
+            noise = noise.to(like).mul_(actor.log_std.detach().exp())
         self._noise = noise.add_(bias).unbind()
 
     def decide(self, index: int, observation: Tensor, mask: Tensor | None) -> Tensor:

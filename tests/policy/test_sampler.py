@@ -3,15 +3,14 @@ import torch
 from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from torch.testing import assert_close
 
-from lit_saferl.batches import Inputs
 from lit_saferl.nets.mlp import Network
 from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import NetworkSpec
-from lit_saferl.policy import Policy
+from lit_saferl.policy import Controller, Policy
 from lit_saferl.policy.sampler import Sampler, has_sampler
 from lit_saferl.spaces import ActionCodec, ObservationCodec
 
-ENVS = 20_000
+ENVS = 50
 OBSERVATION = torch.tensor([[3.0, -500.0]]).expand(ENVS, 2)  # The second is far enough out to be clipped.
 
 
@@ -25,26 +24,14 @@ def policy_for(space):
     return policy
 
 
-def sampled(policy, mask=None):
-    """Actions, and the distribution that the actor itself gives."""
-    actions = Sampler(policy, ENVS, 1, 1, torch.Generator().manual_seed(0)).decide(0, OBSERVATION, mask)
-    with torch.no_grad():
-        return actions, policy.actor(Inputs(policy.features(OBSERVATION, None), mask=mask))
-
-
-def test_continuous_actions_follow_the_actors_gaussian():
-    policy = policy_for(Box(-1, 1, (2,)))
-    policy.actor.log_std.data = torch.tensor([0.1, 0.5]).log()
-    actions, gaussian = sampled(policy)
-    assert_close(actions.mean(0), gaussian.mean[0], atol=0.015, rtol=0)
-    assert_close(actions.std(0), torch.tensor([0.1, 0.5]), atol=0, rtol=0.02)
-
-
-def test_choices_follow_the_actors_probabilities_under_a_mask():
-    actions, categorical = sampled(policy_for(Discrete(4)), torch.tensor([True, False, True, True]).expand(ENVS, 4))
-    shares = actions[:, 0].bincount(minlength=4) / ENVS
-    assert shares[1] == 0
-    assert_close(shares, categorical.log_probs[0].exp(), atol=0.015, rtol=0)
+@pytest.mark.parametrize(("space", "masked"), [(Box(-1, 1, (2,)), False), (Discrete(4), False), (Discrete(4), True)])
+def test_it_gives_the_controllers_actions(space, masked):
+    policy, mask = policy_for(space), torch.tensor([True, False, True, True]).expand(ENVS, 4) if masked else None
+    if policy.actor.log_std is not None:
+        policy.actor.log_std.data = torch.tensor([0.1, 0.5]).log()
+    sampler, controller = Sampler(policy, ENVS, 3, 1, torch.Generator().manual_seed(7)), Controller(policy, ENVS, 7)
+    for index in range(3):
+        assert_close(sampler.decide(index, OBSERVATION, mask), controller.decide(OBSERVATION, mask, False))
 
 
 def test_noise_is_held():
