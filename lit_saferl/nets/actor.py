@@ -88,6 +88,11 @@ class Actor(nn.Module, ABC):
     def transferable(self) -> Transferable:
         return Transferable(self)
 
+    @property
+    def _stock_trunk(self) -> Trunk | None:
+        """The trunk of an unchanged `StochasticActor`, which faster code may run in its place."""
+        return None
+
     def value_inputs(self, rows: OfflineBatch, starts: Tensor) -> tuple[OfflineBatch, Tensor]:
         """Logged rows and first observations, with anything else that its actions, and so its values, depend on."""
         return rows, starts

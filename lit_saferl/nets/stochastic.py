@@ -28,6 +28,10 @@ class StochasticActor(DistributionActor, kind="stochastic"):
     def owners(self) -> Tensor | None:
         return self.trunk.owners if isinstance(self.trunk, TeamTrunk) else None
 
+    @property
+    def _stock_trunk(self) -> Trunk | None:
+        return self.trunk if type(self) is StochasticActor and isinstance(self.trunk, Trunk) else None
+
     def forward(self, inputs: Inputs, span: int = 1) -> Distribution:
         return self.distribution(self.trunk.forward(inputs, span)[0], inputs.mask)
 

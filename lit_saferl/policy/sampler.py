@@ -4,6 +4,7 @@ A simulator's step leaves the processor's caches cold, and an operation then cos
 """
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -17,8 +18,8 @@ from lit_saferl.policy.policy import Policy
 
 def has_sampler(policy: Policy) -> bool:
     """Whether it is a plain network on the CPU, with a Gaussian or a single discrete head."""
-    actor = policy.actor
-    if type(actor) is not StochasticActor or not is_plain(actor.trunk) or not policy.normalizer.shift.is_cpu:
+    actor = cast(StochasticActor, policy.actor)
+    if actor._stock_trunk is None or not is_plain(actor._stock_trunk) or not policy.normalizer.shift.is_cpu:
         return False
     usual = getattr(policy.features, "__func__", None) is Policy.features and type(policy.normalizer) is Normalizer
     return usual and policy.budget is None and len(actor.choices) + (actor.log_std is not None) == 1
@@ -28,8 +29,7 @@ class Sampler:
     """Samples as `Controller.decide` does, for so many `decisions`. Each draw of noise lasts for `hold` of them."""
 
     def __init__(self, policy: Policy, envs: int, decisions: int, hold: int, generator: torch.Generator) -> None:
-        actor, normalizer = policy.actor, policy.normalizer
-        assert isinstance(actor, StochasticActor)
+        actor, normalizer = cast(StochasticActor, policy.actor), policy.normalizer
         assert isinstance(actor.trunk, Trunk)
         self._conform, self._encoder = policy.observation_codec.conform, actor.trunk.encoder
         self._activation, self._discrete, self._hold = actor.trunk.mlp.activation, bool(actor.choices), hold

@@ -1,6 +1,5 @@
 """Adam over several networks, each held as one flat vector."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -82,7 +81,7 @@ class FlatAdam:
             if decay := self.settings[name].weight_decay:
                 gradient = gradient.add(vector, alpha=2 * decay)
             if self.max_grad_norm is not None:
-                _clip(gradient, self.max_grad_norm)
+                gradient.div_(torch.linalg.vector_norm(gradient).div_(self.max_grad_norm).clamp_(min=1))
             self._adam_step(vector, gradient, self.adam.param_groups[self._groups[name]])
 
     def _adam_step(self, vector: Tensor, gradient: Tensor, group: dict[str, Any]) -> None:
@@ -104,13 +103,6 @@ class FlatAdam:
         for parameters in self.parameters.values():
             for parameter in parameters:
                 parameter.data = parameter.data.clone()
-
-
-def _clip(gradient: Tensor, most: float) -> None:
-    if not gradient.is_cpu:  # Reading the norm would make the host wait.
-        gradient.div_((torch.linalg.vector_norm(gradient) / most).clamp_(min=1))
-    elif not (norm := math.sqrt(gradient.dot(gradient))) <= most:  # A NaN spreads, as it does above.
-        gradient.div_(norm / most)
 
 
 def flatten(tensors: Sequence[Tensor]) -> Tensor:

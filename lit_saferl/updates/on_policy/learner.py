@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import torch
 from torch import Tensor
@@ -101,8 +101,8 @@ class Learner:
         return statistics | distributed.mean_metrics(rows)
 
     def _actor_by_hand(self, loss: ActorLoss | None) -> ActorByHand | None:
-        actor = self.actor
-        if not isinstance(loss, ClippedSurrogate) or type(actor) is not StochasticActor:
+        actor = cast(StochasticActor, self.actor)
+        if not isinstance(loss, ClippedSurrogate) or actor._stock_trunk is None:
             return None
         if not can_backprop(actor, actor.trunk, self.optimizer.parameters["actor"]):
             return None
