@@ -84,7 +84,7 @@ class CTRPO(OnPolicy):
         trust_region: TrustRegion = TrustRegion(),
         ctrpo: Ctrpo = Ctrpo(),
         correction: Correction = Correction(guard=2.0),
-        target: CostTarget = CostTarget(grace=0.0),
+        target: CostTarget = CostTarget(margin=0.5, max_margin=0.25, grace=0.0),
         **shared: Any,
     ) -> None:
         super().__init__(env, CTRPOUpdate(trust_region, ctrpo), CorrectedExcess(correction), target=target, **shared)

@@ -12,6 +12,9 @@ from lit_saferl.functional.trust_region import barrier_divergence, barrier_step,
 from lit_saferl.updates.on_policy.learner import Learner
 from lit_saferl.updates.on_policy.second_order import Region, SecondOrderUpdate, TrustRegion
 
+SLACK_SHARE, MOST_TURNS = 0.5, 20
+"""The most of the slack that one step may be predicted to use, and how often the barrier is stiffened to keep it so."""
+
 
 @dataclass(frozen=True)
 class Ctrpo(Settings):
@@ -40,7 +43,12 @@ class CTRPOUpdate(SecondOrderUpdate):
             needed = 2 * slack**2 / max(cost.dot(cost), 1e-30)
             return metrics | region.search(-natural_step(cost, min(region.max_kl, needed)), lambda gains: gains[1] <= 0)
         slack = slack or math.inf  # Exactly 0 means that no step has cost anything yet.
-        step = barrier_step(region.direction(0), region.direction(1), slack, self.beta, region.max_kl)
+        reward, cost = region.direction(0), region.direction(1)
+        # A step that would use up the slack is turned along the boundary. The line search could only shorten it.
+        for nearer in range(MOST_TURNS):
+            step = barrier_step(reward, cost, slack / 2**nearer, self.beta, region.max_kl)
+            if float(cost.gradient @ step) <= SLACK_SHARE * slack:
+                break
         return metrics | region.search(
             step, lambda gains: gains[0] >= 0, lambda gains: self.beta * barrier_divergence(gains[1], slack)
         )
