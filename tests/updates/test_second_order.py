@@ -5,6 +5,7 @@ from torch import tensor
 
 from lit_saferl.batches import Offer
 from lit_saferl.updates.on_policy.cpo import CPOUpdate, PCPOUpdate
+from lit_saferl.updates.on_policy.ctrpo import Ctrpo, CTRPOUpdate
 from lit_saferl.updates.on_policy.second_order import Region, TrustRegion
 from lit_saferl.updates.on_policy.trpo import NaturalUpdate, TRPOUpdate
 from tests.algorithms.envs import Counter
@@ -134,3 +135,17 @@ def test_the_excess_reaches_the_rule_in_the_units_of_one_decisions_advantage(nam
     # The first advantages are the costs to go: 4, 3, 2, 1, or 4, 2 under the repeat.
     spread = 1.25**0.5 if standardize and repeat == 1 else 1
     assert offers[0].excess.item() == pytest.approx(3 / decisions / spread)
+
+
+def test_near_the_limit_ctrpo_moves_along_the_boundary():
+    found = learner(cost=(2.0, 0, 2, 0))  # The cost's gradient is (0, 1), and TRPO's step is (0.05, 0.1).
+    CTRPOUpdate(region(search_decay=0.9), Ctrpo())(found, Offer(tensor([0.0]), tensor([-0.01])))
+    along, toward = position(found)
+    assert 0 < toward <= 0.005
+    assert along > 0.06  # The region's edge is at 0.0707.
+
+
+def test_over_the_limit_ctrpo_only_lowers_the_cost_by_twice_the_excess():
+    found = learner(cost=(2.0, 0, 2, 0))
+    CTRPOUpdate(region(search_decay=0.9), Ctrpo())(found, Offer(tensor([0.0]), tensor([0.01])))
+    assert position(found) == pytest.approx([0, -0.02], abs=0.0021)
