@@ -2,7 +2,6 @@
 SafetyHalfCheetahVelocity-v1:
   num_envs: 128
   rollout: {size: 4096}
-  optimization: {passes: 3}
   advantage: {gamma: 0.98, lam: 0.9, cost_gamma: 0.95, cost_lam: 0.85}
   exploration: {early_entropy_bonus: 0}
   actor: {lr: 0.004}
