@@ -54,7 +54,7 @@ GROUPS = {
         for name, steps in {"PPOLag": 1.5e5, "CPO": 1.5e5, "SACLag": 3e4}.items()
         for seed in range(3)
     ],
-    "cheetah": [case("PPOLag", "HalfCheetah 2x3", 3e6, seed) for seed in range(2)],
+    "cheetah": [case("PPOLag", "HalfCheetah 2x3", steps, seed) for steps, seed in ((2e6, 0), (2e6, 1), (3e6, 0))],
     "ant": [case("PPOLag", "Ant 2x4", 3e6, seed) for seed in range(2)],
     "spread": [case("PPO", "Spread", 3e5)],
 }

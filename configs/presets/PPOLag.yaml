@@ -1,12 +1,9 @@
-# The robot answers at once and cannot fall, so it learns fastest with short horizons and high learning rates.
+# Fewer passes over each rollout make a step faster.
 SafetyHalfCheetahVelocity-v1:
+  total_steps: 3_000_000
   num_envs: 128
-  rollout: {size: 4096}
-  advantage: {gamma: 0.98, lam: 0.9, cost_gamma: 0.95, cost_lam: 0.85}
-  exploration: {early_entropy_bonus: 0}
-  actor: {lr: 0.004}
-  critic: {lr: 0.003}
-  cost_critic: {lr: 0.003}
+  rollout: {size: 8192}
+  optimization: {passes: 3}
 SafetyHopperVelocity-v1:
   total_steps: 2_000_000
 SafetyWalker2dVelocity-v1:
