@@ -1,4 +1,4 @@
-"""The derivatives of PPO's loss in closed form, which take a third of the operations that autograd needs.
+"""The derivatives of PPO's loss in closed form, which spare the update autograd's bookkeeping.
 
 A `slope`, (rows,), is the derivative of a loss by each row's log-probability.
 """
