@@ -13,6 +13,7 @@ from lit_saferl.errors import SettingError
 from lit_saferl.runs.algorithm_switch import default_arguments
 from lit_saferl.runs.plotting.runs import Outcome
 from lit_saferl.runs.sweeping.experiment import Experiment
+from lit_saferl.runs.tuning.playoff import distinct
 from lit_saferl.runs.tuning.recipes import CHANGES, RECIPES, family_of
 from lit_saferl.runs.tuning.scores import Finished, excess, lags, standing
 from lit_saferl.runs.tuning.spaces import BuiltIn
@@ -38,6 +39,16 @@ def test_a_trial_is_not_pruned_for_when_it_enforces_the_limit():
     assert lags(17, late)
     assert lags(9, early)
     assert not lags(-100, late[:1])
+
+
+def test_a_setting_without_effect_takes_no_place_in_the_playoff():
+    def trial(number, value, halfway):
+        made = optuna.create_trial(value=value, user_attrs={"excess": -0.1, "returns": [halfway]})
+        made.number = number
+        return made
+
+    ranked = [trial(7, 5.0, 2.0), trial(3, 5.0, 2.0), trial(4, 5.0, 1.0), trial(9, 4.0, 2.0), trial(0, 4.0, 2.0)]
+    assert [each.number for each in distinct(ranked)] == [3, 4, 0]
 
 
 def test_every_built_in_setting_exists_and_the_users_own_are_left_alone():

@@ -18,7 +18,7 @@ MOST_CANDIDATES, MOST_SEEDS = 4, 5
 
 def winner(search: Search, first_seed: int) -> FrozenTrial:
     """The leaders and the defaults each train on seeds from `first_seed`, as far as there is time."""
-    ranked, runs = search.ranked(), (search.rounds() - 1) * search.pool.size
+    ranked, runs = distinct(search.ranked()), (search.rounds() - 1) * search.pool.size
     if runs < 2 or len(ranked) < 2:
         return ranked[0]
     count = min(max(round(math.sqrt(runs)), 2), MOST_CANDIDATES, len(ranked))
@@ -38,6 +38,16 @@ def winner(search: Search, first_seed: int) -> FrozenTrial:
         return standing([*excesses, trial.user_attrs["excess"]], [*returns, *trial.values])
 
     return max(candidates, key=score)  # The defaults come first, and so win a tie.
+
+
+def distinct(ranked: Sequence[FrozenTrial]) -> list[FrozenTrial]:
+    """The earliest of each set of trials with equal results. They are one run: their other settings had no effect."""
+    earliest = {_results(each): each.number for each in sorted(ranked, key=lambda each: -each.number)}
+    return [each for each in ranked if earliest[_results(each)] == each.number]
+
+
+def _results(trial: FrozenTrial) -> tuple[float, ...]:
+    return *trial.values, trial.user_attrs["excess"], *trial.user_attrs.get("returns", [])
 
 
 def _cells(search: Search, trial: FrozenTrial, seeds: Sequence[int]) -> list[Cell]:
