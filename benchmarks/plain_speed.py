@@ -20,7 +20,7 @@ from benchmarks.training import UNJUDGED, train
 
 # The defaults of the first release, written out so that any commit can run them.
 SETTINGS = {"num_envs": 32, "rollout": {"size": 4096}, "optimization": {"batch_size": 1024}}
-STEPS, BARE_STEPS, SLOW_STEPS = 100_000, 20_000, 20_000
+STEPS, BARE_STEPS, SHORT_RUN = 100_000, 20_000, 30_000
 
 
 def bare_seconds(env: Any) -> float:
@@ -47,12 +47,12 @@ class Slow(gymnasium.Wrapper):
         return self.env.step(action)
 
 
-def on_cores(cores: list[int]) -> tuple[float, torch.Tensor]:
-    """The seconds of training and the weights of `fit`, in a process that may use only these `cores`."""
+def on_cores(cores: list[int], epochs: int, **settings: Any) -> tuple[float, torch.Tensor]:
+    """The seconds of training and the weights after so many `epochs` of `fit`, with only these `cores` to use."""
     os.sched_setaffinity(0, cores)
-    algorithm = lit_saferl.PPOLag(Slow, cost_limit=35, total_steps=SLOW_STEPS, seed=0)
+    algorithm = lit_saferl.PPOLag(Slow, cost_limit=35, seed=0, **settings)
     with tempfile.TemporaryDirectory() as folder:
-        lit_saferl.fit(algorithm, folder, **UNJUDGED)
+        lit_saferl.fit(algorithm, folder, accelerator="cpu", max_epochs=epochs, **UNJUDGED)
     return algorithm.seconds, torch.nn.utils.parameters_to_vector(algorithm.parameters())
 
 
@@ -65,8 +65,11 @@ def main() -> None:
         row = {"bare_us": 1e6 * bare, "training_us": 1e6 * trained, "share": bare / trained}
         print(json.dumps({"task": name, **{key: round(value, 2) for key, value in row.items()}}))
     cores = sorted(os.sched_getaffinity(0))
-    (one, alone), (two, spread) = on_cores(cores[:1]), on_cores(cores[:2])
-    print(json.dumps({"task": "Slow", "speedup": round(one / two, 2), "same_weights": torch.equal(alone, spread)}))
+    # A short run has few copies, and so sends more messages.
+    for epochs, settings in (5, {}), (40, {"total_steps": SHORT_RUN}):
+        (one, alone), (two, spread) = (on_cores(cores[:count], epochs, **settings) for count in (1, 2))
+        row = {"speedup": round(one / two, 2), "same_weights": torch.equal(alone, spread)}
+        print(json.dumps({"task": "Slow", **settings, **row}))
 
 
 if __name__ == "__main__":

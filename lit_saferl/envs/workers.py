@@ -187,6 +187,9 @@ def _serve(recipe: Any, count: int, first_copy: int, pipe: Connection, parents_e
         end.close()
     ignore_stop_signals()
     torch.set_num_threads(1)
+    # On Linux a woken worker would otherwise take the parent's core, before that has sent the others their actions.
+    with suppress(AttributeError, OSError):
+        os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     simulator = None
     try:
         simulator = recipe.fn.simulator(count, first_copy)
