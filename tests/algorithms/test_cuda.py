@@ -8,8 +8,10 @@ import torch
 
 import lit_saferl
 from lit_saferl.callbacks import Evaluation, Placement
+from lit_saferl.config.catalog import ALGORITHMS
+from tests.algorithms.envs import Noise
 from tests.algorithms.runs import FAMILIES, fit, log_randomly, make, make_any, weights
-from tests.devices.test_placement import DeviceBatch
+from tests.devices.test_placement import OTHER_SPACES, DeviceBatch
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 GPU = {"accelerator": "cuda", "devices": 1}
@@ -76,3 +78,44 @@ def test_a_tensor_simulator_is_acted_in_on_the_gpu_and_repeats(name, env):
         fit(algorithm, Evaluation(2, 2), devices := Devices(), **GPU)
     assert devices.seen[:2] == ("cuda", "cuda")
     assert torch.allclose(*map(weights, runs), atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_every_algorithm_trains_reports_and_repeats(small, name, tmp_path):
+    first, again = (lit_saferl.fit(small(name), tmp_path / each, report={"episodes": 2}, **GPU) for each in "ab")
+    assert weights(first.policy).isfinite().all()
+    assert torch.equal(weights(first.policy), weights(again.policy))
+
+
+@pytest.mark.parametrize("precision", ["32-true", "bf16-mixed"])
+@pytest.mark.parametrize(("name", "env", "settings"), OTHER_SPACES)
+def test_other_spaces(name, env, settings, precision):
+    algorithm = make(name, Noise, env_kwargs=env, total_steps=64, **settings)
+    before = weights(algorithm)
+    fit(algorithm, Placement(acting_device="learner"), Evaluation(1, 1), precision=precision, **GPU)
+    assert weights(algorithm).isfinite().all()
+    assert not torch.equal(weights(algorithm).cpu(), before)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_resume_on_the_gpu_is_exact(small, name, tmp_path):
+    fit(whole := small(name), Placement(), **GPU)
+    fit(small(name), Placement(), max_epochs=2, save=(path := tmp_path / "part.ckpt"), **GPU)
+    fit(resumed := lit_saferl.Algorithm.load_from_checkpoint(path), Placement(), resume=path, **GPU)
+    assert torch.equal(weights(resumed), weights(whole))
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_one_rank_trains_under_nccl(small, name, tmp_path):
+    algorithm = small(name)
+    before = weights(algorithm)
+    run = lit_saferl.fit(algorithm, tmp_path / "run", report={"episodes": 2}, strategy="ddp_spawn", **GPU)
+    assert weights(run.policy).isfinite().all()
+    assert not torch.equal(weights(algorithm).cpu(), before)
+
+
+def test_compiled_updates_agree_with_eager_ones(small):
+    eager, compiled = (small("SACLag", learning={"compile": each}) for each in (False, True))
+    for algorithm in eager, compiled:
+        fit(algorithm, Placement(), max_epochs=2, **GPU)
+    assert torch.allclose(weights(compiled), weights(eager), atol=1e-3)

@@ -19,6 +19,14 @@ from tests.algorithms.runs import GRU, fit, log_randomly, make, make_any
 from tests.devices.pretend import is_on_device, pretending
 
 KINDS = ["cuda", "mps"]
+OTHER_SPACES = [
+    ("PPOLag", {"observation": "image_and_vector", "action": "mixed"}, {"memory": GRU}),
+    ("PPOLag", {"observation": "large_discrete", "action": "float64"}, {}),
+    ("CPO", {"action": "masked", "costs": 2}, {"cost_limit": [1, 1]}),
+    ("SACLag", {"observation": "dict", "action": "masked"}, {}),
+    ("SACLag", {"action": "mixed"}, {"risk": {"cvar": 0.1}}),
+    ("CCEPETS", {"action": "float64"}, {}),
+]
 
 
 @pytest.fixture(scope="module")
@@ -48,17 +56,7 @@ def test_every_algorithm_trains_evaluates_and_saves(name, kind, logged, tmp_path
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    ("name", "env", "settings"),
-    [
-        ("PPOLag", {"observation": "image_and_vector", "action": "mixed"}, {"memory": GRU}),
-        ("PPOLag", {"observation": "large_discrete", "action": "float64"}, {}),
-        ("CPO", {"action": "masked", "costs": 2}, {"cost_limit": [1, 1]}),
-        ("SACLag", {"observation": "dict", "action": "masked"}, {}),
-        ("SACLag", {"action": "mixed"}, {"risk": {"cvar": 0.1}}),
-        ("CCEPETS", {"action": "float64"}, {}),
-    ],
-)
+@pytest.mark.parametrize(("name", "env", "settings"), OTHER_SPACES)
 def test_other_spaces(name, env, settings, kind):
     algorithm = make(name, Noise, env_kwargs=env, total_steps=64, **settings)
     assert faults_of(kind, algorithm, Placement(acting_device="learner"), Evaluation(1, 1)) == []
