@@ -49,7 +49,7 @@ class SerialEnvs(Simulator):
         scalars = self._sizes == {"reward": 1, "cost": 1}
         observations, write = (
             np.zeros((len(copies), self._observations.size), np.float32),
-            self._observations.write_usual,
+            self._observations.try_write,
         )
         for row, (copy, action) in enumerate(zip(copies.tolist(), self._actions.each(actions), strict=True)):
             result: Any = self._envs[copy].step(action)

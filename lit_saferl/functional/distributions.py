@@ -114,6 +114,8 @@ def masked_categorical(logits: Tensor, choices: tuple[int, ...], mask: Tensor | 
     """Normalise `logits` head by head, over the choices that `mask` allows. Both are (rows, sum of choices)."""
     if mask is not None:
         logits = torch.where(mask, logits, _FORBIDDEN)
+    if len(choices) == 1 and logits.ndim == 2 and not logits.is_contiguous():  # Short rows are slow to normalise.
+        return Categorical(logits.T.log_softmax(0).T, choices)
     if _alike(choices):
         return Categorical(logits.unflatten(-1, (len(choices), -1)).log_softmax(-1).flatten(-2), choices)
     return Categorical(torch.cat([head.log_softmax(-1) for head in logits.split(list(choices), -1)], -1), choices)

@@ -89,7 +89,7 @@ class Actor(nn.Module, ABC):
         return Transferable(self)
 
     @property
-    def _stock_trunk(self) -> Trunk | None:
+    def _default_trunk(self) -> Trunk | None:
         """The trunk of an unchanged `StochasticActor`, which faster code may run in its place."""
         return None
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.nets.mlp import ACTIVATIONS, MLP
+from lit_saferl.nets.mlp import ACTIVATIONS, MLP, one_hot_indices
 from lit_saferl.nets.trunk import Trunk
 
 _Activation = tuple[Callable[[Tensor], Tensor], Callable[[Tensor, Tensor], Tensor]]
@@ -55,7 +55,7 @@ class Backprop:
         if features.ndim == 1:
             return features
         values = self._encoder.forward(features)
-        return (values @ torch.arange(values.shape[1]).to(values)).long() if self.looks_up else values
+        return one_hot_indices(values) if self.looks_up else values
 
     def forward(self, features: Tensor) -> Tensor:
         """The outputs, (rows, outputs), for `features` that may be `compact` already."""

@@ -74,6 +74,11 @@ def check_weights(name: str, widths: Sequence[int], copies: int = 1) -> None:
         raise SettingError(f"{name} needs {weights:,} weights, and the most is {MOST_WEIGHTS:,}. Use smaller layers.")
 
 
+def one_hot_indices(values: Tensor) -> Tensor:
+    """Where each row's single 1 is, (rows,). The product is several times faster than `argmax`."""
+    return (values @ torch.arange(values.shape[1], dtype=values.dtype, device=values.device)).long()
+
+
 class MLP(nn.Module):
     one_hot = False
     """Whether every row of its input holds a single 1."""
@@ -112,7 +117,7 @@ class MLP(nn.Module):
     def forward_one_hot(self, values: Tensor) -> Tensor:
         """`forward` for rows that each hold a single 1. It looks up the first layer, and runs each state only once."""
         (weight, bias), *others = self._hidden
-        states, rows = (values @ torch.arange(values.shape[1]).to(values)).long().unique(return_inverse=True)
+        states, rows = one_hot_indices(values).unique(return_inverse=True)
         values = self.activation(weight.T.contiguous().index_select(0, states) + bias)
         for weight, bias in others:
             values = self.activation(functional.linear(values, weight, bias))

@@ -29,18 +29,18 @@ class StochasticActor(DistributionActor, kind="stochastic"):
         return self.trunk.owners if isinstance(self.trunk, TeamTrunk) else None
 
     @property
-    def _stock_trunk(self) -> Trunk | None:
+    def _default_trunk(self) -> Trunk | None:
         return self.trunk if type(self) is StochasticActor and isinstance(self.trunk, Trunk) else None
 
     def forward(self, inputs: Inputs, span: int = 1) -> Distribution:
-        return self.distribution(self.trunk.forward(inputs, span)[0], inputs.mask)
+        return self._from_outputs(self.trunk.forward(inputs, span)[0], inputs.mask)
 
     def step(self, inputs: Inputs) -> tuple[Distribution, Tensor | None]:
         outputs, memory = self.trunk.forward(inputs)
-        return self.distribution(outputs, inputs.mask), memory
+        return self._from_outputs(outputs, inputs.mask), memory
 
-    def distribution(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
-        """From the trunk's `outputs`: the means, then the logits."""
+    def _from_outputs(self, outputs: Tensor, mask: Tensor | None) -> Distribution:
+        """The policy, given the trunk's `outputs`: the means, then the logits."""
         if self.log_std is None:
             return masked_categorical(outputs, self.choices, mask)
         if not self.choices:

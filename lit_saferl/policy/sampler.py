@@ -4,12 +4,14 @@ A simulator's step leaves the processor's caches cold, and an operation then cos
 """
 
 import math
+from collections.abc import Sequence
 from typing import cast
 
 import torch
 from torch import Tensor
 
 from lit_saferl.nets.backprop import is_plain
+from lit_saferl.nets.mlp import one_hot_indices
 from lit_saferl.nets.normalizer import Normalizer
 from lit_saferl.nets.stochastic import StochasticActor
 from lit_saferl.nets.trunk import Trunk
@@ -19,7 +21,7 @@ from lit_saferl.policy.policy import Policy
 def has_sampler(policy: Policy) -> bool:
     """Whether it is a plain network on the CPU, with a Gaussian or a single discrete head."""
     actor = cast(StochasticActor, policy.actor)
-    if actor._stock_trunk is None or not is_plain(actor._stock_trunk) or not policy.normalizer.shift.is_cpu:
+    if actor._default_trunk is None or not is_plain(actor._default_trunk) or not policy.normalizer.shift.is_cpu:
         return False
     usual = getattr(policy.features, "__func__", None) is Policy.features and type(policy.normalizer) is Normalizer
     return usual and policy.budget is None and len(actor.choices) + (actor.log_std is not None) == 1
@@ -46,6 +48,16 @@ class Sampler:
         else:
             noise = noise.to(like).mul_(actor.log_std.detach().exp())
         self._noise = noise.add_(bias).unbind()
+        self._table: Tensor | None = None
+        """The outputs for every state of a Discrete observation, if there are fewer states than rows to act on."""
+        if actor.trunk.mlp.one_hot and self._encoder.size < envs * decisions:
+            (bias, weight), *others = self._hidden
+            self._table = self._through(others, self._activation(weight + bias)) @ self._output
+
+    def _through(self, layers: Sequence[tuple[Tensor, Tensor]], values: Tensor) -> Tensor:
+        for bias, weight in layers:
+            values = self._activation(torch.addmm(bias, values, weight))
+        return values
 
     def decide(self, index: int, observation: Tensor, mask: Tensor | None) -> Tensor:
         """The rollout's decision number `index`."""
@@ -55,10 +67,11 @@ class Sampler:
         if self._statistics:
             shift, scale, low, high = self._statistics
             values = values.sub(shift).mul_(scale).clamp_(low, high)
-        values = self._encoder.forward(values)
-        for bias, weight in self._hidden:
-            values = self._activation(torch.addmm(bias, values, weight))
-        values = torch.addmm(self._noise[index // self._hold], values, self._output)
+        values, noise = self._encoder.forward(values), self._noise[index // self._hold]
+        if self._table is None:
+            values = torch.addmm(noise, self._through(self._hidden, values), self._output)
+        else:
+            values = self._table.index_select(0, one_hot_indices(values)).add_(noise)
         if not self._discrete:
             return values
         return (values if mask is None else values.where(mask.cpu(), -math.inf)).argmax(1, keepdim=True)

@@ -90,7 +90,7 @@ class Leaf:
         if not self.fits(shape, batch):
             raise EnvError(f"{self._subject} has shape {tuple(shape)}, not {batch + self.shape}. {self._cure}")
 
-    def write_usual(self, value: Any, row: np.ndarray) -> bool:
+    def try_write(self, value: Any, row: np.ndarray) -> bool:
         """A quick `write` for one array of the right shape, or one state in range. False for any other `value`."""
         if self.digits is None:
             if usual := type(value) is np.ndarray and value.shape == self.shape and value.dtype.kind in "fiub":

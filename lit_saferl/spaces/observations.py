@@ -81,14 +81,14 @@ class ObservationCodec:
             return observation.astype(np.float32).ravel()
         row = np.zeros((1, self.size), np.float32)
         for leaf in self._given_leaves(observation, actor_only):
-            if leaf.write_usual(value := leaf.pick(observation), row):
+            if leaf.try_write(value := leaf.pick(observation), row):
                 continue
             value = leaf.array(value.detach().cpu().numpy() if isinstance(value, Tensor) else value)
             leaf.check_shape(value.shape, ())
             leaf.write(value, row)
         return row[0]
 
-    def write_usual(self, observation: Any, rows: np.ndarray, row: int) -> bool:
+    def try_write(self, observation: Any, rows: np.ndarray, row: int) -> bool:
         """A quick `flatten` into a `row` of zeroed `rows`, for a vector or a state. False for any other observation."""
         if type(observation) is np.ndarray:
             if usual := observation.shape == self._vector_shape:

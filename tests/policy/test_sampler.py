@@ -34,6 +34,18 @@ def test_it_gives_the_controllers_actions(space, masked):
         assert_close(sampler.decide(index, OBSERVATION, mask), controller.decide(OBSERVATION, mask, False))
 
 
+@pytest.mark.parametrize("states", [20, 500], ids=["a table", "too many for one"])
+def test_it_gives_the_controllers_actions_in_discrete_states(states):
+    torch.manual_seed(0)
+    observations, actions = ObservationCodec(Discrete(states)), ActionCodec(Discrete(4))
+    actor = StochasticActor(observations.actor_view, actions, NetworkSpec(Network(init="orthogonal_bias")))
+    actor.trunk.mlp.rescale_output(500, 0.3)
+    policy, rows = Policy(observations, actions, actor), torch.eye(states)[torch.randint(states, (ENVS,))]
+    sampler, controller = Sampler(policy, ENVS, 3, 1, torch.Generator().manual_seed(7)), Controller(policy, ENVS, 7)
+    for index in range(3):
+        assert_close(sampler.decide(index, rows, None), controller.decide(rows, None, False))
+
+
 def test_noise_is_held():
     sampler = Sampler(policy_for(Box(-1, 1, (1,))), 1, 5, 2, torch.Generator().manual_seed(0))
     actions = [sampler.decide(index, OBSERVATION[:1], None).item() for index in range(5)]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import ClassVar, cast
+from typing import ClassVar, NamedTuple, cast
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from lit_saferl.nets.actor import DistributionActor
 from lit_saferl.nets.backprop import can_backprop
 from lit_saferl.nets.critic import ValueCritics
 from lit_saferl.nets.stochastic import StochasticActor
-from lit_saferl.updates.on_policy.by_hand import ActorByHand, ClippedSurrogate, CriticsByHand
+from lit_saferl.updates.on_policy.analytic_gradients import ActorGradients, ClippedSurrogate, CriticGradients
 from lit_saferl.updates.optimizer import FlatAdam
 
 Loss = Tensor | tuple[Tensor, dict[str, Tensor]]
@@ -50,6 +50,17 @@ class Optimization(Settings):
     the small learning rates at the end could not bring its cost back under the limit."""
 
 
+class _Analytic(NamedTuple):
+    """What works out the gradients that need no autograd."""
+
+    actor: ActorGradients | None
+    critics: CriticGradients | None
+
+    def among(self, names: list[str]) -> list[str]:
+        """Those of the named networks whose gradients it writes."""
+        return [name for name in names if (self.actor if name == "actor" else self.critics)]
+
+
 @dataclass
 class Learner:
     actor: DistributionActor
@@ -75,50 +86,54 @@ class Learner:
     def descend(self, loss: ActorLoss | None, *, critics: bool = True) -> dict[str, Tensor]:
         """Make the passes, stepping the actor on `loss` if there is one, and the critics if asked."""
         names = [name for name in self.optimizer.vectors if (loss is not None if name == "actor" else critics)]
-        actor_by_hand, critics_by_hand = self._actor_by_hand(loss), self._critics_by_hand() if critics else None
-        written = [name for name in names if (actor_by_hand if name == "actor" else critics_by_hand)]
+        analytic = _Analytic(self._actor_gradients(loss), self._critic_gradients() if critics else None)
         samples, rows, statistics = self.samples, [], {}
-        if actor_by_hand and written == names and not self.revise:
-            samples = actor_by_hand.compacted(samples)
+        if analytic.actor and analytic.among(names) == names and not self.revise:
+            samples = analytic.actor.compacted(samples)
         for done in range(1, self.settings.passes + 1):
             if done > 1 and self.revise:
                 samples = self.revise(samples)
-            for batch in self._minibatches(samples):
-                total, row = (None, {}) if loss is None or actor_by_hand else self.actor_loss(loss, batch)
-                if critics and not critics_by_hand:
-                    row["critics"] = errors = self._critic_losses(batch)
-                    total = errors.sum() if total is None else total + errors.sum()
-                row = {name: value.detach() for name, value in row.items()}
-                rows.append(row | self._by_hand(actor_by_hand, critics_by_hand, batch))
-                if total is not None and not total.requires_grad:  # A constant loss leaves the critics to learn alone.
-                    total = total.detach().requires_grad_()
-                self._step(total, names, written)
+            rows += [self._learn(batch, loss, critics, analytic, names) for batch in self._minibatches(samples)]
             if loss is not None and (self.settings.target_kl is not None or done == self.settings.passes):
-                kl = self._kl_by_hand(actor_by_hand, samples) if actor_by_hand else self.mean_kl()
+                kl = self._sampled_kl(analytic.actor, samples) if analytic.actor else self.mean_kl()
                 statistics = {"Train/KL": kl, "Train/StopIter": torch.tensor(done)}
                 if self.settings.target_kl is not None and kl > self.settings.target_kl:
                     break
         return statistics | distributed.mean_metrics(rows)
 
-    def _actor_by_hand(self, loss: ActorLoss | None) -> ActorByHand | None:
+    def _learn(
+        self, batch: Samples, loss: ActorLoss | None, critics: bool, analytic: _Analytic, names: list[str]
+    ) -> dict[str, Tensor]:
+        """Step the named networks on one minibatch, and return its losses."""
+        total, row = (None, {}) if loss is None or analytic.actor else self.actor_loss(loss, batch)
+        if critics and not analytic.critics:
+            row["critics"] = errors = self._critic_losses(batch)
+            total = errors.sum() if total is None else total + errors.sum()
+        if total is not None and not total.requires_grad:  # A constant loss leaves the critics to learn alone.
+            total = total.detach().requires_grad_()
+        row = {name: value.detach() for name, value in row.items()} | self._write_gradients(analytic, batch)
+        self._step(total, names, analytic.among(names))
+        return row
+
+    def _actor_gradients(self, loss: ActorLoss | None) -> ActorGradients | None:
         actor = cast(StochasticActor, self.actor)
-        if not isinstance(loss, ClippedSurrogate) or actor._stock_trunk is None:
+        if not isinstance(loss, ClippedSurrogate) or actor._default_trunk is None:
             return None
         if not can_backprop(actor, actor.trunk, self.optimizer.parameters["actor"]):
             return None
-        return ActorByHand(actor, self.optimizer, loss, self._entropy_bonuses, self.bounds_penalty)
+        return ActorGradients(actor, self.optimizer, loss, self._entropy_bonuses, self.bounds_penalty)
 
-    def _critics_by_hand(self) -> CriticsByHand | None:
+    def _critic_gradients(self) -> CriticGradients | None:
         stepped = [group for name, group in self.optimizer.parameters.items() if name != "actor"]
         able = all(can_backprop(trunk, trunk, own) for trunk, own in zip(self.critics.trunks, stepped, strict=True))
-        return CriticsByHand(self.critics, self.optimizer) if able else None
+        return CriticGradients(self.critics, self.optimizer) if able else None
 
     @torch.inference_mode()
-    def _by_hand(self, actor: ActorByHand | None, critics: CriticsByHand | None, batch: Samples) -> dict[str, Tensor]:
-        """Write the gradients, and return the losses."""
-        row = {"critics": critics(batch)} if critics else {}
-        if actor:
-            loss, policy = actor(batch)
+    def _write_gradients(self, analytic: _Analytic, batch: Samples) -> dict[str, Tensor]:
+        """Returns the losses."""
+        row = {"critics": analytic.critics(batch)} if analytic.critics else {}
+        if analytic.actor:
+            loss, policy = analytic.actor(batch)
             row["Loss/Loss_pi"] = loss + self.regularizer(policy)
         return row
 
@@ -164,7 +179,7 @@ class Learner:
         return distributed.average(self.samples.behaviour.kl(self.policy()).mean())
 
     @torch.no_grad()
-    def _kl_by_hand(self, actor: ActorByHand, samples: Samples) -> Tensor:
+    def _sampled_kl(self, actor: ActorGradients, samples: Samples) -> Tensor:
         """As `mean_kl`, from evenly spaced rows of a large rollout."""
         stride = (len(samples.weight) // KL_ROWS) | 1  # Odd, since each copy usually has a power of two of steps.
         some = map_tensors(lambda values: values[::stride], samples)

@@ -8,7 +8,7 @@ from lit_saferl.batches import Offer, Samples
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.distributions import Distribution, log_prob_by_part
 from lit_saferl.functional.losses import clipped_surrogate_loss
-from lit_saferl.updates.on_policy.by_hand import ClippedSurrogate
+from lit_saferl.updates.on_policy.analytic_gradients import ClippedSurrogate
 from lit_saferl.updates.on_policy.first_order import FirstOrderUpdate
 from lit_saferl.updates.on_policy.learner import Learner
 

@@ -1,4 +1,4 @@
-"""Gradients that are worked out by hand equal autograd's."""
+"""Analytic gradients equal autograd's."""
 
 import pytest
 import torch
@@ -65,9 +65,9 @@ def outcome(found, rule=None):
 def test_an_update_is_the_same_without_autograd(case, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(torch.autograd, "grad")
-        by_hand = outcome(learner(*CASES[case]))
+        analytic = outcome(learner(*CASES[case]))
     monkeypatch.setattr(module, "can_backprop", lambda *networks: False)
-    assert_close(by_hand, outcome(learner(*CASES[case])))
+    assert_close(analytic, outcome(learner(*CASES[case])))
 
 
 def test_a_subclasss_loss_is_the_one_that_is_descended():
@@ -115,9 +115,9 @@ def test_a_users_loss_may_be_constant_or_reach_a_critic(on_critic, monkeypatch):
         found.descend(lambda policy, ratio, batch: weight.square().sum() if on_critic else ratio.new_zeros(()))
         return found.optimizer.vectors
 
-    by_hand = descended()
+    analytic = descended()
     monkeypatch.setattr(module, "can_backprop", lambda *networks: False)
-    assert_close(by_hand, descended())
+    assert_close(analytic, descended())
 
 
 def test_a_clipped_ratio_has_no_slope():

@@ -27,7 +27,7 @@ class ClippedSurrogate:
         return clipped_surrogate_loss(ratio, self.offer.advantage(batch), self.clip)
 
 
-class CriticsByHand:
+class CriticGradients:
     def __init__(self, critics: ValueCritics, optimizer: FlatAdam) -> None:
         self.networks = [Backprop(trunk, optimizer.gradient_of) for trunk in critics.trunks]
 
@@ -41,7 +41,7 @@ class CriticsByHand:
         return torch.linalg.vecdot(errors, slopes).mul_(0.5)
 
 
-class ActorByHand:
+class ActorGradients:
     """`entropy_bonuses` are those of the Gaussian and of the discrete heads."""
 
     def __init__(
@@ -66,13 +66,14 @@ class ActorByHand:
         return samples._replace(inputs=samples.inputs._replace(features=self.network.compact(features)))
 
     def policy(self, samples: Samples) -> Distribution:
-        policy = self.actor.distribution(self.network.forward(samples.inputs.features), samples.inputs.mask)
+        mask = None if samples.inputs.mask is None else _by_columns(samples.inputs.mask)
+        policy = self.actor._from_outputs(self.network.forward(samples.inputs.features), mask)
         return Gaussian(policy.mean, policy.log_std[:1]) if isinstance(policy, Gaussian) else policy
 
     def __call__(self, batch: Samples) -> tuple[Tensor, Distribution]:
         """Write the gradient of the loss with its regularizer. Returns the loss without that, and the policy."""
         policy, advantage = self.policy(batch), self.loss.offer.advantage(batch)
-        action = batch.action.T.contiguous().T  # Laid out as the network's outputs are.
+        action = _by_columns(batch.action)
         ratio = (policy.log_prob(action) - batch.log_prob).exp_()
         slope = clipped_surrogate_slope(ratio, advantage, self.loss.clip)
         (gaussian, categorical), gradients = parts(policy), []
@@ -89,3 +90,8 @@ class ActorByHand:
             gradients.append(logit_gradient(categorical, heads, slope, self.entropy_bonuses[1]))
         self.network.backward(gradients[0] if len(gradients) == 1 else torch.cat(gradients, 1))
         return clipped_surrogate_loss(ratio, advantage, self.loss.clip), policy
+
+
+def _by_columns(values: Tensor) -> Tensor:
+    """Laid out in memory as the network's outputs are."""
+    return values.T.contiguous().T
