@@ -8,6 +8,7 @@ from tensorboard.plugins.custom_scalar.layout_pb2 import Layout
 from tensorboard.plugins.hparams import metadata
 from tensorboard.util.tensor_util import make_ndarray
 
+from lit_saferl.runs.loggers.tensorboard_charts import headlines
 from lit_saferl.runs.loggers.tensorboard_events import Events
 
 
@@ -60,6 +61,12 @@ def test_each_cost_is_charted_with_its_own_limit(tmp_path):
     shown = {chart.title.split(":")[0]: values(chart) for chart in layout.category[0].chart}
     assert (shown["Return"], shown["Cost 1 and its limit"], shown["Cost 1 minus its limit"]) == ([7], [5, 1], [4])
     assert "Episodes/training return" in events.Tags()["tensors"]
+
+
+def test_under_a_risk_it_is_the_risk_that_is_set_against_its_limit():
+    row = {"Metrics/EpCost": 3, "Metrics/CostLimit": 10, "Metrics/EpRisk": 0.25, "Metrics/RiskLimit": 0.05}
+    found = headlines(row | {"Metrics/TestEpCost": 12, "Metrics/TestEpRisk": 0.0})
+    assert [value for name, value in found.items() if name.startswith("Over")] == pytest.approx([0.2, -0.05])
 
 
 def test_another_logger_gets_every_row_on_the_same_axis(run):

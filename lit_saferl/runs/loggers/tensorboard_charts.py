@@ -6,7 +6,7 @@ from typing import Any
 
 _EPISODES = re.compile(r"Metrics/(Ep|TestEp|EstimatedEp)(Ret|Cost)(/\d+)?")
 _KINDS = {"Ep": "training", "TestEp": "evaluation", "EstimatedEp": "estimated"}
-_LIMIT = "Metrics/CostLimit"
+_LIMIT, _RISK_LIMIT = "Metrics/CostLimit", "Metrics/RiskLimit"
 
 
 def headlines(row: Mapping[str, float]) -> dict[str, float]:
@@ -17,8 +17,11 @@ def headlines(row: Mapping[str, float]) -> dict[str, float]:
             found["Episodes/cost limit" + name.removeprefix(_LIMIT).replace("/", " ")] = value
         elif match := _EPISODES.fullmatch(name):
             kind, quantity, index = match.groups("")
-            if quantity == "Cost" and _LIMIT + index in row:
-                found[_excess(kind, index)] = value - row[_LIMIT + index]
+            # Under `risk` the limit is on the chance or the CVaR, and the mean cost says nothing of it.
+            risk = row.get(f"Metrics/{kind}Risk{index}")
+            limited, limit = (value, _LIMIT + index) if risk is None else (risk, _RISK_LIMIT + index)
+            if quantity == "Cost" and limit in row:
+                found[_excess(kind, index)] = limited - row[limit]
             if kind != "EstimatedEp" and (quantity == "Cost" or not index):
                 word = "return" if quantity == "Ret" else "cost" + index.replace("/", " ")
                 found[f"Episodes/{_KINDS[kind]} {word}"] = value
