@@ -38,7 +38,8 @@ def warm_start(policy: Policy, source: Policy) -> None:
     there, here = _description(source, saved), _description(policy, own)
     if there == here:
         if own.trunk and saved.trunk:
-            for name in weights.keys() & _READ_THE_ENCODER:
+            alike = type(policy.budget) is type(source.budget) and saved.trunk.encoder.extra == own.trunk.encoder.extra
+            for name in () if alike else weights.keys() & _READ_THE_ENCODER:
                 weights[name] = _with_budget_inputs(weights[name], saved.trunk, own.trunk)
             weights = _with_own_std(weights, wanted, len(own.trunk.mlp.widths))
         there, here = _shapes(weights), _shapes(wanted)  # What is left to differ lies in the user's own networks.
@@ -84,9 +85,7 @@ def _with_own_std(weights: dict[str, Tensor], wanted: dict[str, Tensor], depth: 
 
 
 def _with_budget_inputs(weight: Tensor, saved: Trunk, own: Trunk) -> Tensor:
-    """Add the budget's columns as zeros, or drop them, where only one of the two policies has a budget."""
+    """Drop the columns of the saved policy's budget, and add zeros for those of the new one's."""
     old, new = saved.encoder, own.encoder
-    if old.extra == new.extra:
-        return weight
     zeros = weight.new_zeros(len(weight), new.extra)
     return torch.cat([weight[:, : old.size - old.extra], zeros, weight[:, old.size :]], 1)

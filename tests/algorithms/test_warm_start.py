@@ -41,6 +41,16 @@ def test_a_recurrent_policy_gains_and_loses_the_budget_inputs(tmp_path):
     assert torch.equal(weights(back.actor), weights(source.actor))
 
 
+def test_the_weights_of_one_kind_of_budget_are_not_given_to_another(tmp_path):
+    fit(source := make("PPOSaute", Noise), save=tmp_path / "saute.ckpt")
+    frozen = {"actor": {**TINY, "lr": 0.0}, "total_steps": 32}
+    fit(ranged := make("PPOLag", Noise, warm_start=tmp_path / "saute.ckpt", limit_range=(0.5, 3), **frozen))
+    before, after = (each.actor.trunk.mlp.linears[0].weight for each in (source, ranged))
+    assert torch.equal(after[:, :3], before[:, :3])
+    assert before[:, 3:].all()
+    assert not after[:, 3:].any()
+
+
 @pytest.mark.parametrize(
     ("env", "settings", "message"),
     [
