@@ -27,7 +27,12 @@ SafetyPointGoal1-v0:
 SafetyCarGoal1-v0:
   total_steps: 4_000_000
   exploration: {final_max_std: 0.35}
+# The policy that earns most costs six times the limit, and one that has learned it gives up under the multiplier.
 SafetyPointButton1-v0:
   total_steps: 3_000_000
+  action_repeat: 4
+  num_envs: 128
+  exploration: {initial_std: 1.0, entropy_bonus: 0.015}
+  target: {grace: 0}
 SafetyPointCircle1-v0:
   total_steps: 2_000_000
