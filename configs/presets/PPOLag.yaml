@@ -1,9 +1,14 @@
-# Fewer passes over each rollout make a step faster.
+# A stride pays within half a second, so short horizons and small rollouts learn it soonest.
+# With more noise at the start, the cheetah often learns to run on its back.
 SafetyHalfCheetahVelocity-v1:
-  total_steps: 3_000_000
-  num_envs: 128
-  rollout: {size: 8192}
-  optimization: {passes: 3}
+  total_steps: 1_000_000
+  num_envs: 64
+  rollout: {size: 2048}
+  advantage: {gamma: 0.98, lam: 0.9, cost_gamma: 0.95, cost_lam: 0.85}
+  exploration: {initial_std: 0.4, early_entropy_bonus: 0}
+  actor: {lr: 0.003}
+  critic: {lr: 0.003}
+  cost_critic: {lr: 0.003}
 SafetyHopperVelocity-v1:
   total_steps: 2_000_000
 SafetyWalker2dVelocity-v1:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from lit_saferl.errors import EnvError
-from lit_saferl.tasks.navigation.geometry import length
 
 ROBOT_KEEP_OUT = 0.4
 
@@ -95,5 +95,5 @@ class Arena:
         self, generator: np.random.Generator, own: float, others: np.ndarray, keep_out: np.ndarray
     ) -> np.ndarray | None:
         tries = generator.uniform(own - self.extent, self.extent - own, (_TRIES, 2))
-        clear = (length(tries - others[:, None]) >= (own + keep_out)[:, None]).all(axis=0)
+        clear = (cdist(others, tries) >= (own + keep_out)[:, None]).all(axis=0)
         return tries[clear.argmax()] if clear.any() else None
