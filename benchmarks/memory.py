@@ -1,4 +1,4 @@
-"""Reports resident memory at each tenth of a PPOLag fit ten times the demo's length. Needs Linux.
+"""Reports resident memory at each tenth of a PPOLag fit of 2e7 steps. Needs Linux.
 
     python benchmarks/memory.py                  # over half an hour
     python benchmarks/memory.py --shrink 16      # as many epochs, updates, episodes and checkpoints, each shorter
@@ -36,7 +36,7 @@ def shrunk(env: str, steps: int, factor: int) -> list[str]:
 def main(args: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", default=sitting.CHEETAH)
-    parser.add_argument("--steps", type=float, default=10 * sitting.DEMO_STEPS)
+    parser.add_argument("--steps", type=float, default=10 * sitting.TIMED_STEPS)
     parser.add_argument("--shrink", type=int, default=1, help="divide the run, rollouts, batches and episodes by this")
     parser.add_argument("--out", type=Path, default=sitting.RESULTS / "memory.json")
     options, extra = sitting.parse(parser, args)

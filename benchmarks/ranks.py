@@ -27,7 +27,7 @@ TIMED_STEPS, ROLLOUT, TARGET = 409_600, 8192, 1.4
 
 def train(ranks: int, cores: list[int], seed: int, whole: bool = False) -> dict[str, Any]:
     flags = ["--model=PPOLag", f"--model.env={sitting.CHEETAH}", *without_preset("PPOLag", sitting.CHEETAH)]
-    flags += [f"--model.total_steps={sitting.DEMO_STEPS}"]
+    flags += [f"--model.total_steps={sitting.TIMED_STEPS}"]
     flags += [f"--seed_everything={seed}", "--trainer.accelerator=cpu", f"--trainer.devices={ranks}"]
     if not whole:
         flags += [f"--trainer.max_epochs={TIMED_STEPS // (ranks * ROLLOUT)}", "--report.episodes=1"]

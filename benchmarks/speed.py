@@ -96,7 +96,7 @@ def time_ours(name: str, share: float, extra: Sequence[str]) -> dict[str, Any]:
     case = CASES[name]
     fit = [f"--model={case.algorithm}", f"--model.env={case.env}"]
     fit += [] if case.preset else without_preset(case.algorithm, case.env)
-    fit += [f"--model.total_steps={sitting.DEMO_STEPS}"]
+    fit += [f"--model.total_steps={sitting.TIMED_STEPS}"]
     fit += ["--seed_everything=0", "--trainer.accelerator=cpu", "--report.episodes=1", *case.flags, *extra]
     if name == "lightning":
         return {"arguments": fit, **compare_loops(fit, LOOP_EPOCHS)}

@@ -5,4 +5,4 @@ model:
   init_args:
     env: SafetyHalfCheetahVelocity-v1
     cost_limit: 25
-    total_steps: 2e6
+    total_steps: 1e6

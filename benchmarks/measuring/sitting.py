@@ -16,7 +16,7 @@ from typing import Any
 BENCHMARKS = Path(__file__).parents[1]
 RESULTS = BENCHMARKS / "results"
 CHEETAH = "SafetyHalfCheetahVelocity-v1"
-DEMO_STEPS = 2_000_000
+TIMED_STEPS = 2_000_000
 
 
 def parse(parser: argparse.ArgumentParser, args: Sequence[str] | None) -> tuple[argparse.Namespace, list[str]]:

@@ -16,7 +16,7 @@ ADDED_IN_2: dict[str, dict[str, Any]] = {
     "target": {"grace": 0.0, "remember_spread": False},
     "pid": {"log_scale": False},
     "optimization": {"freeze_normalizer": 1.0},
-    "learning": {"freeze_normalizer": 1.0, "average_exchange": False, "floor_cost": False},
+    "learning": {"freeze_normalizer": 1.0, "average_gradient_norms": False, "floor_cost": False},
     "replay": {"estimate_steps": 0},
 }
 """The settings that format version 2 added, each with the value that behaves as version 1 did."""

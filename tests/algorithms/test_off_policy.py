@@ -188,6 +188,10 @@ def test_a_cost_that_is_never_negative_gets_its_floor(floor_cost):
 @pytest.mark.parametrize(("limit", "average", "given"), [(1, True, True), (1, False, False), (9, True, False)])
 def test_the_mean_exchange_rate_is_used_only_after_a_lifted_limit(limit, average, given):
     """Every episode costs 4."""
-    fit(algorithm := make("SACLag", Counter, cost_limit=limit, total_steps=640, learning={"average_exchange": average}))
+    fit(
+        algorithm := make(
+            "SACLag", Counter, cost_limit=limit, total_steps=640, learning={"average_gradient_norms": average}
+        )
+    )
     exchange = algorithm.learner.feedback.exchange
     assert exchange.item() > 0 if given else exchange is None

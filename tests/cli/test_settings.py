@@ -41,7 +41,7 @@ def test_wrappers_can_be_named_and_appended(run):
 
 def test_the_demos_config_is_valid(run):
     config = resolved(run, f"fit --config '{Path(__file__).parents[2] / 'configs/demo.yaml'}'")
-    assert config["model"]["init_args"]["total_steps"] == 2_000_000
+    assert config["model"]["init_args"]["total_steps"] == 1_000_000
 
 
 @pytest.mark.parametrize(

@@ -219,7 +219,8 @@ class OffPolicy(Online):
         per_unit = reciprocal_or_zero(signal.unit)
         per_episode = self.episodes.recent.compute()[-1] / self.policy.action_repeat
         self._measured = self._measured | {"error": signal.excess * per_unit, "gain": per_episode * per_unit}
-        if self.constraint and self._grace.has_lifted and self.learning.standardize and self.learning.average_exchange:
+        averages = self.learning.standardize and self.learning.average_gradient_norms
+        if self.constraint and self._grace.has_lifted and averages:
             slopes = self.learner.squared_slopes.cpu().double().sqrt() * self.learner.units.scale
             binding = self.constraint.multipliers > 0
             weights, totals = slopes.new_tensor(self.reward_weights), slopes.new_zeros(2, len(slopes) - 1)

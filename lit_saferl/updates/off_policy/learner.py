@@ -61,9 +61,10 @@ class Learning(Settings):
     """Compile the losses with torch.compile, into CUDA graphs on a GPU. On a CPU this needs a C++ compiler."""
     freeze_normalizer: float = setting(0.75, least=0, most=1)
     """As `Optimization.freeze_normalizer`."""
-    average_exchange: bool = True
-    """When standardising under a limit that was lifted, weigh the critics by their mean slopes since it came back.
-    A policy that begins to give up steepens the reward's critic, which would otherwise press it harder still."""
+    average_gradient_norms: bool = True
+    """When standardising under a limit that was lifted, weigh the critics by the mean norms of their action gradients
+    since it came back. A policy that begins to give up steepens the reward's critic, and the present norms would
+    press it harder still."""
     floor_cost: bool = True
     """While a cost is never negative, take a negative value of its critic as 0. The actor would otherwise chase that
     error, and the targets would then deepen it."""

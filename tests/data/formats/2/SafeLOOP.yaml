@@ -55,7 +55,7 @@ model:
       final_noise_share: 0.2
       compile: false
       freeze_normalizer: 0.75
-      average_exchange: true
+      average_gradient_norms: true
       floor_cost: true
     sac:
       temperature: null
