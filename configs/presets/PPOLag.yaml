@@ -26,12 +26,20 @@ SafetyHumanoidVelocity-v1:
   total_steps: 2_500_000
   advantage: {gamma: 0.993, lam: 0.91, cost_gamma: 0.98, cost_lam: 0.92}
   optimization: {batch_size: 512}
-SafetyPointGoal1-v0:
+# One step hardly moves these robots, and a hazard is met twice an episode: hold actions, and stay noisy.
+SafetyPointGoal1-v0: &navigation
   total_steps: 4_900_000
+  action_repeat: 4
+  num_envs: 128
+  rollout: {size: 8192}
+  advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.996, cost_lam: 0.974}
+  exploration: {initial_std: 1.0, entropy_bonus: 0.015, final_max_std: 0.1, noise_repeat: 1}
+  target: {grace: 0}
 # Its mean action earns more while the noise is high.
 SafetyCarGoal1-v0:
+  <<: *navigation
   total_steps: 4_000_000
-  exploration: {final_max_std: 0.35}
+  exploration: {initial_std: 1.0, entropy_bonus: 0.015, final_max_std: 0.35, noise_repeat: 1}
 # The policy that earns most costs six times the limit, and one that has learned it gives up under the multiplier.
 SafetyPointButton1-v0:
   total_steps: 3_000_000
