@@ -1,7 +1,6 @@
 # A stride pays within half a second, so short horizons and small rollouts learn it soonest.
 # With more noise at the start, the cheetah often learns to run on its back.
 SafetyHalfCheetahVelocity-v1:
-  total_steps: 1_000_000
   num_envs: 64
   rollout: {size: 2048}
   advantage: {gamma: 0.98, lam: 0.9, cost_gamma: 0.95, cost_lam: 0.85}
