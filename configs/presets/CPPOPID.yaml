@@ -10,4 +10,5 @@ SafetyPointGoal1-v0:
   rollout: {size: 8192}
   advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.996, cost_lam: 0.974}
   exploration: {initial_std: 1.0, entropy_bonus: 0.015, final_max_std: 0.1, noise_repeat: 1}
-  target: {grace: 0}
+  target: {grace: 0, max_margin: 0.3}
+  pid: {ki: 0.04}

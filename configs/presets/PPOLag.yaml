@@ -26,14 +26,17 @@ SafetyHumanoidVelocity-v1:
   advantage: {gamma: 0.993, lam: 0.91, cost_gamma: 0.98, cost_lam: 0.92}
   optimization: {batch_size: 512}
 # One step hardly moves these robots, and a hazard is met twice an episode: hold actions, and stay noisy.
-SafetyPointGoal1-v0: &navigation
+# That leaves only 150 rollouts, so the multiplier must move faster.
+SafetyPointGoal1-v0:
+  <<: &navigation
+    action_repeat: 4
+    num_envs: 128
+    rollout: {size: 8192}
+    advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.996, cost_lam: 0.974}
+    target: {grace: 0, max_margin: 0.3}
+    lagrange: {lr: 0.03}
   total_steps: 4_900_000
-  action_repeat: 4
-  num_envs: 128
-  rollout: {size: 8192}
-  advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.996, cost_lam: 0.974}
   exploration: {initial_std: 1.0, entropy_bonus: 0.015, final_max_std: 0.1, noise_repeat: 1}
-  target: {grace: 0}
 # Its mean action earns more while the noise is high.
 SafetyCarGoal1-v0:
   <<: *navigation
