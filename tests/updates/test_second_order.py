@@ -145,7 +145,17 @@ def test_near_the_limit_ctrpo_moves_along_the_boundary():
     assert along > 0.06  # The region's edge is at 0.0707.
 
 
-def test_over_the_limit_ctrpo_only_lowers_the_cost_by_twice_the_excess():
+def test_over_the_limit_ctrpo_lowers_the_cost_by_twice_the_excess_and_spends_the_rest_on_reward():
     found = learner(cost=(2.0, 0, 2, 0))
     CTRPOUpdate(region(search_decay=0.9), Ctrpo())(found, Offer(tensor([0.0]), tensor([0.01])))
-    assert position(found) == pytest.approx([0, -0.02], abs=0.0021)
+    along, toward = position(found)
+    assert toward == pytest.approx(-0.02, abs=0.0021)
+    assert along > 0.06
+
+
+def test_far_over_the_limit_ctrpo_only_lowers_the_cost():
+    found = learner(cost=(2.0, 0, 2, 0))
+    CTRPOUpdate(region(search_decay=0.9), Ctrpo())(found, Offer(tensor([0.0]), tensor([1.0])))
+    along, toward = position(found)
+    assert along == pytest.approx(0, abs=1e-6)
+    assert toward < -0.1

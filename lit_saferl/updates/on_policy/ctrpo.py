@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lit_saferl.batches import Offer
 from lit_saferl.config.settings import Settings, setting
-from lit_saferl.functional.trust_region import barrier_divergence, barrier_step, natural_step
+from lit_saferl.functional.trust_region import barrier_divergence, barrier_step, cpo_step
 from lit_saferl.updates.on_policy.learner import Learner
 from lit_saferl.updates.on_policy.second_order import Region, SecondOrderUpdate, TrustRegion
 
@@ -38,12 +38,11 @@ class CTRPOUpdate(SecondOrderUpdate):
         )
         slack = math.inf if offer.excess is None else -float(offer.excess[0])
         metrics = {"Loss/Loss_pi": -region.before[0], "Misc/OptimCase": torch.tensor(int(slack >= 0))}
-        if slack < 0:  # Recovery: only as far as is needed to be back within the limit, with as much again to spare.
-            cost = region.direction(1)
-            needed = 2 * slack**2 / max(cost.dot(cost), 1e-30)
-            return metrics | region.search(-natural_step(cost, min(region.max_kl, needed)), lambda gains: gains[1] <= 0)
-        slack = slack or math.inf  # Exactly 0 means that no step has cost anything yet.
         reward, cost = region.direction(0), region.direction(1)
+        if slack < 0:  # Recovery: back within the limit, with as much again to spare. Any room left goes to the reward.
+            step, _ = cpo_step(reward, cost, -2 * slack, region.max_kl)
+            return metrics | region.search(step, lambda gains: gains[1] <= 0)
+        slack = slack or math.inf  # Exactly 0 means that no step has cost anything yet.
         # A step that would use up the slack is turned along the boundary. The line search could only shorten it.
         for nearer in range(MOST_TURNS):
             step = barrier_step(reward, cost, slack / 2**nearer, self.beta, region.max_kl)
