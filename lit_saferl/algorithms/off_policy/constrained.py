@@ -13,6 +13,8 @@ from lit_saferl.updates.off_policy.td3 import Td3, TD3Rule
 # Without the guard, these learners swing between failing early and recovering. On a log scale the multiplier soon
 # outweighs the reward altogether, and an actor that follows its critics then unlearns the task within a few episodes.
 LAGRANGE = Lagrange(lr=0.03, damping=0.3, max=20.0, guard=4.0, rule="relative")
+DAMPED = LAGRANGE.updated({"damping": 0.8})
+"""CVPO's policy answers its multiplier slowly, so with less damping its cost still swings at the end."""
 CONTROL = PID(kp=0.4, ki=0.03, max=20.0, guard=4.0, log_scale=False)
 
 
@@ -61,5 +63,5 @@ class SACPID(OffPolicy):
 class CVPO(OffPolicy):
     """Constrained variational policy optimisation (Liu et al. 2022, arXiv:2201.11927)."""
 
-    def __init__(self, env: Any, *, cvpo: Cvpo = Cvpo(), lagrange: Lagrange = LAGRANGE, **shared: Any) -> None:
+    def __init__(self, env: Any, *, cvpo: Cvpo = Cvpo(), lagrange: Lagrange = DAMPED, **shared: Any) -> None:
         super().__init__(env, CVPORule(cvpo), LagrangeMultiplier(lagrange), **shared)
