@@ -12,11 +12,13 @@ SafetyHopperVelocity-v1:
   total_steps: 2_000_000
 SafetyWalker2dVelocity-v1:
   total_steps: 3_000_000
-# A stroke pays long after it is made, but its cost comes at once.
+# A stroke pays long after it is made, but its cost comes at once. With less noise or fewer updates, it only crawls.
 SafetySwimmerVelocity-v1:
-  total_steps: 4_900_000
-  exploration: {entropy_bonus: 0.005}
-  advantage: {lam: 0.98, cost_gamma: 0.97, cost_lam: 0.9}
+  total_steps: 2_400_000
+  num_envs: 64
+  rollout: {size: 4096}
+  exploration: {entropy_bonus: 0.015, noise_repeat: 1}
+  advantage: {gamma: 0.999, lam: 0.99, cost_gamma: 0.9, cost_lam: 0.8}
   target: {grace: 0}
 SafetyAntVelocity-v1:
   total_steps: 3_000_000
