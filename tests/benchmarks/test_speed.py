@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from torch.utils.flop_counter import FlopCounterMode
 
+from lit_saferl.nets.exploration import Exploration
 from lit_saferl.tasks.registry import make_task
-from lit_saferl.updates.on_policy.learner import Optimization
 
 TINY = [
     *("--model.total_steps=640", "--model.num_envs=2", "--model.max_episode_steps=20", "--model.rollout.size=32"),
@@ -109,5 +109,5 @@ def test_a_planners_fused_products_are_counted(benchmark, monkeypatch):
 def test_the_defaults_can_be_put_back_over_a_preset(benchmark):
     without_preset = benchmark("measuring.defaults").without_preset
     flags = dict(flag.split("=") for flag in without_preset("PPOLag", "SafetyHalfCheetahVelocity-v1"))
-    assert json.loads(flags["--model.optimization"])["passes"] == Optimization().passes
+    assert json.loads(flags["--model.exploration"])["initial_std"] == Exploration().initial_std
     assert without_preset("PPOLag", "Cruise-v0") == []
