@@ -53,6 +53,11 @@ def read_verified(path: Location, weights_only: bool = True) -> Any:
             _verify(file)
             return torch.load(file, map_location="cpu", weights_only=weights_only)
     except Exception as error:  # torch.load raises half a dozen types for a damaged file.
+        if source.suffix in (".onnx", ".pt2"):
+            raise CheckpointError(
+                f"{path} is named as an exported policy, which is no checkpoint. "
+                "Give a .ckpt file, or judge this one with lit_saferl.evaluate(path, env)."
+            ) from error
         raise CheckpointError(
             f"Cannot read {path} as a checkpoint: it is truncated, damaged, or another program's file. "
             "Copy it again, or use another file from the run's checkpoints/ folder."

@@ -205,6 +205,10 @@ class Algorithm(lightning.LightningModule, ABC):
         """Sentences about this run that its report should carry."""
         return []
 
+    def _notes_beside(self, report: Report) -> list[str]:
+        """Those of the `notes` that the `report` does not refute."""
+        return self.notes()
+
     def replay_bytes(self) -> int:
         """The room that this process's replay will take, once a fit has opened the environment."""
         return 0
@@ -285,7 +289,7 @@ class Algorithm(lightning.LightningModule, ABC):
         else:
             layout = {"num_envs": self.num_envs, "workers": workers if source.copyable else 0}
             report = run_on_source(policy, source, episodes, threads=self.simulator_threads, **{**layout, **options})
-        return dataclasses.replace(report, notes=(*self.notes(), *report.notes))
+        return dataclasses.replace(report, notes=(*self._notes_beside(report), *report.notes))
 
     def _evaluation_workers(self, most_copies: int, workers: int) -> Adapter:
         """They last as long as the fit, since a process can take seconds to start."""
@@ -407,7 +411,7 @@ class Algorithm(lightning.LightningModule, ABC):
         self.trainer.should_stop = self.steps >= self.total_steps
         if self.trainer.should_stop:
             warnings.warn(
-                f"Nothing is left to train: the run has used its {self.total_steps:,} steps. "
+                f"Nothing is left to train: the run has used its {self.steps:,} steps. "
                 "Raise total_steps to train on, or make a new algorithm to start again.",
                 stacklevel=1,
             )

@@ -117,9 +117,12 @@ def _late_change(level: Level) -> float:
 
 
 def diagnose(
-    curve: Curve, limits: tuple[float, ...], progress: float, warm: bool, risk: Risk | None = None
+    curve: Curve, limits: tuple[float, ...], progress: float, warm: bool, risk: Risk | None = None, kept: bool = False
 ) -> list[str]:
-    """A sentence or two for each failure that the curve shows. `limits` is empty for a learner that keeps none."""
+    """A sentence or two for each failure that the curve shows. `limits` is empty for a learner that keeps none.
+
+    Where the policy is known to have `kept` them, a higher cost in training was only that of its exploration.
+    """
     if not curve.telling(progress):
         return []
     returns, *costs = curve.levels()
@@ -129,7 +132,7 @@ def diagnose(
     wary = any(tail and 0 < limit < cost.mean[0] + 2 * cost.spread[0] for cost, limit, tail in tails)
     notes = [return_note(returns, progress == 1, warm or wary, began_over)]
     for index, limit in enumerate(limits):
-        if risk and risk[index]:  # Its mean has no limit.
+        if kept or (risk and risk[index]):  # Under `risk`, the mean has no limit.
             limit = math.inf
         notes.append(cost_note(f"Cost {index}" if len(limits) > 1 else "The cost", costs[index], limit, progress == 1))
     return [note for note in notes if note]

@@ -29,6 +29,7 @@ from lit_saferl.constraints.risk import TailRisk
 from lit_saferl.constraints.target import CostSignal, CostTarget
 from lit_saferl.envs.adapter import Adapter
 from lit_saferl.errors import SettingError
+from lit_saferl.evaluation import Report
 from lit_saferl.experience.episodes import Episodes
 from lit_saferl.experience.memory_limits import check_rollout_room
 from lit_saferl.experience.noise_repeat import steps_to_change
@@ -307,18 +308,19 @@ class Online(Algorithm):
         return tails.measured(max(tails.costs, self.episodes.recent.episodes[:, self.episodes.costs], key=len))
 
     def _warn_once(self) -> None:
-        if not self._warned and (notes := self._diagnosis()):
+        # The curve may have had no time to answer a limit that was changed.
+        if not (self._warned or self._grace.limit_changed) and (notes := self._diagnosis()):
             self._warned = True
             if distributed.rank() == 0:
                 warnings.warn(f"At step {self.steps:,}: {' '.join(notes)}", stacklevel=1)
 
-    def _diagnosis(self) -> list[str]:
+    def _diagnosis(self, kept: bool = False) -> list[str]:
         if self.limit_range:  # Its curve mixes episodes under every limit.
             return []
         limits = self.cost_limit if self.constrained else None
         warm = self.warm_start is not None or self._began_in_version == 1  # That version kept no curve.
-        notes = diagnose(self._curve, limits or (), self.progress, warm, self.risk)
-        if self.tail_risk and limits and self._curve.telling(self.progress):
+        notes = diagnose(self._curve, limits or (), self.progress, warm, self.risk, kept)
+        if self.tail_risk and limits and not kept and self._curve.telling(self.progress):
             notes += tail_notes(self.tail_risk.risk, limits, *self._recent_risk(self.tail_risk), self.progress == 1)
         return notes
 
@@ -348,6 +350,12 @@ class Online(Algorithm):
             name = "multiplier" if isinstance(self.constraint, Multiplier) else "pressure on cost"
             return [f"The {name} ended at its cap: the limit may be out of reach, or the run too short."]
         return []
+
+    def _notes_beside(self, report: Report) -> list[str]:
+        doubts = set(self._diagnosis()) - set(self._diagnosis(kept=True))
+        same_limit = (report.cost_limit, report.risk) == (self.cost_limit, self.risk)
+        refuted = doubts if doubts and same_limit and report.verdict == "within" else set()
+        return [note for note in self.notes() if note not in refuted]
 
     def release_environment(self) -> None:
         if self._rollouts is not None:

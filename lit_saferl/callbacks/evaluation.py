@@ -107,8 +107,10 @@ class Evaluation(lightning.Callback):
         best = self.best and _as_now(self.best, algorithm)
         report = first = run(self.episodes, 0)
         if algorithm.constrained and self._can_afford_more(algorithm, first, best):
-            most = self._most_episodes(algorithm, first)
-            while could_win(report, best, most):
+            # The run must not end on an early, idle best for want of a few episodes.
+            patient = algorithm.steps >= algorithm.total_steps > 2 * (self.best_steps or algorithm.steps)
+            most = self.max_episodes if patient else self._most_episodes(algorithm, first)
+            while could_win(report, best, most, patient):
                 done = report.episodes
                 total = next((count for count in (SECOND_BATCH, MIN_EPISODES_TO_RANK) if count > done), 2 * done)
                 report = joined(report, run(min(total, most) - done, done))

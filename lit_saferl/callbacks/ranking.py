@@ -34,15 +34,21 @@ def shown_within(report: Report, enough: int) -> bool:
     return all(len(costs) >= enough and _within(costs, limit) for costs, limit in _constraints(report))
 
 
-def could_win(report: Report, best: Report | None, most: int) -> bool:
-    """Whether a policy could become the best, and needs more episodes, up to `most` in all, to settle it."""
+def could_win(report: Report, best: Report | None, most: int, patient: bool = False) -> bool:
+    """Whether a policy could become the best, and needs more episodes, up to `most` in all, to settle it.
+
+    Against a best that is within the limit, episodes like those so far must be able to prove it, unless `patient`.
+    """
     enough = min(MIN_EPISODES_TO_RANK, most)
     if report.episodes >= most or (shown_within(report, enough) and not _may_hide_crashes(report)):
         return False
     constraints = _constraints(report)
+    plausible = not any(exceeds(_optimistic_mean(costs, enough), limit) for costs, limit in constraints)
     if best is None or not shown_within(best, enough):
-        return not any(exceeds(_optimistic_mean(costs, enough), limit) for costs, limit in constraints)
-    return _earned(report) > _earned(best) and all(_within(np.resize(c, most), limit) for c, limit in constraints)
+        return plausible
+    if _earned(report) <= _earned(best):
+        return False
+    return plausible if patient else all(_within(np.resize(costs, most), limit) for costs, limit in constraints)
 
 
 def _earned(report: Report) -> float:

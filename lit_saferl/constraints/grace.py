@@ -67,6 +67,11 @@ class GracePeriod:
         """Whether some limit is lifted, or was."""
         return self.reached is not None and bool(self.reached.any())
 
+    @property
+    def limit_changed(self) -> bool:
+        """Whether the user has changed the limit since the run began."""
+        return self.ended is not None and self.reached is None
+
     def enforced(
         self, limit: Tensor, costs: Tensor, returns: Tensor, progress: float, longest: float, may_end_early: bool = True
     ) -> Tensor:

@@ -36,7 +36,7 @@ def describe(report: Any) -> str:
             f"stepped in at {count.sum() / report.lengths.sum():.1%} of steps, in {(count > 0).mean():.0%} of episodes"
         )
         if (alone := report.unshielded_return) is not None:
-            words += f"; it gives up {number(alone - report.return_estimate.mean)} of a return of {number(alone)}"
+            words += f"; in calibration, the controller earned {number(alone)} without it"
         rows.append(("Shield", words))
     for key, values in report.infos.items():
         if not np.isnan(values).all():

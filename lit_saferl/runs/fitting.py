@@ -13,7 +13,7 @@ import torch
 from lightning.pytorch.callbacks import ProgressBar
 
 from lit_saferl import distributed
-from lit_saferl.algorithms.arguments import to_plain
+from lit_saferl.algorithms.arguments import parameters, to_plain
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.lightning_compat import check_trainer
 from lit_saferl.algorithms.resuming import rebuilt
@@ -29,7 +29,7 @@ from lit_saferl.runs.console import quiet, say_once
 from lit_saferl.runs.folders import folder_for_fit, last_of
 from lit_saferl.runs.launching import TRAINER_DEFAULTS, is_first, listed, make_trainer, supervising
 from lit_saferl.runs.loggers import loggers_for
-from lit_saferl.runs.records import ReportOptions, SaveSettings, show, write_report
+from lit_saferl.runs.records import ReportOptions, SaveSettings, advice_on_last, show, write_report
 from lit_saferl.seeding import own_random_streams
 
 SECTIONS: dict[str, type] = {
@@ -78,6 +78,8 @@ def fit(
     """
     if not isinstance(algorithm, Algorithm):
         raise SettingError(f"fit takes an algorithm, such as PPOLag(env, cost_limit=5), not {algorithm!r:.80}.")
+    for name in trainer.keys() & parameters(type(algorithm)).keys() - _trainer_names():
+        raise SettingError(f"fit has no setting {name!r}. Give it to the algorithm: {type(algorithm).__name__}(...).")
     check_trainer_names(trainer)
     named = trainer.pop("default_root_dir", None)
     if named is not None and folder is not None:
@@ -104,7 +106,11 @@ def checked_section(name: str, given: Mapping[str, Any] | None) -> dict[str, Any
 
 
 def check_trainer_names(given: Mapping[str, Any]) -> None:
-    _check_names("fit", given, [*inspect.signature(lightning.Trainer).parameters, *inspect.signature(fit).parameters])
+    _check_names("fit", given, _trainer_names())
+
+
+def _trainer_names() -> list[str]:
+    return [*inspect.signature(lightning.Trainer).parameters, *inspect.signature(fit).parameters]
 
 
 def _check_names(owner: str, given: Mapping[str, Any], known: list[str]) -> None:
@@ -150,7 +156,7 @@ def _train_in(
     name, total = type(algorithm).__name__, algorithm.total_steps
     if steps >= total:
         raised = argument("total_steps", "--model.total_steps")
-        say_once(f"This run has used its {total:,} steps. To train on, raise {raised}.")
+        say_once(f"This run has used its {steps:,} steps. To train on, raise {raised} above that.")
     else:
         span = f"from step {steps:,} to" if steps else "for"
         say_once(f"Training {name} on {algorithm.source.name} {span} {total:,} steps, in {folder}")
@@ -225,5 +231,7 @@ def _report(
             best, best_report, best_entry = policy, report, {**entry, "checkpoint": str(path)}
         else:
             best, best_report, best_entry = judge(path)
+            if advice := advice_on_last(report, best_report):
+                print(f"\nNote: {advice}")
     write_report(folder, {**entry, "best": best_entry}, keep_former=not trained)
     return Run(policy, best, report, best_report, folder)

@@ -16,6 +16,7 @@ from lit_saferl.config.yaml_io import to_yaml
 from lit_saferl.evaluation import Report
 from lit_saferl.evaluation.episodes import checked_counts, checked_max_cost
 from lit_saferl.files import AnyPath, copy_file, fresh_folder, newest, store, write_text
+from lit_saferl.formatting import number
 
 REPORT_VERSION = 2
 SETTINGS_KEY = "lit_saferl_cli"
@@ -79,7 +80,9 @@ class SaveSettings(lightning.Callback):
         config, text = self.folder / "config.yaml", to_yaml(full_config(algorithm, self.settings))
         changed = config.exists() and config.read_text("utf-8", "replace") != text
         replaced = ["config.yaml"] * changed + ["metrics.csv"] * self.rewinding
-        if earlier := [self.folder / name for name in replaced if (self.folder / name).exists()]:
+        if changed and algorithm.steps < algorithm.total_steps and (self.folder / "report.json").exists():
+            replaced += ["report.json", "checkpoints/last.ckpt", "checkpoints/best.ckpt"]  # Training on may do worse.
+        if earlier := [path for name in replaced if (path := newest(self.folder / name)).exists()]:
             kept = fresh_folder(self.folder / "earlier" / f"before-step-{algorithm.steps}")
             for path in earlier:
                 copy_file(path, kept / path.name)
@@ -101,6 +104,17 @@ def show(algorithm: Algorithm, report: Report, checkpoint: AnyPath | None) -> di
         "steps": algorithm.steps,
         **report.to_dict(),
     }
+
+
+def advice_on_last(last: Report, best: Report) -> str | None:
+    """For a run whose last policy clearly earns more than its best, and may keep the limit too."""
+    earned, chosen = last.return_estimate, best.return_estimate
+    if last.verdict not in ("within", "undecided") or not earned.low > chosen.high:
+        return None
+    more = f"last.ckpt earns more than best.ckpt: {number(earned.mean)} against {number(chosen.mean)}."
+    if last.verdict == "within":
+        return f"{more} It is within the limit, so use it. The fewer episodes during training could not show that."
+    return f"{more} It is not shown to be within the limit. Test it on more episodes before you choose."
 
 
 def write_report(folder: AnyPath, entry: dict[str, Any], keep_former: bool = False) -> None:

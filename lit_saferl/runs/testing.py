@@ -1,6 +1,7 @@
 """What `lit-saferl test` does: evaluate a checkpoint, write the report, and film an episode."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +46,8 @@ def evaluate_shield(path: str, model: Any, options: Mapping[str, Any]) -> None:
     if "env" not in environment:
         raise SettingError("This shield could not store its environment. Name it with --model.env.")
     report = evaluate(guarded, **environment, **options)
+    if model.keys() & {"env", "env_kwargs", "wrappers", "max_episode_steps"}:
+        report = replace(report, unshielded_return=None)  # It was measured on another task.
     print(f"A shielded policy on {environment['env']} ({path})\n{report}", flush=True)
     entry = {"algorithm": None, "environment": str(environment["env"]), "checkpoint": path, "steps": 0}
     write_report(folder_for_test(None, path), entry | report.to_dict())

@@ -3,6 +3,7 @@
 import warnings
 
 import gymnasium
+import lightning
 import numpy as np
 import pytest
 
@@ -74,6 +75,29 @@ def test_the_warning_comes_while_there_is_time_to_stop_the_run():
 def test_a_healthy_run_gets_no_note(name):
     algorithm, warned = run({}, 1.7, name, total_steps=6400)
     assert (algorithm.notes(), warned) == ([], [])
+
+
+def test_a_report_that_is_within_the_limit_drops_the_doubt_about_it():
+    algorithm, _ = run({"cost_slope": 0}, 0.5)
+    assert any("never fell" in note for note in algorithm.evaluate(100).notes)
+    cheap = Lever(cost_slope=0, cost_base=0)
+    algorithm.eval_source = type(algorithm.source)(cheap)
+    report = algorithm.evaluate(100)
+    assert report.verdict == "within"
+    assert not any("never fell" in note for note in report.notes)
+
+
+def test_a_limit_that_was_just_lowered_raises_no_warning():
+    class Lower(lightning.Callback):
+        def on_train_epoch_start(self, trainer, algorithm):
+            if algorithm.progress > 0.9:
+                algorithm.cost_limit = 0.5
+
+    algorithm = make("PPOLag", Lever, cost_limit=1.7, rollout={"size": 64}, total_steps=6400)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "At step")
+        fit(algorithm, Lower())
+    assert any("The cost" in note for note in algorithm.notes())
 
 
 def test_a_checkpoint_keeps_the_notes(tmp_path):

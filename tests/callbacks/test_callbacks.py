@@ -14,6 +14,7 @@ from lit_saferl.callbacks import Checkpoints, Evaluation, Placement, Progress
 from lit_saferl.callbacks.ranking import could_win, rank
 from lit_saferl.checkpoint import read_checkpoint
 from lit_saferl.files import fresh_folder, replacing, write_text
+from lit_saferl.runs.records import advice_on_last
 from tests.evaluation.envs import Careless, Seeded
 
 SMALL = {"rollout": {"size": 200}, "optimization": {"batch_size": 200, "passes": 1}, "seed": 0}
@@ -105,6 +106,41 @@ def test_best_is_the_highest_return_within_the_limit_even_across_a_resume(tmp_pa
     fit(second, Evaluation(every_steps=200), Checkpoints(tmp_path), ckpt_path=tmp_path / "last.ckpt")
     assert [call[:2] for call in calls] == [(800, 5), (1000, 5)]
     assert (steps_of(tmp_path / "best.ckpt"), steps_of(tmp_path / "last.ckpt")) == (400, 1000)
+
+
+def test_a_patient_evaluation_keeps_a_policy_that_is_near_the_limit():
+    best = report(5, [0] * 100)
+    assert could_win(report(6, [9, 9, 10, 11, 12]), best, 400, patient=True)
+    assert not could_win(report(6, [9, 9, 10, 11, 12]), best, 400)
+    assert not could_win(report(6, [12] * 5), best, 400, patient=True)
+    assert not could_win(report(4, [9] * 5), best, 400, patient=True)
+
+
+@pytest.mark.parametrize(("idle_until", "best"), [(200, 1000), (800, 800)])
+def test_the_last_policy_gets_every_chance_against_an_early_best(idle_until, best):
+    def evaluate(episodes, **options):
+        if algorithm.steps < 1000:
+            return report(algorithm.steps / 1000, [0 if algorithm.steps <= idle_until else 30] * episodes)
+        return report(8, [9, 9, 10, 11, 12] if episodes == 5 else [9] * episodes)
+
+    algorithm, evaluation = learner(), Evaluation(every_steps=200)
+    algorithm.evaluate = evaluate
+    fit(algorithm, evaluation)
+    assert evaluation.best_steps == best
+
+
+@pytest.mark.parametrize(
+    ("last", "words"),
+    [
+        (report(8, [9] * 100), "so use it"),
+        (report(8, [0, 19] * 50), "more episodes"),
+        (report(8, [30] * 100), None),
+        (report(1, [9] * 100), None),
+    ],
+)
+def test_a_last_policy_that_earns_more_than_the_best_is_pointed_out(last, words):
+    advice = advice_on_last(last, report(1, [0] * 100))
+    assert words in advice if words else advice is None
 
 
 def test_an_unconstrained_algorithm_goes_by_return(tmp_path):

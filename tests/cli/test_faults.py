@@ -81,6 +81,16 @@ def test_the_line_of_a_finished_run_with_other_settings_keeps_its_report(run):
     assert report("a/earlier/before-step-1000") == former != report("a")
 
 
+def test_training_on_keeps_the_finished_runs_policies_and_report(run):
+    run(RETRY)
+    files = [Path("a/report.json"), Path("a/checkpoints/last.ckpt"), Path("a/checkpoints/best.ckpt")]
+    former = [path.read_bytes() for path in files]
+    run(f"{RETRY} --model.total_steps 1400")
+    assert saved_steps() == 1400
+    assert [Path("a/earlier/before-step-1000", path.name).read_bytes() for path in files] == former
+    assert "has used its 1,400 steps" in run(RETRY).err
+
+
 def test_unseeded_jobs_differ_and_the_ranks_of_one_agree(monkeypatch):
     def seed(**variables):
         monkeypatch.setattr(os, "environ", variables)

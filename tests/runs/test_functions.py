@@ -143,3 +143,8 @@ def test_convert_returns_a_config_that_makes_the_algorithm():
     config = json.loads(json.dumps(lit_saferl.convert(Path("PPOLag.yaml"), "Cruise-v0")))
     algorithm = lit_saferl.Algorithm.from_config(config["model"])
     assert (algorithm.update.clip, algorithm.cost_limit) == (0.3, (7,))
+
+
+def test_fit_sends_a_setting_of_the_algorithm_to_the_algorithm(tmp_path):
+    with pytest.raises(lit_saferl.SettingError, match=r"'total_steps'. Give it to the algorithm: PPOLag"):
+        lit_saferl.fit(lit_saferl.PPOLag("Cruise-v0"), tmp_path, total_steps=5)

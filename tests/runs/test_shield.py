@@ -115,6 +115,12 @@ def test_from_the_command_line_to_a_file_that_acts_alike(env, settings, suffix, 
     assert from_file.returns == pytest.approx(tested["per_episode"]["returns"], abs=1e-4)
     assert from_file.interventions.tolist() == tested["shield"]["interventions"]
     assert main(["fit", "--ckpt_path", "shielded.ckpt"]) == 1
+    assert tested["shield"]["return_given_up"] is not None
+    next(tmp_path.rglob("report.json")).unlink()
+    assert main(["test", "--ckpt_path=shielded.ckpt", "--report.episodes=2", "--model.max_episode_steps=5"]) == 0
+    assert json.loads(next(tmp_path.rglob("report.json")).read_text())["shield"]["return_given_up"] is None
+    with pytest.raises(lit_saferl.CheckpointError, match=r"lit_saferl\.evaluate"):
+        lit_saferl.load(f"shielded.{suffix}")
 
 
 @pytest.mark.parametrize(

@@ -106,6 +106,8 @@ def shield(
     with source.open() as adapter:
         if is_team(adapter.observation_codec):
             raise SettingError("shield guards one controller, and this environment has a team of agents.")
+    if copies == 1 and num_envs is None:
+        say(f"Your own code runs on one copy, which is slow. If it can be copied, set {argument('num_envs')} to 50.")
     alone = survey(parts[0])
     if not alone.distinct.all():
         raise EnvError(f"The environment repeats its episodes, so they could not prove a claim. {CURE}")
