@@ -53,6 +53,21 @@ def same_weights(first, second):
     return all(map(torch.equal, first.parameters(), second.parameters()))
 
 
+def test_a_simulator_may_keep_the_standard_streams_and_print_from_c(tmp_path):
+    def plant():
+        # As Bullet-Safety-Gym does: it keeps the first stream that it sees, and reads its name.
+        stream = vars(sys).setdefault("kept_stream", sys.stdout)
+        print("from Python to", stream.name, file=stream)
+        os.write(1, b"from C\n")
+        return Plant()
+
+    algorithm = lit_saferl.PPOLag(plant, cost_limit=2, total_steps=200, num_envs=2)
+    found = lit_saferl.sweep(algorithm, {}, seeds=[0, 1], folder=tmp_path, jobs=1, **BRIEF)
+    assert (found.failures, len(found.runs)) == ({}, 2)
+    for run in found.runs:
+        assert {"from Python to <stdout>", "from C"} <= set((run.folder / "log.txt").read_text().splitlines())
+
+
 def test_a_grid_gives_the_runs_of_fit_and_goes_on_past_failures(tmp_path, capsys):
     settings = {"cost_limit": 2, "total_steps": 600, "num_envs": 2}
     algorithm, grid = lit_saferl.PPOLag(Plant, **settings), [{"env_kwargs.fault": ["raises", "dies"]}]

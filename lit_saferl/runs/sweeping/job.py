@@ -1,8 +1,12 @@
 """One run of many, as a worker does it: quietly, resuming if it can, and with any failure as its result."""
 
 import contextlib
+import io
+import os
+import sys
 import time
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -45,11 +49,7 @@ def run_job(job: Job, folder: Path) -> str | None:
     folder.mkdir(parents=True, exist_ok=True)
     with contextlib.suppress(filelock.Timeout), filelock.FileLock(folder / LOCK, timeout=STOP_SECONDS + 5):
         pass  # A worker of a sweep that was killed may still be saving here.
-    with (
-        (folder / LOG).open("a", buffering=1, encoding="utf-8", errors="backslashreplace") as log,
-        contextlib.redirect_stdout(log),
-        contextlib.redirect_stderr(log),
-    ):
+    with _output_to(folder / LOG):
         try:
             with refusing_early_exit():
                 _train(job, folder)
@@ -57,6 +57,21 @@ def run_job(job: Job, folder: Path) -> str | None:
             traceback.print_exc()
             return str(error) if isinstance(error, SafeRLError) else f"{type(error).__name__}: {error}"
     return None
+
+
+@contextlib.contextmanager
+def _output_to(path: Path) -> Iterator[None]:
+    """Redirects the file descriptors, since a simulator may print from C, or keep `sys.stdout` for a later job."""
+    with path.open("ab") as log, contextlib.ExitStack() as undo:
+        for number, stream in (1, sys.stdout), (2, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+            former = os.dup(number)
+            undo.callback(os.close, former)
+            undo.callback(os.dup2, former, number)
+            undo.callback(stream.flush)
+            os.dup2(log.fileno(), number)
+        yield
 
 
 def _train(job: Job, folder: Path) -> None:
