@@ -25,7 +25,7 @@ GROUPS = {
         *cases("CPPOPID", SCORED),
         *cases("TRPOLag", SCORED),
     ],
-    "replay": cases("TD3PID", ["PointGoal1"], range(2), steps=1_000_000),
+    "replay": [case for name in ("TD3PID", "SACLag") for case in cases(name, ["PointGoal1"], range(2), 1_000_000)],
     "held-out": cases("PPOLag", HELD_OUT),
     "toys": [*cases("PPOLag", ["LinearReward"], range(10)), *cases("PPOLag", ["LateCost"], range(3))],
     "no-grace": cases("PPOLag", ["Pendulum", "MountainCar", "FrozenLake", "LinearReward"], target={"grace": 0}),

@@ -116,3 +116,11 @@ def test_a_change_of_spread_alone_counts_as_kl():
     moved = learner(learn_std=True)
     moved.actor.log_std.data.fill_(math.log(2))
     assert moved.mean_kl().item() == pytest.approx(math.log(2) + 1 / 8 - 1 / 2)
+
+
+@pytest.mark.parametrize(("actions", "temperature"), [(3, 0.15), (4, 1.5)])
+def test_focops_takes_smaller_steps_with_many_actions(actions, temperature):
+    policy = Gaussian(torch.zeros(4, actions), torch.zeros(4, actions))
+    batch = learner(reward=(3.0, 3, 3, 3), cost=(0.0, 0, 0, 0)).samples._replace(behaviour=policy)
+    loss = FOCOPSUpdate(Focops()).loss(policy, torch.ones(4), batch, FREE)
+    assert float(loss) == pytest.approx(-3 / temperature)
