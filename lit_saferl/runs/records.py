@@ -10,6 +10,7 @@ import lightning
 from lit_saferl.algorithms.arguments import parameters
 from lit_saferl.algorithms.base import Algorithm
 from lit_saferl.algorithms.registry import class_reference
+from lit_saferl.checkpoint import KEY
 from lit_saferl.config.risk import checked_risk
 from lit_saferl.config.settings import checked_number
 from lit_saferl.config.yaml_io import to_yaml
@@ -73,6 +74,11 @@ class SaveSettings(lightning.Callback):
 
     def __init__(self, folder: AnyPath, settings: dict[str, Any], rewinding: bool) -> None:
         self.folder, self.settings, self.rewinding = folder, settings, rewinding
+        self._was_finished = False
+
+    def on_load_checkpoint(self, trainer: lightning.Trainer, algorithm: Any, checkpoint: dict[str, Any]) -> None:
+        saved = checkpoint[KEY]
+        self._was_finished = saved["steps"] >= saved["arguments"].get("total_steps", algorithm.total_steps)
 
     def on_train_start(self, trainer: lightning.Trainer, algorithm: Any) -> None:
         if not trainer.is_global_zero:
@@ -80,7 +86,7 @@ class SaveSettings(lightning.Callback):
         config, text = self.folder / "config.yaml", to_yaml(full_config(algorithm, self.settings))
         changed = config.exists() and config.read_text("utf-8", "replace") != text
         replaced = ["config.yaml"] * changed + ["metrics.csv"] * self.rewinding
-        if changed and algorithm.steps < algorithm.total_steps and (self.folder / "report.json").exists():
+        if self._was_finished and algorithm.steps < algorithm.total_steps:
             replaced += ["report.json", "checkpoints/last.ckpt", "checkpoints/best.ckpt"]  # Training on may do worse.
         if earlier := [path for name in replaced if (path := newest(self.folder / name)).exists()]:
             kept = fresh_folder(self.folder / "earlier" / f"before-step-{algorithm.steps}")

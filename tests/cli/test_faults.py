@@ -91,6 +91,12 @@ def test_training_on_keeps_the_finished_runs_policies_and_report(run):
     assert "has used its 1,400 steps" in run(RETRY).err
 
 
+def test_resuming_an_unfinished_run_copies_no_checkpoint(run):
+    run(f"{RETRY} --trainer.max_epochs 2")
+    run(RETRY)
+    assert [path.name for path in Path("a/earlier").glob("*/*")] == ["config.yaml"]
+
+
 def test_unseeded_jobs_differ_and_the_ranks_of_one_agree(monkeypatch):
     def seed(**variables):
         monkeypatch.setattr(os, "environ", variables)
