@@ -30,7 +30,7 @@ def noise_hold(settings: Replay, n_step: int) -> int:
 
     A long return then shows more of its first action's effect, beside the noise of all the later ones.
     """
-    return 1 if settings.n_step else max(n_step // 4, 1)
+    return 1 if settings.n_step else max(n_step // 2, 1)
 
 
 def reward_discount(given: float | None, episode: float = 0, paid_at_end: bool = False) -> float:

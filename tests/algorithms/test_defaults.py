@@ -214,6 +214,22 @@ def test_a_slow_task_gets_long_returns_until_its_multiplier_shows_the_cost_stuck
     assert max(row["Metrics/LagrangeMultiplier"] for row in strict if row["TotalEnvSteps"] < 1800) > 2
 
 
+@pytest.mark.parametrize(("extra", "n_step"), [(0, 1), (30, 4)], ids=["steady", "erratic"])
+def test_only_an_erratic_cost_keeps_long_returns_when_its_lifted_limit_comes_down(monkeypatch, extra, n_step):
+    class Costly(Drifting):
+        def step(self, action):
+            *rest, info = super().step(action)
+            return *rest, {"cost": 1 + extra * info["cost"]}
+
+    monkeypatch.setattr(task_defaults, "DECISIONS_FOR_A_STEP", 100)
+    settings = {"max_episode_steps": 40, "replay": {"batch_size": 8, "update_ratio": 0.02}, "lagrange": {"max": 2}}
+    rows = fit(lit_saferl.SACLag(Costly, cost_limit=1, total_steps=4000, seed=0, **settings)).rows
+    lifted = [row for row in rows if row.get("Metrics/CostTarget", 0) > 300 and row["TotalEnvSteps"] > 600]
+    assert {row["Train/NStep"] for row in lifted} == {4}
+    assert rows[-1]["Metrics/CostTarget"] < 1
+    assert rows[-1]["Train/NStep"] == n_step
+
+
 def test_a_sharp_first_layer_is_larger_only_where_it_has_few_inputs():
     def size(inputs, init):
         return float(
@@ -228,7 +244,7 @@ def test_a_sharp_first_layer_is_larger_only_where_it_has_few_inputs():
         assert bool(algorithm.learner.critics.stack.weights[0].std() > 0.9) == sharp
 
 
-@pytest.mark.parametrize(("n_step", "hold"), [(None, 4), (16, 1)])
+@pytest.mark.parametrize(("n_step", "hold"), [(None, 8), (16, 1)])
 def test_replay_holds_its_noise_where_it_chose_long_returns(monkeypatch, n_step, hold):
     monkeypatch.setattr(task_defaults, "DECISIONS_FOR_A_STEP", 10)
     settings = {"max_episode_steps": 160, "replay": {"batch_size": 8, "update_ratio": 0.002, "n_step": n_step}}

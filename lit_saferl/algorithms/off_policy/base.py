@@ -90,6 +90,12 @@ class OffPolicy(Online):
         """Of each process."""
         return self.total_steps / self.source.action_repeat / distributed.count()
 
+    @property
+    def _cost_is_erratic(self) -> bool:
+        """Whether each cost's standard deviation over episodes is at least half its mean."""
+        mean, variance = self.episodes.cost_moments
+        return bool((4 * variance >= mean.square()).all())
+
     def make_actor(self, view: View, actions: ActionCodec, spec: NetworkSpec) -> SquashedActor:
         """Override it to train a subclass of `SquashedActor`."""
         return (
@@ -160,7 +166,9 @@ class OffPolicy(Online):
         training, repeat, change = self.replay_training, self.policy.action_repeat, self._steps_to_change or 0
         episode = self._adapter.max_episode_steps or float(self.episodes.longest)
         # The replay is stale once a lifted limit comes down, or a high multiplier shows that the cost is stuck.
-        stale = self._grace.lowered > 0 or bool(self.constraint and (self.constraint.multipliers > STUCK).any())
+        # An erratic cost keeps its long returns through the first, since one step hardly shows what leads to it.
+        lowered = self._grace.lowered > 0 and not self._cost_is_erratic
+        stale = lowered or bool(self.constraint and (self.constraint.multipliers > STUCK).any())
         training.sampling = task_defaults.sampling(self.replay, change, episode / repeat, self._total_decisions, stale)
         paid = self.episodes.payments(self.reward_weights)
         training.discounts = (
@@ -210,8 +218,7 @@ class OffPolicy(Online):
             early = (
                 is_early(self.progress, self.target.grace) and not self._grace.has_lifted and self.warm_start is None
             )
-            mean, variance = self.episodes.cost_moments
-            erratic = self.replay_training.sampling.n_step > 1 and bool((4 * variance >= mean.square()).all())
+            erratic = self.replay_training.sampling.n_step > 1 and self._cost_is_erratic
             self.constraint._early_ceiling = EARLY_CEILING if early and erratic and self.learning.standardize else None
 
     def _mark_measured(self, signal: CostSignal) -> None:
