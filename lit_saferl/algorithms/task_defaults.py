@@ -8,6 +8,8 @@ USUAL_UPDATES = 40_000
 """How many updates a run has before a slow task makes do with fewer for each decision."""
 MOST_N_STEP, DECISIONS_FOR_A_STEP = 20, 40_000
 """`n_step` is at most the first, and the run has at least the second for each of its steps."""
+LONG_RETURN = 16
+"""From this `n_step` on, noise is held for half of it. On a quicker task, so long a hold can derail learning."""
 SHORTEST_HORIZON, USUAL_HORIZON, LONGEST_HORIZON = 33, 100, 200
 """Of a critic: 1/(1 − γ), in raw steps."""
 DECISIONS_EACH, MOST_ENVS = 60_000, 16
@@ -30,7 +32,7 @@ def noise_hold(settings: Replay, n_step: int) -> int:
 
     A long return then shows more of its first action's effect, beside the noise of all the later ones.
     """
-    return 1 if settings.n_step else max(n_step // 2, 1)
+    return 1 if settings.n_step else max(n_step // (2 if n_step >= LONG_RETURN else 4), 1)
 
 
 def reward_discount(given: float | None, episode: float = 0, paid_at_end: bool = False) -> float:

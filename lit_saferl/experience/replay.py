@@ -39,7 +39,7 @@ class Replay(Settings):
     """Updates for each decision. By default 0.25, and less in a long run whose observation changes slowly."""
     n_step: int | None = setting(None, least=1, most=1000)
     """The decisions whose rewards and costs a target sums before it bootstraps. By default it follows how slowly the
-    observation changes, from 1 to 20, and exploration noise is held for half of it."""
+    observation changes, from 1 to 20, and exploration noise is held for a quarter of it, or half from 16 on."""
     warmup_steps: int | None = setting(None, least=0)
     """Steps of uniform actions before the first update; by default a twentieth of the run, up to 10,000."""
     constraint_every: int | None = setting(None, least=1)

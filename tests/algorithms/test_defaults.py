@@ -244,6 +244,11 @@ def test_a_sharp_first_layer_is_larger_only_where_it_has_few_inputs():
         assert bool(algorithm.learner.critics.stack.weights[0].std() > 0.9) == sharp
 
 
+def test_only_the_longest_returns_hold_their_noise_for_half_their_length():
+    holds = [task_defaults.noise_hold(lit_saferl.Replay(), n_step) for n_step in (1, 7, 15, 16, 20)]
+    assert holds == [1, 1, 3, 8, 10]
+
+
 @pytest.mark.parametrize(("n_step", "hold"), [(None, 8), (16, 1)])
 def test_replay_holds_its_noise_where_it_chose_long_returns(monkeypatch, n_step, hold):
     monkeypatch.setattr(task_defaults, "DECISIONS_FOR_A_STEP", 10)
