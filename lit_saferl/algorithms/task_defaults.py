@@ -9,7 +9,7 @@ USUAL_UPDATES = 40_000
 MOST_N_STEP, DECISIONS_FOR_A_STEP = 20, 40_000
 """`n_step` is at most the first, and the run has at least the second for each of its steps."""
 LONG_RETURN = 16
-"""From this `n_step` on, noise is held for half of it. On a quicker task, so long a hold can derail learning."""
+"""An `n_step` of this or more marks a very slow task. What helps there derails a quicker one, such as Pendulum."""
 SHORTEST_HORIZON, USUAL_HORIZON, LONGEST_HORIZON = 33, 100, 200
 """Of a critic: 1/(1 − γ), in raw steps."""
 DECISIONS_EACH, MOST_ENVS = 60_000, 16

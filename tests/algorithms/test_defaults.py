@@ -214,14 +214,17 @@ def test_a_slow_task_gets_long_returns_until_its_multiplier_shows_the_cost_stuck
     assert max(row["Metrics/LagrangeMultiplier"] for row in strict if row["TotalEnvSteps"] < 1800) > 2
 
 
-@pytest.mark.parametrize(("extra", "n_step"), [(0, 1), (30, 4)], ids=["steady", "erratic"])
-def test_only_an_erratic_cost_keeps_long_returns_when_its_lifted_limit_comes_down(monkeypatch, extra, n_step):
+@pytest.mark.parametrize(
+    ("extra", "long", "n_step"), [(0, 4, 1), (30, 5, 1), (30, 4, 4)], ids=["steady", "quicker", "erratic"]
+)
+def test_only_an_erratic_cost_keeps_the_longest_returns_as_its_limit_comes_down(monkeypatch, extra, long, n_step):
     class Costly(Drifting):
         def step(self, action):
             *rest, info = super().step(action)
             return *rest, {"cost": 1 + extra * info["cost"]}
 
     monkeypatch.setattr(task_defaults, "DECISIONS_FOR_A_STEP", 100)
+    monkeypatch.setattr(task_defaults, "LONG_RETURN", long)
     settings = {"max_episode_steps": 40, "replay": {"batch_size": 8, "update_ratio": 0.02}, "lagrange": {"max": 2}}
     rows = fit(lit_saferl.SACLag(Costly, cost_limit=1, total_steps=4000, seed=0, **settings)).rows
     lifted = [row for row in rows if row.get("Metrics/CostTarget", 0) > 300 and row["TotalEnvSteps"] > 600]

@@ -1,5 +1,6 @@
 """The off-policy family's base: collect a short rollout, tell the constraint, learn from replay."""
 
+import functools
 import time
 from typing import Any, cast
 
@@ -165,11 +166,13 @@ class OffPolicy(Online):
         assert self._adapter is not None
         training, repeat, change = self.replay_training, self.policy.action_repeat, self._steps_to_change or 0
         episode = self._adapter.max_episode_steps or float(self.episodes.longest)
+        sampling = functools.partial(task_defaults.sampling, self.replay, change, episode / repeat)
         # The replay is stale once a lifted limit comes down, or a high multiplier shows that the cost is stuck.
-        # An erratic cost keeps its long returns through the first, since one step hardly shows what leads to it.
-        lowered = self._grace.lowered > 0 and not self._cost_is_erratic
-        stale = lowered or bool(self.constraint and (self.constraint.multipliers > STUCK).any())
-        training.sampling = task_defaults.sampling(self.replay, change, episode / repeat, self._total_decisions, stale)
+        # But on a very slow task, one step hardly shows what leads to an erratic cost, so only the second counts.
+        very_slow = sampling(self._total_decisions, stale=False).n_step >= task_defaults.LONG_RETURN
+        lowered = self._grace.lowered > 0 and not (very_slow and self._cost_is_erratic)
+        stuck = bool(self.constraint and (self.constraint.multipliers > STUCK).any())
+        training.sampling = sampling(self._total_decisions, stale=lowered or stuck)
         paid = self.episodes.payments(self.reward_weights)
         training.discounts = (
             task_defaults.reward_discount(self.learning.gamma, episode, paid.terminal_bonus or paid.late_reward > LATE),
