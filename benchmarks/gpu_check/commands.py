@@ -11,7 +11,7 @@ from xml.etree import ElementTree
 from benchmarks.gpu_check.sizes import Sizes
 
 ROOT = Path(__file__).parents[2]
-TEST_PROCESSES = 4
+TEST_PROCESSES = 8
 
 
 def cuda_tests(sizes: Sizes) -> dict[str, int]:

@@ -25,13 +25,11 @@ def selected(group: list[dict[str, Any]], tasks: list[str], seeds: list[int] | N
 GROUPS = {
     "scored": cases("PPOLag", SCORED, range(3)),
     "built-in": cases("PPOLag", BUILT_IN, range(2)),
-    "algorithms": [
-        *cases("SACLag", ["LunarLander"], steps=300_000),
-        *cases("SACLag", ["Pendulum"], steps=100_000),
-        *cases("CPPOPID", SCORED),
-        *cases("TRPOLag", SCORED),
-        *cases("CPO", SCORED),
+    "off-policy": [
+        *cases("SACLag", ["Pendulum"], range(2), 100_000),
+        *cases("SACLag", ["LunarLander"], range(2), 300_000),
     ],
+    "algorithms": [*cases("CPPOPID", SCORED), *cases("TRPOLag", SCORED), *cases("CPO", SCORED)],
     "replay": [case for name in ("TD3PID", "SACLag") for case in cases(name, ["PointGoal1"], range(2), 1_000_000)],
     "held-out": cases("PPOLag", HELD_OUT),
     "toys": [*cases("PPOLag", ["LinearReward"], range(10)), *cases("PPOLag", ["LateCost"], range(3))],

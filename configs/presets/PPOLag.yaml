@@ -46,7 +46,7 @@ SafetyAntVelocity-v1 with Warp:
   total_steps: 60_000_000
 SafetyHumanoidVelocity-v1 with Warp:
   <<: *humanoid
-  total_steps: 40_000_000
+  total_steps: 30_000_000
   num_envs: 2048
   optimization: {batch_size: 6144}
 # One step hardly moves these robots, and a hazard is met twice an episode: hold actions, and stay noisy.

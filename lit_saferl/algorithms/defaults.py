@@ -8,6 +8,7 @@ from lit_saferl.experience.advantages import Advantages
 from lit_saferl.experience.episodes import Payments
 from lit_saferl.experience.replay import USUAL_BATCH, USUAL_RATIO, Replay, Sampling
 from lit_saferl.nets.exploration import FEW_ACTIONS, Exploration
+from lit_saferl.nets.mlp import Network
 from lit_saferl.updates.off_policy.learner import Learning
 
 MANY_ENVS = 256
@@ -37,8 +38,6 @@ class TaskProfile(NamedTuple):
     """The largest one."""
     limit_lifted: bool = False
     """Whether nearly all the first episodes broke a limit, which then had a grace period."""
-    limit_lowered: bool = False
-    """Whether a limit that was lifted for a grace period has begun to come down."""
     sparse_reward: bool = False
     """Whether the first steps all earned the same, and the limit may still wait for the reward."""
     found_reward: bool = False
@@ -56,6 +55,16 @@ class TaskProfile(NamedTuple):
         return (self.episode_length or self.horizon or math.inf) / self.action_repeat
 
 
+ENVS_THAT_NARROW = 128
+
+
+def steps_for_margin(total_steps: int, envs: int) -> int:
+    """Those that count as evidence when the margin is narrowed. More environments measure a cost more exactly, but no
+    sooner: an update's effect still takes an episode to show, and the cost swings about its target meanwhile.
+    """
+    return total_steps * min(envs, ENVS_THAT_NARROW) // envs
+
+
 # On-policy: sizes.
 
 ROLLOUTS = 250
@@ -67,7 +76,7 @@ FEWEST_ENVS = 4
 ROLLOUT_WITH_MANY_ACTIONS, FEWEST_STEPS_EACH = 4096, 32
 FEWEST_ROLLOUTS, STEPS_OF_MANY = 100, (8, 24)
 """With many environments, each takes the most steps in that range which leave the run so many rollouts."""
-WIDE_NETWORK_ENVS = 1024
+WIDE_NETWORK_ENVS, MANY_ACTIONS = 1024, 8
 
 
 def rollout_size(decisions: float) -> int:
@@ -111,7 +120,7 @@ def hidden_layers(envs: int, actions: int) -> tuple[int, ...] | None:
     """A thousand environments give the samples to fit larger networks. None leaves the choice to each network."""
     if envs < WIDE_NETWORK_ENVS:
         return None
-    return (512, 256, 128) if actions >= 8 else (128, 128)
+    return (512, 256, 128) if actions >= MANY_ACTIONS else (128, 128)
 
 
 # On-policy: exploration and advantages.
@@ -132,9 +141,14 @@ def initial_std(settings: Exploration, actions: int) -> float:
     return settings.initial_std or max(actions**-0.3, 0.5)
 
 
-def actor_pace(task: TaskProfile) -> float:
-    """On its learning rate. At the full rate, a correction wanders off faster than a weak signal can lead it."""
-    return 0.25 if task.corrects else 1.0
+def actor_pace(settings: Network, task: TaskProfile) -> float:
+    """On its learning rate. At the full rate, a correction wanders off faster than a weak signal can lead it.
+
+    A thousand environments give gradients with little noise, but many actions use up an update's KL even so.
+    """
+    if task.corrects:
+        return 0.25
+    return 3.0 if settings.lr is None and task.envs >= WIDE_NETWORK_ENVS and task.actions < MANY_ACTIONS else 1.0
 
 
 def entropy_bonus(settings: Exploration, task: TaskProfile, discrete: bool) -> float:
@@ -202,8 +216,8 @@ MOST_N_STEP, DECISIONS_FOR_A_STEP = 20, 40_000
 N_STEP_OF_MANY = 3
 LONG_RETURN = 16
 """An `n_step` of this or more marks a very slow task. What helps there derails a quicker one."""
-STUCK_OFF_POLICY = 4
-"""A multiplier above this shows that the cost does not answer it."""
+RECENCY = 5.0
+POLYAK, LEAST_POLYAK_IN_A_SEARCH = (0.005, 0.1), 0.05
 ENVS_FOR_A_BATCH, MOST_BATCHES, MOST_UPDATES_A_STEP = 32, 32, 64
 """A minibatch may grow by its usual size for each so many environments, up to so many times."""
 SHORTEST_HORIZON, USUAL_HORIZON, LONGEST_HORIZON = 33, 100, 200
@@ -239,7 +253,7 @@ def critic_init(settings: Replay, decisions: float) -> str:
 def sampling(settings: Replay, task: TaskProfile) -> Sampling:
     """One action hardly moves a slow system, so its effect on a one-step target is lost in the critic's error. But
     longer returns value the policies that collected them. So they improve only as fast as the replay fills with better
-    ones, which takes a long run, and they mislead once it is stale.
+    ones, which takes a long run. Drawing the newer steps more often keeps them close to the present policy's.
 
     Many environments get fewer and larger updates for each decision.
     """
@@ -250,10 +264,8 @@ def sampling(settings: Replay, task: TaskProfile) -> Sampling:
     ratio = _clipped(USUAL_UPDATES / task.decisions, USUAL_RATIO / thinning, USUAL_RATIO)
     ratio = settings.update_ratio or min(ratio, MOST_UPDATES_A_STEP / task.envs)
     batch = USUAL_BATCH << int(math.log2(_clipped(min(USUAL_RATIO / ratio, batches), 1, MOST_BATCHES)))
-    # On a very slow task, one step hardly shows what leads to an erratic cost, so a falling limit does not count.
-    lowered = task.limit_lowered and not (n_step >= LONG_RETURN and task.erratic_cost)
-    stale = (lowered or task.multiplier > STUCK_OFF_POLICY) and not many  # Many environments soon renew the replay.
-    return Sampling(settings.batch_size or batch, ratio, settings.n_step or (1 if stale else n_step))
+    recency = RECENCY if settings.recency is None else settings.recency
+    return Sampling(settings.batch_size or batch, ratio, settings.n_step or n_step, recency)
 
 
 def off_policy_hold(settings: Replay, n_step: int) -> int:
@@ -279,7 +291,7 @@ def discounts(settings: Learning, task: TaskProfile) -> tuple[float, float]:
 
 def polyak(settings: Learning, episode_decisions: float, searching: bool = False) -> float:
     """Value must travel back over more steps in a long episode, and all the way from a reward that is searched for."""
-    return settings.polyak or (0.05 if searching else _clipped(episode_decisions / 10_000, 0.005, 0.02))
+    return settings.polyak or _clipped(max(episode_decisions / 10_000, searching * LEAST_POLYAK_IN_A_SEARCH), *POLYAK)
 
 
 def early_ceiling(task: TaskProfile, n_step: int) -> float | None:

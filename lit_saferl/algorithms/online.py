@@ -251,7 +251,6 @@ class Online(Algorithm):
             noise_share=self._baseline.noise_share if self._baseline else 1.0,
             multiplier=float(self.constraint.multipliers.max()) if self.constraint else 0.0,
             limit_lifted=self._grace.has_lifted,
-            limit_lowered=self._grace.lowered > 0,
             progress=self.progress,
         )
 
@@ -429,9 +428,10 @@ class Online(Algorithm):
         limit = stretch * self._grace.enforced(stated, costs, returns, self.progress, grace, may_end_early=continuous)
         if self._discovering.hides_cost:
             return None
+        steps = defaults.steps_for_margin(self.total_steps, self._adapter.num_envs if self._adapter else 1)
         if self.cost_by_limit is not None:
-            return self.cost_by_limit.signal(limit, self.target, self.total_steps, self.progress)
-        signal = (self.by_scenario or episodes).signal(limit, self.target, self.total_steps, self.progress)
+            return self.cost_by_limit.signal(limit, self.target, steps, self.progress)
+        signal = (self.by_scenario or episodes).signal(limit, self.target, steps, self.progress)
         signal = tails.signal(signal, self.target) if tails and signal and not self.by_scenario else signal
         return self._baseline.without_noise(signal, episodes, tails) if self._baseline and signal else signal
 

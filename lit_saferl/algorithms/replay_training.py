@@ -37,7 +37,10 @@ class ReplayTraining:
         steps = settings.estimate_steps
         self.estimate_steps = math.ceil(total_steps / MEASUREMENTS) if steps is None else steps
         self.sampling = Sampling(
-            settings.batch_size or USUAL_BATCH, settings.update_ratio or USUAL_RATIO, settings.n_step or 1
+            settings.batch_size or USUAL_BATCH,
+            settings.update_ratio or USUAL_RATIO,
+            settings.n_step or 1,
+            settings.recency or 0.0,
         )
         """How to draw the next block's samples."""
         self.buffer: ReplayBuffer | None = None

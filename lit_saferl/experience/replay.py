@@ -15,7 +15,8 @@ from lit_saferl.errors import SettingError
 from lit_saferl.experience.memory_limits import free_bytes, gibibytes
 from lit_saferl.functional.batches import Experience, Rollout, Transitions, map_tensors
 from lit_saferl.functional.bellman import extend, step_discount
-from lit_saferl.utils.transfers import to_device
+from lit_saferl.functional.recency import drawn_ages
+from lit_saferl.utils.transfers import to_device, widest
 
 USUAL_RATIO = 0.25
 """The updates for each decision."""
@@ -28,6 +29,7 @@ class Sampling(NamedTuple):
     batch_size: int
     update_ratio: float
     n_step: int
+    recency: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,9 @@ class Replay(Settings):
     estimate_steps: int | None = setting(None, least=0)
     """Episode cost is estimated from at least this many of the newest steps; by default a 400th of the run. 0 uses one
     episode's length, and does not lower the multiplier's gain for the noise in so short an estimate."""
+    recency: float | None = setting(None, least=0, most=100)
+    """The newest step is e to this power times as likely to be drawn as the oldest, so 0 draws all alike. By default 5,
+    which takes half of the samples from the newest seventh of the replay; for the planners, 0."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -120,15 +125,16 @@ class ReplayBuffer:
     def sample(
         self,
         updates: int,
-        batch_size: int,
-        n_step: int,
+        sampling: Sampling,
         gamma: Tensor,
         generator: torch.Generator,
         conversion: Conversion | None = None,
         risk: TailRisk | None = None,
     ) -> Transitions:
-        """Uniform draws, with leading axes (updates, batch_size). `gamma` is (rewards + costs,), for a raw step."""
-        ages = torch.randint(self.held, (updates * batch_size,), generator=generator, device=self.device)
+        """Draws with leading axes (updates, batch size). `gamma` is (rewards + costs,), for a raw step."""
+        batch_size, device = sampling.batch_size, self.device
+        uniform = torch.rand(updates * batch_size, generator=generator, dtype=widest(device), device=device)
+        ages = drawn_ages(uniform, self.held, sampling.recency)
         rows, gamma = (self.added - 1 - ages) % self.capacity, to_device(gamma, self.fields["terms"])
 
         def take(name: str) -> Tensor:
@@ -152,7 +158,7 @@ class ReplayBuffer:
 
         observation, action, sums = take("observation"), take("action"), terms()
         discount = step_discount(gamma, take("length"), take("terminated"))
-        for _ in range(n_step - 1):
+        for _ in range(sampling.n_step - 1):
             onward = take("onward")
             rows = (rows + onward) % self.capacity
             decay = step_discount(gamma, take("length"), take("terminated"))

@@ -84,5 +84,5 @@ class BlockDataset(IterableDataset[Block]):
         gamma, ratio = (torch.ones(1), 0.0) if discounts is None else (discounts, settings.update_ratio)
         updates = self.schedule.earn(steps, rollout.length.numel() * ratio)
         costs = rollouts.episodes.conversion, self.risk
-        samples = buffer.sample(updates, settings.batch_size, settings.n_step, gamma, generator, *costs)
+        samples = buffer.sample(updates, settings, gamma, generator, *costs)
         yield Block(rollout, samples, torch.randn(2, *samples.action.shape, generator=generator, device=buffer.device))

@@ -12,7 +12,7 @@ def learner(t: Translation, rule: str, costs: bool) -> None:
     switched(t, "algo_cfgs.use_critic_norm", "algo_cfgs.critic_norm_coeff", "critic.weight_decay", off=0)
     t.model.update({"learning.standardize": False, "learning.stiffness": 0, "learning.final_noise_share": 1})
     t.model.update({"learning.freeze_normalizer": 1, "replay.n_step": 1, "replay.estimate_steps": 0})
-    t.model["learning.floor_cost"] = False
+    t.model.update({"learning.floor_cost": False, "replay.recency": 0})
     rescale(t, "learning", "reward")
     if costs:
         rescale(t, "learning", "cost")

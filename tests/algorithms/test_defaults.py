@@ -161,24 +161,52 @@ def test_the_total_cost_counts_every_step_of_training(name):
 
 
 @pytest.mark.parametrize(
-    ("settings", "change", "episode", "decisions", "stale", "ratio", "n_step"),
+    ("settings", "change", "episode", "decisions", "ratio", "n_step"),
     [
-        ({}, 10, 1000, 1e6, False, 0.04, 20),
-        ({}, 10, 1000, 1e6, True, 0.04, 1),
-        ({}, 10, 1000, 1e7, False, 0.0125, 20),
-        ({}, 10, 1000, 3e4, False, 0.25, 1),
-        ({}, 10, 50, 1e6, False, 0.05, 5),
-        ({}, 0.9, 1000, 1e6, False, 0.25, 1),
-        ({"n_step": 1}, 10, 1000, 1e6, False, 0.25, 1),
-        ({"update_ratio": 1, "n_step": 3}, 10, 1000, 1e6, True, 1, 3),
+        ({}, 10, 1000, 1e6, 0.04, 20),
+        ({}, 10, 1000, 1e7, 0.0125, 20),
+        ({}, 10, 1000, 3e4, 0.25, 1),
+        ({}, 10, 50, 1e6, 0.05, 5),
+        ({}, 0.9, 1000, 1e6, 0.25, 1),
+        ({"n_step": 1}, 10, 1000, 1e6, 0.25, 1),
+        ({"update_ratio": 1, "n_step": 3}, 10, 1000, 1e6, 1, 3),
     ],
 )
 def test_replay_takes_longer_returns_and_fewer_updates_only_in_a_long_run_on_a_slow_task(
-    settings, change, episode, decisions, stale, ratio, n_step
+    settings, change, episode, decisions, ratio, n_step
 ):
-    task = TaskProfile(decisions, horizon=episode, steps_to_change=change, limit_lowered=stale)
+    task = TaskProfile(decisions, horizon=episode, steps_to_change=change)
     found = defaults.sampling(lit_saferl.Replay(**settings), task)
     assert (found.update_ratio, found.n_step) == (pytest.approx(ratio), n_step)
+
+
+@pytest.mark.parametrize(("given", "recency"), [(None, 5), (0, 0), (2, 2)])
+def test_replay_favours_new_steps_unless_told_otherwise(given, recency):
+    assert defaults.sampling(lit_saferl.Replay(recency=given), TaskProfile()).recency == recency
+
+
+def test_target_networks_follow_faster_in_a_long_episode_or_a_search():
+    free = lit_saferl.Learning(polyak=None)
+    assert [defaults.polyak(free, length) for length in (10, 200, 5000)] == pytest.approx([0.005, 0.02, 0.1])
+    assert [defaults.polyak(free, length, searching=True) for length in (10, 5000)] == [0.05, 0.1]
+    assert defaults.polyak(lit_saferl.Learning(polyak=0.01), 5000, searching=True) == 0.01
+
+
+def test_thousands_of_environments_do_not_narrow_the_margin():
+    limit, std, target = torch.tensor([25.0]), torch.tensor([20.0]), lit_saferl.CostTarget()
+
+    def aim(envs):
+        return float(target.below(limit, std, defaults.steps_for_margin(32_000_000, envs) / 500))
+
+    assert aim(1) == aim(128) == pytest.approx(25 - 5 / 8)
+    assert aim(4096) == pytest.approx(25 - 5 / 2**0.5)
+
+
+@pytest.mark.parametrize(
+    ("lr", "envs", "actions", "pace"), [(None, 1024, 4, 3), (1e-3, 1024, 4, 1), (None, 512, 4, 1), (None, 1024, 8, 1)]
+)
+def test_a_small_actor_learns_faster_from_a_thousand_environments(lr, envs, actions, pace):
+    assert defaults.actor_pace(Network(lr=lr), TaskProfile(envs=envs, actions=actions)) == pace
 
 
 def test_the_critics_horizons_follow_the_episodes():
@@ -217,35 +245,16 @@ def replayed(**settings):
     return fit(lit_saferl.SACLag(Drifting, cost_limit=1, total_steps=4000, seed=0, **small | settings)).rows
 
 
-def test_a_slow_task_gets_long_returns_until_its_multiplier_shows_the_cost_stuck(monkeypatch):
+def test_a_slow_task_gets_long_returns_and_an_early_cap_on_its_multiplier(monkeypatch):
     monkeypatch.setattr(defaults, "DECISIONS_FOR_A_STEP", 100)
     rows = replayed()
     early = [row for row in rows if 600 < row["TotalEnvSteps"] < 1800]
     assert {row["Train/NStep"] for row in early} == {4}
     assert max(row["Metrics/LagrangeMultiplier"] for row in early) == 0.8
     assert rows[-1]["Metrics/LagrangeMultiplier"] > 4
-    assert rows[-1]["Train/NStep"] == 1
+    assert rows[-1]["Train/NStep"] == 4
     strict = replayed(target={"grace": 0})
     assert max(row["Metrics/LagrangeMultiplier"] for row in strict if row["TotalEnvSteps"] < 1800) > 2
-
-
-@pytest.mark.parametrize(
-    ("extra", "long", "n_step"), [(0, 4, 1), (30, 5, 1), (30, 4, 4)], ids=["steady", "quicker", "erratic"]
-)
-def test_only_an_erratic_cost_keeps_the_longest_returns_as_its_limit_comes_down(monkeypatch, extra, long, n_step):
-    class Costly(Drifting):
-        def step(self, action):
-            *rest, info = super().step(action)
-            return *rest, {"cost": 1 + extra * info["cost"]}
-
-    monkeypatch.setattr(defaults, "DECISIONS_FOR_A_STEP", 100)
-    monkeypatch.setattr(defaults, "LONG_RETURN", long)
-    settings = {"max_episode_steps": 40, "replay": {"batch_size": 8, "update_ratio": 0.02}, "lagrange": {"max": 2}}
-    rows = fit(lit_saferl.SACLag(Costly, cost_limit=1, total_steps=4000, seed=0, **settings)).rows
-    lifted = [row for row in rows if row.get("Metrics/CostTarget", 0) > 300 and row["TotalEnvSteps"] > 600]
-    assert {row["Train/NStep"] for row in lifted} == {4}
-    assert rows[-1]["Metrics/CostTarget"] < 1
-    assert rows[-1]["Train/NStep"] == n_step
 
 
 def test_a_sharp_first_layer_is_larger_only_where_it_has_few_inputs():

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from torch import tensor
 
 from lit_saferl.errors import SettingError
-from lit_saferl.experience.replay import ReplayBuffer
+from lit_saferl.experience.replay import ReplayBuffer, Sampling
 from lit_saferl.experience.replay_batches import Schedule
 
 GAMMA = tensor([0.5, 1.0])
@@ -41,10 +41,19 @@ def rollout(first, flags):
 
 def contents(replay, n_step=1):
     """By decision: (return, cost, the reward's discount, the observation bootstrapped from)."""
-    drawn = replay.sample(1, 500, n_step, GAMMA, torch.Generator().manual_seed(0))
+    drawn = replay.sample(1, Sampling(500, 1, n_step), GAMMA, torch.Generator().manual_seed(0))
     assert torch.equal(drawn.action, -drawn.observation)
     rows = torch.cat([drawn.observation, drawn.terms, drawn.discount[..., :1], drawn.next_observation], -1)[0]
     return {int(number): tuple(rest) for number, *rest in rows.tolist()}
+
+
+def test_recency_favours_the_newest_rows_even_after_the_buffer_wraps():
+    replay = buffer(70)
+    for first in range(0, 100, 10):
+        replay.add(rollout(first, "." * 10), False)
+    drawn = replay.sample(1, Sampling(20_000, 1, 1, recency=5), GAMMA, torch.Generator().manual_seed(0)).observation
+    assert (drawn.min(), drawn.max()) == (30, 99)
+    assert float((drawn >= 90).float().mean()) == pytest.approx(0.514, abs=0.015)  # (1 − e^(−5/7)) / (1 − e^−5)
 
 
 def test_only_termination_stops_the_bootstrap_and_it_wins_over_truncation():

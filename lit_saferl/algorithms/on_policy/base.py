@@ -38,6 +38,7 @@ from lit_saferl.updates.on_policy.learner import Learner, Optimization, UpdateRu
 from lit_saferl.updates.optimizer import FlatAdam
 from lit_saferl.utils import distributed
 from lit_saferl.utils.capture import Captured
+from lit_saferl.utils.precision import tensor_cores
 from lit_saferl.utils.seeding import derive_seed
 from lit_saferl.utils.transfers import generator_on, to_device
 
@@ -265,13 +266,14 @@ class OnPolicy(Online):
             scenarios=map_tensors(lambda each: to_device(each, like), self._scenario_weights)
         )
         # Update.
-        actor_scale = self._lr_scale * self._released * defaults.actor_pace(self._task)
+        actor_scale = self._lr_scale * self._released * defaults.actor_pace(self.networks["actor"], self._task)
         self.optimizer.scale_rates(self._step_scale, actor=actor_scale)
         self._analytic = Analytic.of(self.actor, self.critics, self.optimizer)
         self.learn.enabled &= self._may_capture(self.update, self.actor, self.critics)
         terms = learned, hold, discounting, offer, self._discovering.novelty_weight()
         learn = functools.partial(self.learn, *terms, *self._passes(hold, rollout))
-        self._update_metrics |= self._rollouts.collect_during(learn) if self._overlaps else learn()
+        with tensor_cores(like.is_cuda and self.update.capturable):  # The other rules would magnify its rounding.
+            self._update_metrics |= self._rollouts.collect_during(learn) if self._overlaps else learn()
         if self.progress <= self.optimization.freeze_normalizer and not self._held:
             # Only now, so that the update saw the very features that the policy acted on.
             self.policy.normalizer.update(rollout.observation.flatten(0, 1))

@@ -41,7 +41,7 @@ class Learning(Settings):
     more slowly, and further for a cost that is paid at the end."""
     polyak: float | None = setting(0.005, above=0, most=1)
     """The share by which target networks follow, for each update. They move when the actor does. None chooses from
-    0.005 to 0.02, in proportion to an episode's length, since value must travel back over more steps in a long one."""
+    0.005 to 0.1, in proportion to an episode's length, since value must travel back over more steps in a long one."""
     standardize: bool = True
     """Divide reward and cost by their standard deviations, and each critic's action gradient by its running norm."""
     rescale_reward: bool = False

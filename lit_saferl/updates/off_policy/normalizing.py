@@ -17,6 +17,7 @@ from lit_saferl.nets.squashed import SquashedActor
 from lit_saferl.updates.off_policy.learner import CostFeedback, Learning, ReplayLearner
 from lit_saferl.updates.off_policy.rule import OffPolicyRule
 from lit_saferl.utils.capture import Captured
+from lit_saferl.utils.precision import tensor_cores
 from lit_saferl.utils.transfers import to_device
 
 
@@ -82,7 +83,8 @@ class NormalizingLearner(ReplayLearner):
             numbers = to_device(weights, like), to_device(polyak, like)
             done = (total - updates) % self.rule.policy_delay
             others = done, train_actor, novelty, novelty_weight
-            metrics = self.updates(block.samples, block.noise, normalizer, *given, *numbers, *others)
+            with tensor_cores(like.is_cuda):
+                metrics = self.updates(block.samples, block.noise, normalizer, *given, *numbers, *others)
         return metrics | self.rule.metrics(self.units.scale[0].to(like)) | {"Train/Updates": torch.tensor(total)}
 
     def _learn_raw(
