@@ -216,7 +216,8 @@ MOST_N_STEP, DECISIONS_FOR_A_STEP = 20, 40_000
 N_STEP_OF_MANY = 3
 LONG_RETURN = 16
 """An `n_step` of this or more marks a very slow task. What helps there derails a quicker one."""
-RECENCY = 5.0
+SHORT_RETURN, MOST_RECENCY = 2, 5.0
+"""`replay.recency` is the number of steps by which `n_step` exceeds the first, up to the second."""
 POLYAK, LEAST_POLYAK_IN_A_SEARCH = (0.005, 0.1), 0.05
 ENVS_FOR_A_BATCH, MOST_BATCHES, MOST_UPDATES_A_STEP = 32, 32, 64
 """A minibatch may grow by its usual size for each so many environments, up to so many times."""
@@ -254,6 +255,7 @@ def sampling(settings: Replay, task: TaskProfile) -> Sampling:
     """One action hardly moves a slow system, so its effect on a one-step target is lost in the critic's error. But
     longer returns value the policies that collected them. So they improve only as fast as the replay fills with better
     ones, which takes a long run. Drawing the newer steps more often keeps them close to the present policy's.
+    Short returns have no need of that, and their critics would forget the actions that the policy has left behind.
 
     Many environments get fewer and larger updates for each decision.
     """
@@ -264,8 +266,9 @@ def sampling(settings: Replay, task: TaskProfile) -> Sampling:
     ratio = _clipped(USUAL_UPDATES / task.decisions, USUAL_RATIO / thinning, USUAL_RATIO)
     ratio = settings.update_ratio or min(ratio, MOST_UPDATES_A_STEP / task.envs)
     batch = USUAL_BATCH << int(math.log2(_clipped(min(USUAL_RATIO / ratio, batches), 1, MOST_BATCHES)))
-    recency = RECENCY if settings.recency is None else settings.recency
-    return Sampling(settings.batch_size or batch, ratio, settings.n_step or n_step, recency)
+    n_step = settings.n_step or n_step
+    recency = _clipped(n_step - SHORT_RETURN, 0, MOST_RECENCY) if settings.recency is None else settings.recency
+    return Sampling(settings.batch_size or batch, ratio, n_step, recency)
 
 
 def off_policy_hold(settings: Replay, n_step: int) -> int:

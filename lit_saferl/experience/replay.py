@@ -57,8 +57,8 @@ class Replay(Settings):
     """Episode cost is estimated from at least this many of the newest steps; by default a 400th of the run. 0 uses one
     episode's length, and does not lower the multiplier's gain for the noise in so short an estimate."""
     recency: float | None = setting(None, least=0, most=100)
-    """The newest step is e to this power times as likely to be drawn as the oldest, so 0 draws all alike. By default 5,
-    which takes half of the samples from the newest seventh of the replay; for the planners, 0."""
+    """The newest step is e to this power times as likely to be drawn as the oldest, so 0 draws all alike. By default
+    `n_step` − 2, from 0 to 5; for the planners, 0. At 5, half of the samples come from the newest seventh."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -180,9 +180,11 @@ def test_replay_takes_longer_returns_and_fewer_updates_only_in_a_long_run_on_a_s
     assert (found.update_ratio, found.n_step) == (pytest.approx(ratio), n_step)
 
 
-@pytest.mark.parametrize(("given", "recency"), [(None, 5), (0, 0), (2, 2)])
-def test_replay_favours_new_steps_unless_told_otherwise(given, recency):
-    assert defaults.sampling(lit_saferl.Replay(recency=given), TaskProfile()).recency == recency
+@pytest.mark.parametrize(
+    ("n_step", "given", "recency"), [(None, None, 0), (2, None, 0), (4, None, 2), (20, None, 5), (20, 0, 0), (1, 2, 2)]
+)
+def test_longer_returns_favour_newer_steps_unless_told_otherwise(n_step, given, recency):
+    assert defaults.sampling(lit_saferl.Replay(n_step=n_step, recency=given), TaskProfile()).recency == recency
 
 
 def test_target_networks_follow_faster_in_a_long_episode_or_a_search():
