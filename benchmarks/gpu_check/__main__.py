@@ -2,11 +2,10 @@
 
     python -m benchmarks.gpu_check [CASE ...] [--mjlab-python PATH] [--minutes 25] [--rehearse]
 
-The figures are saved after each case, and each case's output is kept in a new folder under runs/.
+Each case adds a row to the result file, and its output is kept in a new folder under runs/.
 """
 
 import argparse
-import json
 import shutil
 import sys
 import tempfile
@@ -20,7 +19,7 @@ import torch
 from benchmarks.gpu_check.cases import CASES
 from benchmarks.gpu_check.isolation import figures_of
 from benchmarks.gpu_check.targets import Results, succeeded, table
-from benchmarks.records import RESULTS, RUNS, commit
+from benchmarks.records import RESULTS, RUNS, append
 
 MINUTES = 25
 
@@ -31,7 +30,7 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser.add_argument("--mjlab-python", default=sys.executable, help="The Python of an environment that has mjlab.")
     parser.add_argument("--minutes", type=float, default=MINUTES, help="For all. Each case's own time grows with it.")
     parser.add_argument("--rehearse", action="store_true", help="At tiny sizes, with the simulators on the CPU.")
-    parser.add_argument("--output", type=Path, help="By default results/gpu.json, or for only some cases, in runs/.")
+    parser.add_argument("--output", type=Path, help="By default results/gpu.jsonl, or for a rehearsal, in runs/.")
     options = parser.parse_args(arguments)
     if unknown := set(options.cases) - CASES.keys():
         parser.error(f"There is no case {', '.join(unknown)}. Choose from {', '.join(CASES)}.")
@@ -48,10 +47,8 @@ def main(arguments: list[str] | None = None) -> int:
     RUNS.mkdir(exist_ok=True)
     folder = Path(tempfile.mkdtemp(prefix="gpu-check-", dir=RUNS))
     names = [name for name in CASES if name in options.cases]
-    is_whole = len(names) == len(CASES) and not options.rehearse
-    output = options.output or (RESULTS if is_whole else folder) / "gpu.json"
+    output = options.output or (folder if options.rehearse else RESULTS) / "gpu.jsonl"
     gpu = None if options.rehearse else torch.cuda.get_device_name()
-    conditions = {"gpu": gpu, "torch": torch.__version__, "commit": commit()}
 
     def measure(name: str) -> dict[str, Any]:
         case, file = CASES[name], folder / f"{name}.json"
@@ -66,8 +63,7 @@ def main(arguments: list[str] | None = None) -> int:
         for group in side_by_side, *([name] for name in names if CASES[name].timed):
             for name, figures in zip(group, pool.map(measure, group), strict=True):
                 results[name] = figures
-                print(f"{name}: {json.dumps(figures)}", flush=True)
-                output.write_text(json.dumps(conditions | {"cases": results}, indent=1) + "\n")
+                append(output, {"case": name, **figures, "gpu": gpu, "torch": torch.__version__})
     print(f"\n{table(results)}\n\nThe figures are in {output}, and each case's output is in {folder}.")
     return 0 if succeeded(results) else 1
 

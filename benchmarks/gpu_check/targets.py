@@ -58,14 +58,14 @@ TARGETS = [
 ]
 
 
-def table(results: Results) -> str:
-    """A line for each target of the cases in `results`."""
+def table(results: Results, style: str = "simple") -> str:
+    """A line for each target of the cases in `results`, in one of tabulate's styles."""
     lines = []
     for target in (each for each in TARGETS if each.case in results):
         figure = f"{target.figure} / {' '.join(target.over)}" if target.over else target.figure
         bound = f"at {'most' if target.at_most else 'least'} {target.bound:,}"
         lines.append([target.case, figure, target.value(results), bound, target.outcome(results)])
-    return tabulate(lines, ["Case", "Figure", "Measured", "Target", ""], floatfmt=",.2f")
+    return tabulate(lines, ["Case", "Figure", "Measured", "Target", ""], style, floatfmt=",.2f")
 
 
 def succeeded(results: Results) -> bool:

@@ -5,6 +5,7 @@ from operator import itemgetter
 
 from benchmarks.features.table import tables as feature_tables
 from benchmarks.generated.table import table as generated_table
+from benchmarks.gpu_check.targets import table as gpu_table
 from benchmarks.outside import suite
 from benchmarks.outside.table import table as outside_table
 from benchmarks.page.markdown import Columns, each, first, grouped, latest, processor, provenance, table
@@ -258,6 +259,13 @@ def cores(rows: list[Row]) -> str:
         "Whole command, seconds on one and on two": each("{one[seconds]:.0f} / {two[seconds]:.0f}"),
     }
     return table(grouped(rows, "case"), columns)
+
+
+def gpu(rows: list[Row]) -> str:
+    parts = []
+    for own in grouped(latest(rows, "gpu", "case"), "gpu"):
+        parts += [f"**{own[0]['gpu']}.**", gpu_table({row["case"]: row for row in own}, "github"), provenance(own)]
+    return "\n\n".join(parts)
 
 
 def engine_agreement(rows: list[Row]) -> str:

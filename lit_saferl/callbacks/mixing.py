@@ -15,10 +15,6 @@ from lit_saferl.config.limits import requirements_of
 from lit_saferl.functional.shares import best_shares
 from lit_saferl.policy.mixture import Member, is_constant
 
-LEAST_GAIN = 0.1
-"""What a mixture must add to the best single policy's return, as a share of the range of the run's returns."""
-LEAST_GAIN_IN_RESCUE = 0.3
-"""The same, where the last policy seemed to be on its limit and proved to be over it."""
 ON_LIMIT = 0.1, 0.3
 """A last policy is on its limit if its cost is at most so far over it: less a standard error, and plus one."""
 FEWEST_EPISODES, FEWEST_EACH = 40, 10
@@ -33,6 +29,19 @@ HEADROOM = 0.9
 """Until the margin is known, episodes are spent as if it left this share of the limits."""
 NARROW = 0.005
 """A standard error of this share of the limit needs no more episodes."""
+
+
+class Bar(NamedTuple):
+    """What a mixture must beat."""
+
+    least_gain: float
+    """Over the best single policy's return, as a share of the range of the run's returns."""
+    counts_last: bool
+    """Whether the last policy is a rival while it seems to be on its limit."""
+
+
+USUAL, RESCUE = Bar(0.1, counts_last=True), Bar(0.3, counts_last=False)
+"""The second is for when the last policy has had all its episodes, and proved to be over a limit."""
 
 
 class Measures(NamedTuple):
@@ -96,26 +105,24 @@ class MixtureSearch:
         self._pool = {each.name: each for each in (*snapshots, *planned)}
         self._most_episodes = most_episodes or trials.most_episodes
         self._constants_tried = False
-        self._rescuing = False
-        """Whether the last policy has had all its episodes, and proved to be over a limit."""
 
     def settled(self, contenders: list[Candidate]) -> tuple[list[Candidate], list[Member]]:
         """The `contenders`, of which the last policy is the first, with their episodes; and any mixture's members."""
         for share in SINGLES_SHARES:
-            if not self._is_promising(contenders):
+            if not self._is_promising(contenders, USUAL):
                 break
             reserve = (1 - share) * self.trials.steps
             self.trials.steps -= reserve
             contenders = self.trials.tried(contenders)
             self.trials.steps += reserve
-            if self._is_promising(contenders):
-                members = self._mixture(contenders)
+            if self._is_promising(contenders, USUAL):
+                members = self._mixture(contenders, USUAL)
                 contenders = self._updated(contenders)
                 if members:
                     return contenders, members
         contenders = self.trials.tried(contenders)
-        self._rescuing = contenders[0].excess() > 0
-        members = self._mixture(contenders) if self._rescuing and self._is_promising(contenders) else []
+        needs_rescue = contenders[0].excess() > 0 and self._is_promising(contenders, RESCUE)
+        members = self._mixture(contenders, RESCUE) if needs_rescue else []
         return self._updated(contenders) if members else contenders, members
 
     @property
@@ -126,35 +133,34 @@ class MixtureSearch:
     def _updated(self, policies: Sequence[Candidate]) -> list[Candidate]:
         return [self._pool[each.name] for each in policies]
 
-    def _is_promising(self, contenders: Sequence[Candidate]) -> bool:
+    def _is_promising(self, contenders: Sequence[Candidate], bar: Bar) -> bool:
         self._pool |= {each.name: each for each in contenders}
         if not contenders[0].longest or self._room(contenders[0]) < FEWEST_EPISODES:
             return False
-        measures, rivals = Measures.so_far(self._known), self._rivals(contenders)
+        measures, rivals = Measures.so_far(self._known), self._rivals(contenders, bar)
         # A constant action may cost nothing, and earn as little as the worst snapshot.
         idle = np.zeros_like(measures.means[:1])
         idle[0, 0] = measures.means[:, 0].min()
         means = np.concatenate([measures.means, idle])
         shares = best_shares(means[:, 0], means[:, 1:])
-        return shares is not None and self._gains(Mean(shares @ means[:, 0], 0), rivals, errors=0)
+        return shares is not None and self._gains(Mean(shares @ means[:, 0], 0), rivals, bar)
 
-    def _rivals(self, contenders: Sequence[Candidate]) -> list[Candidate]:
+    def _rivals(self, contenders: Sequence[Candidate], bar: Bar) -> list[Candidate]:
         """What a mixture must beat: the choice if that keeps its limits, and the last policy if that sits on them."""
         last, chosen = contenders[0], best_qualified(contenders)
-        sits = not self._rescuing and last.excess(-1) <= ON_LIMIT[0] and last.excess(1) <= ON_LIMIT[1]
+        sits = bar.counts_last and last.excess(-1) <= ON_LIMIT[0] and last.excess(1) <= ON_LIMIT[1]
         return ([chosen] if chosen else []) + [last] * sits
 
-    def _gains(self, earned: Mean, rivals: Sequence[Candidate], errors: float) -> bool:
-        share = LEAST_GAIN_IN_RESCUE if self._rescuing else LEAST_GAIN
-        least = share * (earned.value - min(each.earned.value for each in self._known))
+    def _gains(self, earned: Mean, rivals: Sequence[Candidate], bar: Bar, errors: float = 0) -> bool:
+        least = bar.least_gain * (earned.value - min(each.earned.value for each in self._known))
         return all(
             earned.value - each.earned.value > max(least, errors * math.hypot(earned.error, each.earned.error))
             for each in rivals
         )
 
-    def _mixture(self, contenders: Sequence[Candidate]) -> list[Member]:
+    def _mixture(self, contenders: Sequence[Candidate], bar: Bar) -> list[Member]:
         """Choosing the best of several biases their figures, so the members are then measured on fresh episodes."""
-        members = self._measured(self._updated(self._planned) or self._screened(contenders))
+        members = self._measured(self._updated(self._planned) or self._screened(contenders, bar))
         if not members or (shares := (measures := Measures.fresh(members)).final_shares()) is None:
             return []
         found = [(each, share) for each, share in zip(members, shares.tolist(), strict=True) if share]
@@ -162,17 +168,17 @@ class MixtureSearch:
             return []
         # The steps are spent by now, so only a policy that has qualified could take its place.
         rivals = [best_qualified(self._updated(contenders)), *(each for each in members if each.qualifies(STRICT))]
-        if not self._gains(measures.earned(shares), list(filter(None, rivals)), SIGNIFICANT):
+        if not self._gains(measures.earned(shares), list(filter(None, rivals)), bar, SIGNIFICANT):
             return []
         return [_member(*pair) for pair in sorted(found, key=lambda pair: pair[0].excess())]
 
-    def _screened(self, contenders: Sequence[Candidate]) -> list[Candidate]:
+    def _screened(self, contenders: Sequence[Candidate], bar: Bar) -> list[Candidate]:
         """The members of the most promising mixture; none if it promises too little."""
         self._screen()
         tested = [each for each in self._known if len(each.tested) >= FEWEST]
         if not tested or (shares := Measures.so_far(tested).shares()) is None:
             return []
-        if not self._gains(Measures.so_far(tested).earned(shares), self._rivals(self._updated(contenders)), errors=0):
+        if not self._gains(Measures.so_far(tested).earned(shares), self._rivals(self._updated(contenders), bar), bar):
             return []
         # The safest is there in case the others prove to cost more than they seemed to.
         reserve = safest(tested)

@@ -225,6 +225,8 @@ def test_the_critics_horizons_follow_the_episodes():
     found = [cost(None, 50, 1), cost(None, 200, 1), cost(None, 200, 10), cost(None, 200, 1, late=1), cost(0.5, 200, 1)]
     assert [1 / (1 - each) for each in found] == pytest.approx([100, 33, 50, 433, 2])
     assert cost(None, 200, 0) == 0.99
+    lifted = TaskProfile(horizon=200, steps_to_change=1, limit_lifted=True)
+    assert defaults.discounts(lit_saferl.Learning(cost_gamma=None), lifted)[1] == 0.99
 
 
 class Drifting(gymnasium.Env):

@@ -1,6 +1,5 @@
 """A rehearsal of `make gpu-check`, which needs no GPU, rsl_rl or mjlab."""
 
-import json
 import sys
 
 import psutil
@@ -16,6 +15,7 @@ from benchmarks.gpu_check.drones import Drones
 from benchmarks.gpu_check.isolation import figures_of
 from benchmarks.gpu_check.sizes import REHEARSAL
 from benchmarks.gpu_check.targets import TARGETS, succeeded, table
+from benchmarks.records import rows_in
 from tests.algorithms.runs import make
 from tests.devices.pretend import pretending
 
@@ -99,7 +99,7 @@ def test_a_case_that_fails_does_not_lose_the_others(tmp_path, monkeypatch, capsy
     monkeypatch.setattr(check, "RUNS", tmp_path)
     monkeypatch.setattr(check, "figures_of", stand_in)
     assert check.main(["readme", "demo", "--rehearse"]) == 1
-    [saved] = tmp_path.glob("*/gpu.json")
-    expected = {"readme": {"error": "it exited with 1: ValueError: no luck"}, "demo": {}}
-    assert json.loads(saved.read_text())["cases"] == expected
+    [saved] = tmp_path.glob("*/gpu.jsonl")
+    errors = {row["case"]: row.get("error") for row in rows_in(saved)}
+    assert errors == {"readme": "it exited with 1: ValueError: no luck", "demo": None}
     assert capsys.readouterr().out.count("not measured") == 2
