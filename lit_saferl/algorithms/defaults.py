@@ -217,7 +217,8 @@ N_STEP_OF_MANY = 3
 LONG_RETURN = 16
 """An `n_step` of this or more marks a very slow task. What helps there derails a quicker one."""
 SHORT_RETURN, MOST_RECENCY = 2, 5.0
-"""`replay.recency` is the number of steps by which `n_step` exceeds the first, up to the second."""
+"""A return of the first length gains less than the next action's noise biases it, so one step is taken instead.
+`replay.recency` is the number of steps by which `n_step` exceeds the first, up to the second."""
 POLYAK, LEAST_POLYAK_IN_A_SEARCH = (0.005, 0.1), 0.05
 ENVS_FOR_A_BATCH, MOST_BATCHES, MOST_UPDATES_A_STEP = 32, 32, 64
 """A minibatch may grow by its usual size for each so many environments, up to so many times."""
@@ -266,7 +267,7 @@ def sampling(settings: Replay, task: TaskProfile) -> Sampling:
     ratio = _clipped(USUAL_UPDATES / task.decisions, USUAL_RATIO / thinning, USUAL_RATIO)
     ratio = settings.update_ratio or min(ratio, MOST_UPDATES_A_STEP / task.envs)
     batch = USUAL_BATCH << int(math.log2(_clipped(min(USUAL_RATIO / ratio, batches), 1, MOST_BATCHES)))
-    n_step = settings.n_step or n_step
+    n_step = settings.n_step or (n_step if n_step > SHORT_RETURN else 1)
     recency = _clipped(n_step - SHORT_RETURN, 0, MOST_RECENCY) if settings.recency is None else settings.recency
     return Sampling(settings.batch_size or batch, ratio, n_step, recency)
 

@@ -46,7 +46,8 @@ class Replay(Settings):
     observation changes slowly."""
     n_step: int | None = setting(None, least=1, most=1000)
     """The decisions whose rewards and costs a target sums before it bootstraps. By default it follows how slowly the
-    observation changes, from 1 to 20, and exploration noise is held for a quarter of it, or half from 16 on."""
+    observation changes, and is 1 or from 3 to 20. Exploration noise is then held for a quarter of it, or half from
+    16 on."""
     warmup_steps: int | None = setting(None, least=0)
     """Steps of uniform actions before the first update; by default a twentieth of the run, up to 10,000 or
     32 for each environment."""
