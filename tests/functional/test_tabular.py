@@ -34,6 +34,15 @@ def test_the_frontier_holds_the_best_mixture(aim, earned, price):
     assert (shares @ [each.totals[0] for each in plans], prices.item()) == pytest.approx((earned, price))
 
 
+@pytest.mark.parametrize(("shares", "costs"), [(tabular.PRICE_SHARES, [0, 6.2, 8]), ((1.0,), [0, 8])])
+def test_a_lower_price_finds_a_plan_that_doubt_hides_at_the_full_one(monkeypatch, shares, costs):
+    """Idling and the first plan set a price of 0.25. The third action gains 0.15 there, and doubt takes 0.3 off it."""
+    monkeypatch.setattr(tabular, "PRICE_SHARES", shares)
+    gains, visits = np.array([[0, 0], [2, 8], [1.7, 6.2], [0, 40]]), np.array([[1e9, 10, 10, 10]])
+    table = tabular.Table(sparse.csr_array((4, 1)), gains, visits, np.ones((1, 4), bool), np.ones(1), horizon=1)
+    assert sorted(each.totals[1] for each in tabular.frontier(table, np.ones(1))) == costs
+
+
 def test_the_safest_plan_is_a_member_even_without_a_share():
     plans = tabular.frontier(crossing(), np.array([4.0]))
     assert sorted(each.totals[1] for each in tabular.members(plans, np.array([4.0]))) == [0, 2, 6]
