@@ -19,8 +19,6 @@ class Architecture(NamedTuple):
     """Whether the costs are the heads of one network. Off-policy, only many are."""
     warm_hidden: tuple[int, ...] | None = None
     """The layers of the actor in the checkpoint that the run began from."""
-    twin_costs: bool = True
-    """Whether an off-policy rule may give each cost a second critic."""
 
     def actor(self, given: Network, default: Network) -> Network:
         follows = self.warm_hidden is not None and given.hidden == default.hidden

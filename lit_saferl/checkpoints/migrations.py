@@ -81,7 +81,7 @@ def _from_version_2(checkpoint: dict[str, Any]) -> None:
     entry["arguments"] |= dict.fromkeys(entry.pop("unsaved"), NOT_STORED)
     if "processes" in (training := entry.get("training", {})):  # Any run but an offline one.
         training.update(release=None, narrowing={}, search=None, counts=None)
-        training["architecture"] = {"hidden": None, "one_cost_critic": False, "twin_costs": False}
+        training["architecture"] = {"hidden": None, "one_cost_critic": False}
     for policy in (entry["policy"], *entry["policy"].get("parts", ())):
         if isinstance(policy, dict):
             policy |= dict.fromkeys(("task", "longest_training_episode", "baseline", "mixture", "action_limits"))

@@ -16,8 +16,6 @@ def learner(t: Translation, rule: str, costs: bool) -> None:
     rescale(t, "learning", "reward")
     if costs:
         rescale(t, "learning", "cost")
-        if rule == "sac":
-            t.model["sac.twin_costs"] = False
     else:
         t.drop(f"{t.algorithm} has no cost critic", "algo_cfgs.cost_normalize")
 

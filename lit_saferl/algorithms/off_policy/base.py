@@ -129,7 +129,7 @@ class OffPolicy(Online):
             costs,
             actions.choices,
             share_costs=architecture.one_cost_critic,
-            twin_costs=architecture.twin_costs and rule.twin_costs and not actions.choices,
+            twin_costs=rule.twin_costs and not actions.choices,
         )
         self.learner = NormalizingLearner(rule, actor, critics, self.learning, budget)
         normalize, repeat = self.normalize_observations, adapter.action_repeat

@@ -31,9 +31,9 @@ class Sac(Settings):
     choice_temperature: float = setting(0.5, above=0)
     """For discrete actions, unless `temperature` is set: the weight, as a multiple of the usual difference between
     the choices' values. It falls with `learning.final_noise_share`."""
-    twin_costs: bool = True
+    twin_costs: bool = False
     """With continuous actions and up to three costs, value each cost by the higher of two critics. The actor seeks
-    out the actions whose cost a single critic underestimates."""
+    out the actions whose cost a single critic underestimates. Training takes about 15% longer."""
 
 
 class SACRule(OffPolicyRule):
