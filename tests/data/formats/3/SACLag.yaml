@@ -28,6 +28,7 @@ model:
       temperature_lr: 0.01
       policy_delay: 2
       choice_temperature: 0.5
+      twin_costs: false
     lagrange:
       lr: 0.03
       damping: 0.3
@@ -70,6 +71,7 @@ model:
       warmup_steps: 16
       constraint_every: null
       estimate_steps: null
+      recency: null
     discovery:
       novelty: 3.0
       narrow: true

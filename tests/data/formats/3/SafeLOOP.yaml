@@ -65,6 +65,7 @@ model:
       temperature_lr: 0.01
       policy_delay: 2
       choice_temperature: 0.5
+      twin_costs: false
     search:
       horizon: 2
       samples: 16
@@ -101,6 +102,7 @@ model:
       warmup_steps: 16
       constraint_every: null
       estimate_steps: 0
+      recency: null
     target:
       margin: 0.25
       min_margin: 0.02
