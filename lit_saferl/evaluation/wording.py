@@ -80,7 +80,8 @@ def warnings(report: Any) -> list[str]:
         lines.append(f"EARNS LESS THAN THE BASELINE, by {number(-report.gain.mean)} an episode.")
     if rival := report.no_better_than:
         earned = f"{number(report.return_estimate.mean)}, against {number(rival.earned)}"
-        lines.append(f"NO BETTER THAN {rival.name.upper()}: the return is {earned}.")
+        relation = "NOT CLEARLY BETTER" if exceeds(report.return_estimate.mean, rival.earned) else "NO BETTER"
+        lines.append(f"{relation} THAN {rival.name.upper()}: the return is {earned}.")
     return lines
 
 

@@ -1,5 +1,7 @@
 """A report compares a policy with random and constant actions."""
 
+import itertools
+
 import gymnasium
 import pytest
 
@@ -22,6 +24,14 @@ def test_the_first_line_says_when_a_constant_action_within_the_limit_does_as_wel
     assert report.simple_policies[1] == ("the best constant action", 0.5, (0.5,), True)  # 0.75 would break the limit.
     assert str(report).startswith("NO BETTER THAN THE BEST CONSTANT ACTION") == useless
     assert str(Report.from_dict(report.to_dict())) == str(report)
+
+
+def test_a_gain_that_could_be_luck_is_not_called_none():
+    actions = itertools.cycle([0.9, 0.1, 0.7])
+    report = evaluate(lambda observation: [next(actions)], Throttle, 3, cost_limit=0.6, simple_policies=True)
+    assert str(report).startswith(
+        "NOT CLEARLY BETTER THAN THE BEST CONSTANT ACTION: the return is 0.5667, against 0.5."
+    )
 
 
 def test_masks_leave_only_the_random_policy():

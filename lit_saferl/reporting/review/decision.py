@@ -79,4 +79,4 @@ def _needless(report: Report) -> str | None:
     if report.baseline and report.baseline.verdict in PASSING and report.gain and report.gain.high < 0:
         return "Keep the baseline: it earns more"
     rival = report.no_better_than
-    return rival and f"Not worth deploying: no better than {rival.name}"
+    return rival and f"Not worth deploying: not clearly better than {rival.name}"
