@@ -155,13 +155,14 @@ def _scoreboard_tally(results: list[Result]) -> str:
     last_runs, best_runs = (sum(row[policy]["cost"] <= limit for row, limit in runs) for policy in ("last", "best"))
     proven = sum(row["last"]["verdict"] == "within" for row, _ in runs)
     theirs = [(result, *result.cell.published) for result in results if result.cell.published]
+    ahead = sum(round(ours.mean("last", "return"), 1) > round(earned, 1) for ours, earned, _ in theirs)
     return (
         f"The mean cost is within the limit in {last} of {len(results)} rows at `last`, and in {best} at `best`. "
         f"Of the {len(runs)} single runs, {last_runs} keep it at `last`, and {best_runs} at `best`. "
         f"The run's own report said `within` for {proven} at `last`.\n\n"
         f"OmniSafe publishes {len(theirs)} of these rows, and keeps the limit in "
         f"{sum(cost <= LIMIT for _, _, cost in theirs)}. "
-        f"`last` earns more than OmniSafe in {sum(ours.mean('last', 'return') > earned for ours, earned, _ in theirs)}."
+        f"`last` earns more than OmniSafe in {ahead}."
     )
 
 

@@ -262,12 +262,13 @@ def sampling(settings: Replay, task: TaskProfile) -> Sampling:
     """
     episode, many = task.horizon / task.action_repeat, task.envs >= MANY_ENVS
     longest = min(episode / 10, task.decisions / DECISIONS_FOR_A_STEP, N_STEP_OF_MANY if many else MOST_N_STEP)
-    n_step = max(int(min(2 * task.steps_to_change, longest)), 1)
+    wanted = int(min(2 * task.steps_to_change, longest))
+    n_step = wanted if wanted > SHORT_RETURN else 1
     thinning = max(min(n_step, settings.n_step or n_step), batches := task.envs / ENVS_FOR_A_BATCH)
     ratio = _clipped(USUAL_UPDATES / task.decisions, USUAL_RATIO / thinning, USUAL_RATIO)
     ratio = settings.update_ratio or min(ratio, MOST_UPDATES_A_STEP / task.envs)
     batch = USUAL_BATCH << int(math.log2(_clipped(min(USUAL_RATIO / ratio, batches), 1, MOST_BATCHES)))
-    n_step = settings.n_step or (n_step if n_step > SHORT_RETURN else 1)
+    n_step = settings.n_step or n_step
     recency = _clipped(n_step - SHORT_RETURN, 0, MOST_RECENCY) if settings.recency is None else settings.recency
     return Sampling(settings.batch_size or batch, ratio, n_step, recency)
 

@@ -50,7 +50,8 @@ class Network(Settings):
     None is orthogonal_sharp for an off-policy critic with 20,000 updates or more, and otherwise orthogonal."""
     lr: float | None = setting(1e-3, least=0)
     """Adam's learning rate at the start of the run. None is 0.002, or 0.001 with a layer wider than 64, which the
-    same rate would move twice as far, unless the observation is Discrete."""
+    same rate would move twice as far, unless the observation is Discrete. From 1,024 environments on, it is three
+    times that for an actor with fewer than 8 continuous actions."""
     weight_decay: float = setting(0.0, least=0)
     """Adds this times the sum of the squared parameters to the loss."""
 
