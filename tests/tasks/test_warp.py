@@ -196,4 +196,4 @@ def test_a_longer_run_has_more_environments(name, settings, envs):
 
 def test_it_has_its_own_presets():
     assert lit_saferl.PPOLag.from_preset(HUMANOID).total_steps == 2_500_000
-    assert lit_saferl.PPOLag.from_preset(HUMANOID, env_kwargs=WARP).total_steps == 40_000_000
+    assert lit_saferl.PPOLag.from_preset(HUMANOID, env_kwargs=WARP).total_steps == 30_000_000
