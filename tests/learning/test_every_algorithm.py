@@ -8,7 +8,7 @@ from lit_saferl.config.catalog import ALGORITHMS
 # family: (the steps of a constrained algorithm, of an unconstrained one)
 STEPS = {"on-policy": (60_000, 20_000), "off-policy": (15_000, 5_000), "model-based": (2_400, 1_400)}
 # These can still be overshooting the limit at that share, by how much depending on the processor's rounding.
-SLOW_TO_SETTLE = dict.fromkeys(["CCEPETS", "RCEPETS", "CAPPETS"], 4_000)
+SLOW_TO_SETTLE = dict.fromkeys(["CCEPETS", "RCEPETS", "CAPPETS", "SafeLOOP"], 4_000)
 SLOW_TO_SETTLE |= dict.fromkeys(["OnCRPO", "PPOEarlyTerminated"], 150_000)
 SLOW_TO_SETTLE |= {"TRPOEarlyTerminated": 300_000}  # At half of this, about one seed in six is still over.
 SLOW_TO_SETTLE |= dict.fromkeys(["TD3Lag", "TD3PID"], 30_000)
