@@ -216,9 +216,10 @@ MOST_N_STEP, DECISIONS_FOR_A_STEP = 20, 40_000
 N_STEP_OF_MANY = 3
 LONG_RETURN = 16
 """An `n_step` of this or more marks a very slow task. What helps there derails a quicker one."""
-SHORT_RETURN, MOST_RECENCY = 2, 5.0
-"""A return of the first length gains less than the next action's noise biases it, so one step is taken instead.
-`replay.recency` is the number of steps by which `n_step` exceeds the first, up to the second."""
+SHORT_RETURN = 2
+"""A default `n_step` of at most this becomes 1, which the next action's noise cannot bias."""
+MOST_RECENCY = 5.0
+"""`replay.recency` is the number of steps by which `n_step` exceeds `SHORT_RETURN`, up to this."""
 POLYAK, LEAST_POLYAK_IN_A_SEARCH = (0.005, 0.1), 0.05
 ENVS_FOR_A_BATCH, MOST_BATCHES, MOST_UPDATES_A_STEP = 32, 32, 64
 """A minibatch may grow by its usual size for each so many environments, up to so many times."""
