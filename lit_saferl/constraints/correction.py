@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.constraints.base import Constraint, fading_guard
-from lit_saferl.constraints.target import CostSignal
+from lit_saferl.constraints.target import FAR_BELOW, CostSignal
 from lit_saferl.functional.batches import Offer
 
 
@@ -40,7 +40,11 @@ class CorrectedExcess(Constraint):
         self.correction = (self.correction + self.settings.lr * signal.error).clamp(0, self.settings.max)
 
     def offer(self, signal: CostSignal | None) -> Offer:
-        return Offer(self.multipliers, None if signal is None else signal.excess + self.correction * signal.unit)
+        if signal is None:
+            return Offer(self.multipliers)
+        # With hardly any cost left to remove, the update would follow the cost critic's noise, and ignore the reward.
+        left = (signal.estimate / (FAR_BELOW * signal.target)).nan_to_num(0.0).clamp(0, 1)
+        return Offer(self.multipliers, signal.excess + left * self.correction * signal.unit)
 
     def termination_guard(self) -> Tensor | None:
         return fading_guard(self.correction, self.settings.guard)

@@ -15,6 +15,8 @@ LAST_EPISODES = 0.15
 """The share of a run's episodes that decides where its cost ends."""
 FULL_MARGIN_EPISODES = 1000
 """In a run with more episodes, the margin shrinks as the standard error of their mean cost does."""
+FAR_BELOW = 0.25
+"""A cost under this share of its target is far below it."""
 FEW_LIMITS, MOST_WIDENING = 3, 5
 """With more limits than the first, margins widen in proportion to their number, by at most the second. Each
 cost wanders about its target, and all must end within their limits at once."""

@@ -11,7 +11,7 @@ from torch import Tensor
 from lit_saferl.config.risk import Risk
 from lit_saferl.constraints.conversion import Conversion
 from lit_saferl.constraints.scenarios import Measurement
-from lit_saferl.constraints.target import CostSignal, CostTarget
+from lit_saferl.constraints.target import FAR_BELOW, CostSignal, CostTarget
 from lit_saferl.functional.advantages import episode_totals
 from lit_saferl.functional.multipliers import MOST_ERROR
 from lit_saferl.utils import distributed
@@ -249,7 +249,7 @@ class Episodes:
         if not self.every_stage:
             # A cost can be far more above its target than below, so a multiplier would fall more slowly than it rose.
             highest = estimate.maximum(shift + gain * costs.mean(0) + FAR_BELOW_ERRORS * std / math.sqrt(len(costs)))
-            unit = torch.where((highest < aim) & (estimate < aim / 4), unit.minimum(aim / MOST_ERROR), unit)
+            unit = torch.where((highest < aim) & (estimate < FAR_BELOW * aim), unit.minimum(aim / MOST_ERROR), unit)
         return CostSignal(estimate, aim, limit, unit, costs, progress)
 
     @property

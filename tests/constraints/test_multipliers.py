@@ -155,6 +155,13 @@ def test_an_excess_that_lasts_is_offered_with_a_growing_correction():
     assert offers == [(-5, False), (15, False), (18, True), (pytest.approx(2), False)]
 
 
+@pytest.mark.parametrize(("cost", "offered"), [(0.0, -10), (1.25, -8.75 + 15), (2.5, -7.5 + 30), (5.0, -5 + 30)])
+def test_the_correction_fades_where_little_cost_is_left_to_remove(cost, offered):
+    constraint = CorrectedExcess(Correction(lr=1))
+    follow(constraint, [20, 20, 20])  # A correction of 3, in units of 10.
+    assert constraint.offer(signal([cost], [10.0])).excess.item() == pytest.approx(offered)
+
+
 def test_the_guards_against_failing_early_fade_while_the_cost_stays_over():
     switch, correction = ObjectiveSwitch(Switching(guard=4)), CorrectedExcess(Correction(lr=0.25, guard=2))
     for each in switch, correction:

@@ -10,7 +10,7 @@ from lit_saferl.updates.on_policy.second_order import Region, TrustRegion
 from lit_saferl.updates.on_policy.trpo import NaturalUpdate, TRPOUpdate
 from tests.algorithms.envs import Counter
 from tests.algorithms.runs import fit, make
-from tests.updates.learners import learner, position
+from tests.updates.learners import learner, position, tabular_learner
 
 FREE = Offer(tensor([0.0]))
 
@@ -46,6 +46,16 @@ def test_the_trust_region_shrinks_with_the_runs_decay():
     found.step_scale = 0.25
     NaturalUpdate(region())(found, FREE)
     assert position(found) == pytest.approx([0.025, 0.05])
+
+
+def test_by_default_a_rare_state_moves_as_far_as_a_common_one_with_the_same_advantage():
+    # Of over 4,096 rows, one in four would miss some of the rare states.
+    found = tabular_learner([1100, 1100, 1, 1, 1, 1], [1.0, -1, 1, -1, 1, -1])
+    NaturalUpdate(TrustRegion())(found, FREE)
+    with torch.no_grad():
+        logits = found.actor.trunk.mlp(torch.eye(6))
+    # KL is the square of the gap between the logits, over 8. Damping counts toward the region, and takes 1% off.
+    assert (logits[:, 0] - logits[:, 1]).tolist() == pytest.approx([0.4, -0.4] * 3, rel=0.02)
 
 
 def test_trpo_steps_on_the_mixed_advantage():

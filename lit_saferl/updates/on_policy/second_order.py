@@ -9,13 +9,15 @@ from torch import Tensor
 
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.batches import Offer, Samples, map_tensors
-from lit_saferl.functional.distributions import Distribution
-from lit_saferl.functional.trust_region import Direction, conjugate_gradients
+from lit_saferl.functional.distributions import Distribution, parts
+from lit_saferl.functional.trust_region import Direction, conjugate_gradients, flag_frequencies
 from lit_saferl.updates.on_policy.learner import Learner, UpdateRule
 from lit_saferl.updates.optimizer import flatten
 from lit_saferl.utils import distributed
 
 FISHER_ROWS = 1024
+DAMPING, DISCRETE_DAMPING = 0.1, 0.01
+"""As a policy grows certain, a Gaussian's Fisher information rises, and a discrete choice's falls toward 0."""
 
 
 @dataclass(frozen=True)
@@ -26,11 +28,13 @@ class TrustRegion(Settings):
     """The mean KL, summed over action dimensions, that one update may reach."""
     cg_iterations: int = setting(10, least=1, most=10_000)
     """The iterations of conjugate gradients."""
-    damping: float = setting(0.1, least=0)
-    """Added to the diagonal of the Fisher matrix."""
+    damping: float | None = setting(None, least=0)
+    """Added to the diagonal of the Fisher matrix. By default 0.1, or 0.01 if all actions are discrete. The weights of
+    an input that is either 0 or 1 get only the share of it in which that input is 1."""
     fisher_stride: int | None = setting(None, least=1, most=100_000_000)
     """The Fisher matrix is measured on one state in this many. By default 4, or less where that would leave under
-    1,024 states: a step that is fitted to too few changes the policy far more in the others."""
+    1,024 states, and 1 with inputs that are either 0 or 1. A step that is fitted to too few states changes the policy
+    far more in the others."""
     search_steps: int = setting(15, least=1, most=10_000)
     """The most step sizes that the line search tries."""
     search_decay: float = setting(0.8, above=0, most=1)
@@ -51,7 +55,11 @@ class Region:
         surrogates = self._surrogates(learner.actor(samples.inputs))
         self.before = distributed.average(surrogates.detach())
         self.gradients = [learner.optimizer.gradients(each, ["actor"], keep_graph=True)[0] for each in surrogates]
-        stride = settings.fisher_stride or min(max(len(samples.weight) // FISHER_ROWS, 1), 4)
+        self._usage = _usage(learner)
+        usual = DISCRETE_DAMPING if parts(samples.behaviour)[0] is None else DAMPING
+        self._damping = self._usage * (usual if settings.damping is None else settings.damping)
+        longest = 1 if self._usage.min() < 1 else 4
+        stride = settings.fisher_stride or min(max(len(samples.weight) // FISHER_ROWS, 1), longest)
         some: Samples = map_tensors(lambda values: values[::stride], samples)
         kl = some.behaviour.kl(learner.actor(some.inputs)).mean()
         parameters = learner.optimizer.parameters["actor"]
@@ -59,11 +67,16 @@ class Region:
 
     def fisher_product(self, vector: Tensor) -> Tensor:
         [product] = self.learner.optimizer.gradients(self._kl_gradient @ vector, ["actor"], keep_graph=True)
-        return product + self.settings.damping * vector
+        return product + self._damping * vector
 
     def direction(self, objective: int) -> Direction:
-        gradient = self.gradients[objective]
-        return Direction(gradient, conjugate_gradients(self.fisher_product, gradient, self.settings.cg_iterations))
+        gradient, scale = self.gradients[objective], self._usage.rsqrt()
+
+        def preconditioned(vector: Tensor) -> Tensor:
+            return scale * self.fisher_product(scale * vector)
+
+        natural = scale * conjugate_gradients(preconditioned, scale * gradient, self.settings.cg_iterations)
+        return Direction(gradient, natural)
 
     def search(
         self,
@@ -93,6 +106,20 @@ class Region:
         ratio = (policy.log_prob(samples.action) - samples.log_prob).exp()
         means = (ratio[:, None] * self.advantages).mean(0)
         return torch.cat([means[:1] - self.learner.regularizer(policy), means[1:]])
+
+
+def _usage(learner: Learner) -> Tensor:
+    """(parameters,): the share of the samples that each weight acts on.
+
+    The weights of one state in hundreds have a Fisher information as small as that share. Equal damping would swamp it,
+    and leave a plain gradient step, which moves the biases and hardly tells the states apart.
+    """
+    usage = {each: torch.ones_like(each) for each in learner.optimizer.parameters["actor"]}
+    if (trunk := learner.actor._default_trunk) and trunk.encoder.selects_only:
+        inputs, first = trunk.encoder.forward(learner.samples.inputs.features), trunk.mlp.linears[0].weight
+        if first in usage:
+            usage[first] *= distributed.average(flag_frequencies(inputs))
+    return flatten(list(usage.values()))
 
 
 class SecondOrderUpdate(UpdateRule):
