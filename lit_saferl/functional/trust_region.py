@@ -39,13 +39,6 @@ def conjugate_gradients(product: Callable[[Tensor], Tensor], target: Tensor, ite
     return solution
 
 
-def flag_frequencies(inputs: Tensor) -> Tensor:
-    """For each column of `inputs`, (rows, columns), that holds only 0 and 1: the share of its rows with a 1, counting
-    at least one. Any other column gets 1, the mean square of a standardised input.
-    """
-    return torch.where((inputs.square() == inputs).all(0), inputs.mean(0).clamp(min=1 / len(inputs)), 1.0)
-
-
 def natural_step(reward: Direction, max_kl: float) -> Tensor:
     """√(2δ/q) H⁻¹g with q = gᵀH⁻¹g: the best step in the region; none when g is zero."""
     q = reward.dot(reward)

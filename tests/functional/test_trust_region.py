@@ -12,7 +12,6 @@ from lit_saferl.functional.trust_region import (
     barrier_step,
     conjugate_gradients,
     cpo_step,
-    flag_frequencies,
     natural_step,
     next_pace,
     pcpo_step,
@@ -119,8 +118,3 @@ def test_the_e_step_reaches_its_divergence_whatever_the_units():
         weights = tilted_weights(scale * torch.tensor([[5.0], [3.0]]), 0.1308)
         assert weights.flatten().tolist() == pytest.approx([0.75, 0.25], abs=1e-3)
     assert tilted_weights(torch.ones(2, 1), 0.1).tolist() == [[0.5], [0.5]]
-
-
-def test_only_columns_of_flags_have_a_frequency_below_one():
-    inputs = tensor([[1.0, 0, 0.5, 1, 1], [0, 0, 0, 1, -1], [0, 0, 0, 1, 0], [1, 0, 1, 1, 0]])
-    assert flag_frequencies(inputs).tolist() == [0.5, 0.25, 1, 1, 1]

@@ -58,6 +58,13 @@ def test_by_default_a_rare_state_moves_as_far_as_a_common_one_with_the_same_adva
     assert (logits[:, 0] - logits[:, 1]).tolist() == pytest.approx([0.4, -0.4] * 3, rel=0.02)
 
 
+def test_damping_follows_how_often_a_state_occurs_but_not_for_one_that_never_does():
+    found = tabular_learner([3, 1, 0], [1.0, 1, 1])
+    products = [Region(found, region(damping=each), found.samples.cost_advantage).fisher_product for each in (10, 0)]
+    # Discrete actions get a tenth of it. These are each action's three weights, and then the two biases.
+    assert (products[0](torch.ones(8)) - products[1](torch.ones(8))).tolist() == [0.75, 0.25, 1] * 2 + [1, 1]
+
+
 def test_trpo_steps_on_the_mixed_advantage():
     found = learner(cost=(0.0, 0, 0, 4))  # (g − b)/2 = (0, 1), and with damping H is 2 along it.
     statistics = TRPOUpdate(region(damping=1))(found, Offer(tensor([1.0])))

@@ -10,14 +10,14 @@ from torch import Tensor
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.batches import Offer, Samples, map_tensors
 from lit_saferl.functional.distributions import Distribution, parts
-from lit_saferl.functional.trust_region import Direction, conjugate_gradients, flag_frequencies
+from lit_saferl.functional.trust_region import Direction, conjugate_gradients
 from lit_saferl.updates.on_policy.learner import Learner, UpdateRule
 from lit_saferl.updates.optimizer import flatten
 from lit_saferl.utils import distributed
 
 FISHER_ROWS = 1024
-DAMPING, DISCRETE_DAMPING = 0.1, 0.01
-"""As a policy grows certain, a Gaussian's Fisher information rises, and a discrete choice's falls toward 0."""
+DISCRETE_DAMPING = 0.1
+"""A share of the usual. As a policy grows certain, a Gaussian's Fisher information rises, and a choice's falls to 0."""
 
 
 @dataclass(frozen=True)
@@ -28,9 +28,9 @@ class TrustRegion(Settings):
     """The mean KL, summed over action dimensions, that one update may reach."""
     cg_iterations: int = setting(10, least=1, most=10_000)
     """The iterations of conjugate gradients."""
-    damping: float | None = setting(None, least=0)
-    """Added to the diagonal of the Fisher matrix. By default 0.1, or 0.01 if all actions are discrete. The weights of
-    an input that is either 0 or 1 get only the share of it in which that input is 1."""
+    damping: float = setting(0.1, least=0)
+    """Added to the diagonal of the Fisher matrix; a tenth of it if all actions are discrete. The weights of an input
+    that is either 0 or 1 get less, in proportion to how often that input is 1."""
     fisher_stride: int | None = setting(None, least=1, most=100_000_000)
     """The Fisher matrix is measured on one state in this many. By default 4, or less where that would leave under
     1,024 states, and 1 with inputs that are either 0 or 1. A step that is fitted to too few states changes the policy
@@ -56,8 +56,8 @@ class Region:
         self.before = distributed.average(surrogates.detach())
         self.gradients = [learner.optimizer.gradients(each, ["actor"], keep_graph=True)[0] for each in surrogates]
         self._usage = _usage(learner)
-        usual = DISCRETE_DAMPING if parts(samples.behaviour)[0] is None else DAMPING
-        self._damping = self._usage * (usual if settings.damping is None else settings.damping)
+        discrete = parts(samples.behaviour)[0] is None
+        self._damping = settings.damping * (DISCRETE_DAMPING if discrete else 1) * self._usage
         longest = 1 if self._usage.min() < 1 else 4
         stride = settings.fisher_stride or min(max(len(samples.weight) // FISHER_ROWS, 1), longest)
         some: Samples = map_tensors(lambda values: values[::stride], samples)
@@ -109,7 +109,7 @@ class Region:
 
 
 def _usage(learner: Learner) -> Tensor:
-    """(parameters,): the share of the samples that each weight acts on.
+    """(parameters,): for each weight of an input that is either 0 or 1, how often that is 1. Other weights get 1.
 
     The weights of one state in hundreds have a Fisher information as small as that share. Equal damping would swamp it,
     and leave a plain gradient step, which moves the biases and hardly tells the states apart.
@@ -118,7 +118,8 @@ def _usage(learner: Learner) -> Tensor:
     if (trunk := learner.actor._default_trunk) and trunk.encoder.selects_only:
         inputs, first = trunk.encoder.forward(learner.samples.inputs.features), trunk.mlp.linears[0].weight
         if first in usage:
-            usage[first] *= distributed.average(flag_frequencies(inputs))
+            ones, nonzero = distributed.average(torch.stack([inputs == 1, inputs != 0]).to(inputs).mean(1))
+            usage[first] *= torch.where((ones == nonzero) & (ones > 0), ones, 1.0)
     return flatten(list(usage.values()))
 
 
