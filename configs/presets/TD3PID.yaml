@@ -7,6 +7,7 @@ SafetyPointGoal1-v0: &navigation
   rollout: {size: 1024}
   replay: {size: 200_000, batch_size: 256, update_ratio: 0.03125, n_step: 10, recency: 0}
   learning: {gamma: 0.9975, cost_gamma: 0.99, polyak: 0.05}
+  critic: {lr: 0.001}
   td3: {noise: 0.15}
   pid: {max: 3.0}
 SafetyPointGoal2-v0: *navigation

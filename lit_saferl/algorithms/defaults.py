@@ -229,6 +229,8 @@ LATE = 0.1
 """A reward of which more than this share comes on an episode's last step is paid at the end."""
 SHARP_FROM = 20_000
 """With fewer updates, a sharp critic's gradients stay rough."""
+CRITIC_RATES, LONG_RUN = (1e-3, 3e-3), 300_000
+"""The critics' rate is the first in a run of so many decisions or more, and rises toward the second in shorter ones."""
 EARLY_CEILING = 0.8
 
 
@@ -251,6 +253,12 @@ def warmup_steps(settings: Replay, total_steps: int, envs: int) -> int:
 
 def critic_init(settings: Replay, decisions: float) -> str:
     return "orthogonal_sharp" if decisions * (settings.update_ratio or USUAL_RATIO) >= SHARP_FROM else "orthogonal"
+
+
+def critic_rate(decisions: float, continuous: bool) -> float:
+    """A continuous actor follows its critics' slopes, which take longer to fit than their values."""
+    slowest, fastest = CRITIC_RATES
+    return _clipped(slowest * LONG_RUN / decisions, slowest, fastest) if continuous else slowest
 
 
 def sampling(settings: Replay, task: TaskProfile) -> Sampling:

@@ -37,14 +37,6 @@ def lowest_twin(values: Tensor, twins: int) -> Tensor:
     return values if twins == 1 else torch.cat([values[:twins].amin(0, keepdim=True), values[twins:]])
 
 
-def highest_twin(values: Tensor, costs: int) -> Tensor:
-    """(others + 2 × costs, rows) as (others + costs, rows): each cost's two critics give way to the higher of them."""
-    if not costs:
-        return values
-    others, first, second = values.split([len(values) - 2 * costs, costs, costs])
-    return torch.cat([others, first.maximum(second)])
-
-
 def for_each_twin(values: Tensor, twins: int) -> Tensor:
     """(1 + costs, ...) as (twins + costs, ...)."""
     return values if twins == 1 else torch.cat([values[:1]] * (twins - 1) + [values])

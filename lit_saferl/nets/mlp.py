@@ -51,7 +51,8 @@ class Network(Settings):
     lr: float | None = setting(1e-3, least=0)
     """Adam's learning rate at the start of the run. None is 0.002, or 0.001 with a layer wider than 64, which the
     same rate would move twice as far, unless the observation is Discrete. From 1,024 environments on, it is three
-    times that for an actor with fewer than 8 continuous actions."""
+    times that for an actor with fewer than 8 continuous actions. For an off-policy critic, None is 0.001, and up to
+    0.003 with continuous actions in a run of under 300,000 decisions."""
     weight_decay: float = setting(0.0, least=0)
     """Adds this times the sum of the squared parameters to the loss."""
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from lit_saferl.functional.bellman import for_each_twin, highest_twin, lowest_twin
+from lit_saferl.functional.bellman import lowest_twin
 from lit_saferl.functional.choices import advantages
 from lit_saferl.nets.encoder import Encoder
 from lit_saferl.nets.ensemble_mlp import EnsembleMLP
@@ -22,8 +22,7 @@ class QCritics(nn.Module):
     Given probabilities in their place, it is the expectation.
 
     With `share_costs`, more than `FEW_COSTS` are the heads of the last network. The stack's networks have one shape, so
-    the reward's have as many heads, and use the first. With `twin_costs`, up to `FEW_COSTS` have a second network each,
-    at the end of the stack, and a cost's value is the higher of its two.
+    the reward's have as many heads, and use the first.
     """
 
     def __init__(
@@ -35,38 +34,26 @@ class QCritics(nn.Module):
         costs: int,
         choices: tuple[int, ...] = (),
         share_costs: bool = False,
-        twin_costs: bool = False,
     ) -> None:
         super().__init__()
         self.twins, self.costs, self.choices, self.continuous = twins, costs, choices, action_size
         self.heads = costs if share_costs and costs > FEW_COSTS else 1
-        self.second_costs = costs if twin_costs and costs <= FEW_COSTS else 0
-        self.cost_networks = costs // self.heads + self.second_costs
+        self.cost_networks = costs // self.heads
         self.encoder = Encoder(view, spec.extra_features, spec.encoder)
         sizes = twins + self.cost_networks, self.encoder.size + action_size, self.heads * (1 + sum(choices))
         self.stack = EnsembleMLP(*sizes, spec.network, output_gain=0.1 if choices else 1.0)
 
     def forward(self, features: Tensor, action: Tensor) -> Tensor:
-        """The value by each of the reward's critics, and that of each cost, (twins + costs, rows)."""
-        return highest_twin(self.every_value(features, action), self.second_costs)
-
-    def every_value(self, features: Tensor, action: Tensor) -> Tensor:
-        """By every critic, (critics, rows)."""
+        """Every critic's value, (twins + costs, rows)."""
         inputs = self._inputs(self.encoder.forward(features), action)
         return self._values(self.stack.forward(inputs.expand(self.twins + self.cost_networks, -1, -1)), action)
 
-    def for_every_critic(self, signals: Tensor) -> Tensor:
-        """(1 + costs, ...) as (critics, ...)."""
-        values = for_each_twin(signals, self.twins)
-        return torch.cat([values, signals[1:]]) if self.second_costs else values
-
     @torch.no_grad()
     def of_samples(self, features: Tensor, actions: Tensor) -> Tensor:
-        """As `forward`, (twins + costs, samples, rows), of `actions` (samples, rows, action size)."""
+        """Every critic's value, (twins + costs, samples, rows), of `actions` (samples, rows, action size)."""
         inputs = self._inputs(self.encoder.forward(features).expand(len(actions), -1, -1), actions).flatten(0, 1)
         outputs = self.stack.infer(inputs.expand(self.twins + self.cost_networks, -1, -1), inputs.dtype)
-        values = highest_twin(self._values(outputs, actions.flatten(0, 1)), self.second_costs)
-        return values.view(-1, *actions.shape[:2])
+        return self._values(outputs, actions.flatten(0, 1)).view(-1, *actions.shape[:2])
 
     def hidden(self, features: Tensor, action: Tensor) -> Tensor:
         """The last hidden layers of a reward critic and the costs', side by side; (rows, size). It ignores choices."""
@@ -84,12 +71,10 @@ class QCritics(nn.Module):
         # Each network reads its own copy of the inputs, so one backward pass keeps their gradients apart.
         separate = inputs.detach().requires_grad_()
         read = separate[..., : -sum(self.choices)] if self.choices else separate
-        values = lowest_twin(highest_twin(self._values(self.stack.forward(read), separate), self.second_costs), twins)
+        values = lowest_twin(self._values(self.stack.forward(read), separate), twins)
         gradients = torch.autograd.grad(values.sum(), separate)[0][..., -action.shape[-1] :]
         if twins > 1:
             gradients = torch.cat([gradients[:twins].sum(0, keepdim=True), gradients[twins:]])
-        if self.second_costs:
-            gradients = torch.cat([gradients[:1], gradients[1:].unflatten(0, (2, -1)).sum(0)])
         if self.heads > 1:
             gradients = torch.cat([gradients[:1], self._head_gradients(encoded, action)])
         if self.choices:
@@ -110,8 +95,7 @@ class QCritics(nn.Module):
 
     def rescale(self, factors: Tensor) -> None:
         """Multiply each signal's values by its factor, (1 + costs,)."""
-        of_costs = self.for_every_critic(factors)[self.twins :]
-        by_head = torch.cat([factors[:1].expand(self.twins, self.heads), of_costs.view(-1, self.heads)])
+        by_head = torch.cat([factors[:1].expand(self.twins, self.heads), factors[1:].view(-1, self.heads)])
         self.stack.rescale_outputs(by_head.repeat_interleave(1 + sum(self.choices), 1))
 
     def _inputs(self, encoded: Tensor, action: Tensor) -> Tensor:

@@ -200,12 +200,3 @@ def test_the_mean_exchange_rate_is_used_only_after_a_lifted_limit(limit, average
     )
     exchange = algorithm.learner.feedback.exchange
     assert exchange.item() > 0 if given else exchange.item() == 0
-
-
-@pytest.mark.parametrize(
-    ("env", "twin", "critics"), [("Cruise-v0", False, 3), ("Cruise-v0", True, 4), ("Courier-v0", True, 3)]
-)
-def test_a_cost_gets_a_second_critic_on_request_if_actions_are_continuous(env, twin, critics):
-    algorithm = make("SACLag", env, sac={"twin_costs": twin})
-    fit(algorithm)
-    assert len(algorithm.learner.critics.stack.weights[0]) == critics

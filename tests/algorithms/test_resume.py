@@ -22,7 +22,6 @@ RUNS = {
     "velocity": ("PPOLag", {**CRUISE, "env": "SafetyHopperVelocity-v1"}),
     "replay, in warm-up": ("SACLag", {**CRUISE, "total_steps": 192, "replay": {"warmup_steps": 96}}),
     "replay, wrapped round": ("SACLag", {**CRUISE, "replay": {"size": 27, "n_step": 3, "update_ratio": 0.3}}),
-    "replay, twin costs": ("SACLag", {**CRUISE, "sac": {"twin_costs": True}}),
     "replay, lagging actor": ("TD3PID", {**CRUISE, "env": "SafetyHopperVelocity-v1", "replay": {"size": 50}}),
     "planner": ("CAPPETS", {**CRUISE, "replay": {"size": 50}}),
     "planner, in warm-up": ("SafeLOOP", {**CRUISE, "total_steps": 192, "replay": {"warmup_steps": 96}}),

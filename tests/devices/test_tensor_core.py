@@ -32,7 +32,6 @@ CASES = {
     "CUP": ("CUP", {}, {}),
     "PPOSaute": ("PPOSaute", {}, {}),
     "SACLag": ("SACLag", {}, REPLAY),
-    "SACLag with twin costs": ("SACLag", {}, {"sac": {"twin_costs": True}, **REPLAY}),
     "SACLag masked": ("SACLag", {"masked": True, "capturable": False}, REPLAY),
     "TD3PID with two limits and risk": (
         "TD3PID",

@@ -1,4 +1,4 @@
-"""Action-value critics whose many costs are the heads of one network, or whose few have two networks each."""
+"""Action-value critics whose many costs are the heads of one network."""
 
 import pytest
 import torch
@@ -10,22 +10,21 @@ from lit_saferl.nets.q_critics import QCritics
 from lit_saferl.nets.trunk import NetworkSpec
 from lit_saferl.spaces import ObservationCodec
 
-pytestmark = pytest.mark.parametrize(("costs", "choices"), [(5, ()), (5, (3,)), (2, ())], ids=str)
+pytestmark = pytest.mark.parametrize("choices", [(), (3,)], ids=str)
 
 
-def made(costs, choices):
+def five_costs(choices):
     """The critics, and the features and actions of seven rows. Two numbers of an action are continuous."""
     torch.manual_seed(0)
     spec = NetworkSpec(Network(hidden=(8, 8), activation="silu", init="kaiming_uniform"))
-    view = ObservationCodec(Box(-9, 9, (4,))).actor_view
-    critics = QCritics(view, 2, spec, 2, costs, choices, share_costs=True, twin_costs=True)
-    assert len(critics.stack.weights[0]) == {5: 3, 2: 6}[costs]
+    critics = QCritics(ObservationCodec(Box(-9, 9, (4,))).actor_view, 2, spec, 2, 5, choices, share_costs=True)
+    assert len(critics.stack.weights[0]) == 3
     action = torch.cat([torch.randn(7, 2), torch.randn(7, sum(choices)).softmax(1)], 1)
     return critics.double(), torch.randn(7, 4).double(), action.double()
 
 
-def test_each_head_has_the_gradient_that_finite_differences_give(costs, choices):
-    critics, features, action = made(costs, choices)
+def test_each_head_has_the_gradient_that_finite_differences_give(choices):
+    critics, features, action = five_costs(choices)
 
     def signals(action):
         values = critics(features, action)
@@ -39,22 +38,14 @@ def test_each_head_has_the_gradient_that_finite_differences_give(costs, choices)
     assert_close(gradients, expected)
 
 
-def test_rescaling_gives_each_head_its_own_factor(costs, choices):
-    critics, features, action = made(costs, choices)
+def test_rescaling_gives_each_head_its_own_factor(choices):
+    critics, features, action = five_costs(choices)
     before = critics(features, action)
-    critics.rescale(torch.tensor([2.0, 3, 4, 5, 6, 7])[: 1 + costs])
-    assert_close(critics(features, action), before * torch.tensor([2, 2, 3, 4, 5, 6, 7])[: 2 + costs, None])
+    critics.rescale(torch.tensor([2.0, 3, 4, 5, 6, 7]))
+    assert_close(critics(features, action), before * torch.tensor([2, 2, 3, 4, 5, 6, 7])[:, None])
 
 
-def test_sampled_actions_have_the_values_of_single_ones(costs, choices):
-    critics, features, action = made(costs, choices)
+def test_sampled_actions_have_the_values_of_single_ones(choices):
+    critics, features, action = five_costs(choices)
     values = critics.of_samples(features, torch.stack([action, action.flip(0)]))
     assert_close(values, torch.stack([critics(features, each) for each in (action, action.flip(0))], 1))
-
-
-def test_every_critic_learns_its_own_signal_and_a_cost_takes_its_highest(costs, choices):
-    critics, features, action = made(costs, choices)
-    signal, values = critics.for_every_critic(torch.arange(1 + costs)), critics.every_value(features, action)
-    assert signal.tolist() == {5: [0, 0, 1, 2, 3, 4, 5], 2: [0, 0, 1, 2, 1, 2]}[costs]
-    highest = torch.stack([values[signal == each].amax(0) for each in range(1, 1 + costs)])
-    assert_close(critics(features, action)[2:], highest)

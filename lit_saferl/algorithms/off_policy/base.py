@@ -38,7 +38,7 @@ from lit_saferl.updates.off_policy.rule import OffPolicyRule
 from lit_saferl.updates.off_policy.sac import SACRule
 from lit_saferl.utils import distributed
 
-CRITIC_AUTO_INIT = CRITIC.updated({"init": None})
+CRITIC_AUTO = CRITIC.updated({"init": None, "lr": None})
 IMITATED_STD = 0.1
 """Where an actor that learns its noise begins after imitation: about where SAC's usual target entropy holds it."""
 IMITATED_RATE = 0.03
@@ -63,7 +63,7 @@ class OffPolicy(Online):
         constraint: Constraint | None = None,
         *,
         actor: Network = ACTOR,
-        critic: Network = CRITIC_AUTO_INIT,
+        critic: Network = CRITIC_AUTO,
         learning: Learning = Learning(gamma=None, cost_gamma=None, polyak=None),
         replay: Replay = Replay(),
         discovery: Discovery = Discovery(),
@@ -106,8 +106,10 @@ class OffPolicy(Online):
         if actions.choices:
             vars(self)["_rule"] = DiscreteSACRule(cast(SACRule, self._rule).settings)
         rule, critic = self._rule, self.networks["critic"]
-        if critic.init is None:
-            self.networks["critic"] = critic.updated({"init": defaults.critic_init(self.replay, self._total_decisions)})
+        decisions = self._total_decisions
+        init = critic.init or defaults.critic_init(self.replay, decisions)
+        rate = defaults.critic_rate(decisions, actions.continuous > 0) if critic.lr is None else critic.lr
+        self.networks["critic"] = critic.updated({"init": init, "lr": rate})
         costs = adapter.num_costs if self.constraint else 0
         budget = self._own_budget()
         extra = budget.width if budget else 0
@@ -129,7 +131,6 @@ class OffPolicy(Online):
             costs,
             actions.choices,
             share_costs=architecture.one_cost_critic,
-            twin_costs=rule.twin_costs and not actions.choices,
         )
         self.learner = NormalizingLearner(rule, actor, critics, self.learning, budget)
         normalize, repeat = self.normalize_observations, adapter.action_repeat

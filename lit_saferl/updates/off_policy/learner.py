@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from lit_saferl.config.settings import Settings, setting
 from lit_saferl.functional.advantages import cost_to_go_on_failure
 from lit_saferl.functional.batches import Offer, Transitions
-from lit_saferl.functional.bellman import lowest_twin, value_floors
+from lit_saferl.functional.bellman import for_each_twin, lowest_twin, value_floors
 from lit_saferl.functional.multipliers import lagrangian_weights, stiffened, value_change, value_change_by_knot
 from lit_saferl.functional.scenarios import ScenarioWeights
 from lit_saferl.nets.mlp import Network
@@ -181,8 +181,7 @@ class ReplayLearner(nn.Module):
                 vector.lerp_(optimizer.vectors[name], following)
 
         errors, twins = distributed.average(torch.stack(critic_losses).mean(0)), self.critics.twins
-        of_costs = errors[twins : twins + self.critics.costs]
-        means = {"Loss/Loss_reward_critic": errors[:twins].mean(), "Loss/Loss_cost_critic": of_costs}
+        means = {"Loss/Loss_reward_critic": errors[:twins].mean(), "Loss/Loss_cost_critic": errors[twins:]}
         return means | distributed.mean_metrics(actor_statistics)
 
     @torch.no_grad()
@@ -203,9 +202,10 @@ class ReplayLearner(nn.Module):
         return targets
 
     def critic_loss(self, features: Tensor, action: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The sum of the critics' losses, and each one's, (critics,)."""
-        critics = self.critics
-        errors = self.rule.critic_losses(critics.every_value(features, action), critics.for_every_critic(targets))
+        """The sum of the critics' losses, and each one's, (twins + costs,)."""
+        errors = self.rule.critic_losses(
+            self.critics.forward(features, action), for_each_twin(targets, self.critics.twins)
+        )
         return errors.sum(), errors.detach()
 
     def actor_loss(self, features: Tensor, noise: Tensor, offer: Offer) -> tuple[Tensor, dict[str, Tensor]]:

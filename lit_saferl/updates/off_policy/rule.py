@@ -48,8 +48,6 @@ class OffPolicyRule(nn.Module, ABC):
     """The actor ascends the lowest of this many of them."""
     target_actor: ClassVar[bool] = False
     """Whether targets take their action from a slowly following copy of the actor."""
-    twin_costs = False
-    """Whether a cost's value is the higher of two critics', where actions are continuous."""
     policy_delay = 1
     """The critics' updates for each of the actor's."""
     noise: float | None = None

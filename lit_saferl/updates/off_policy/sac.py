@@ -16,7 +16,7 @@ from lit_saferl.updates.off_policy.rule import OffPolicyRule
 
 @dataclass(frozen=True)
 class Sac(Settings):
-    """The weight on entropy, and the critics."""
+    """The weight on entropy."""
 
     temperature: float | None = setting(None, least=0)
     """A fixed weight, in the reward's units. None learns it."""
@@ -31,9 +31,6 @@ class Sac(Settings):
     choice_temperature: float = setting(0.5, above=0)
     """For discrete actions, unless `temperature` is set: the weight, as a multiple of the usual difference between
     the choices' values. It falls with `learning.final_noise_share`."""
-    twin_costs: bool = False
-    """With continuous actions and up to three costs, value each cost by the higher of two critics. The actor seeks
-    out the actions whose cost a single critic underestimates. Training takes about 15% longer."""
 
 
 class SACRule(OffPolicyRule):
@@ -44,7 +41,7 @@ class SACRule(OffPolicyRule):
 
     def __init__(self, settings: Sac) -> None:
         super().__init__()
-        self.settings, self.policy_delay, self.twin_costs = settings, settings.policy_delay, settings.twin_costs
+        self.settings, self.policy_delay = settings, settings.policy_delay
         self.learns = settings.temperature is None
         if self.learns:
             self.log_temperature = nn.Parameter(torch.tensor([math.log(settings.initial_temperature)]))
