@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lit_saferl.callbacks.candidates import NO_EPISODES, STRICT, Candidate, Mean, judged_together, safest
-from lit_saferl.callbacks.choice import FEWEST, FIRST_BATCH, SIGNIFICANT, Trials, best_qualified
+from lit_saferl.callbacks.choice import ENOUGH, FEWEST, FIRST_BATCH, SIGNIFICANT, Trials, best_qualified
 from lit_saferl.callbacks.envelope import units_of
 from lit_saferl.config.limits import requirements_of
 from lit_saferl.functional.shares import best_shares
@@ -121,9 +121,33 @@ class MixtureSearch:
                 if members:
                     return contenders, members
         contenders = self.trials.tried(contenders)
+        self._pool |= {each.name: each for each in contenders}
         needs_rescue = contenders[0].excess() > 0 and self._is_promising(contenders, RESCUE)
-        members = self._mixture(contenders, RESCUE) if needs_rescue else []
-        return self._updated(contenders) if members else contenders, members
+        if members := self._mixture(contenders, RESCUE) if needs_rescue else []:
+            return self._updated(contenders), members
+        return self._diluted(contenders)
+
+    def _diluted(self, contenders: list[Candidate]) -> tuple[list[Candidate], list[Member]]:
+        """Mix a last policy that missed its limit with the choice, by the episodes that both have had.
+
+        A short run has none left to measure members afresh, and its choice may be a policy that learned nothing. The
+        last policy was not picked for a low cost, so its own episodes do not flatter it.
+        """
+        last, chosen = contenders[0], best_qualified(contenders)
+        if chosen is None or chosen is last or not last.longest:
+            return contenders, []
+        pair = self._updated([last, chosen])
+        if (shares := (known := Measures.so_far(pair)).shares()) is None:
+            return contenders, []
+        if not self._gains(known.earned(shares), [chosen], RESCUE):
+            return contenders, []
+        for each, wanted in (pair[1], FEWEST_EACH), (pair[0], ENOUGH):
+            if (count := min(wanted - len(each.tested), self._room(each))) > 0:
+                self._played(each, count)
+        pair = judged_together(self._updated(pair), last.objective)
+        counts, contenders = [len(each.tested) for each in pair], self._updated(contenders)
+        enough = min(counts) >= FEWEST_EACH and sum(counts) >= FEWEST_EPISODES
+        return contenders, self._members(pair, contenders, RESCUE) if enough else []
 
     @property
     def _known(self) -> list[Candidate]:
@@ -161,6 +185,10 @@ class MixtureSearch:
     def _mixture(self, contenders: Sequence[Candidate], bar: Bar) -> list[Member]:
         """Choosing the best of several biases their figures, so the members are then measured on fresh episodes."""
         members = self._measured(self._updated(self._planned) or self._screened(contenders, bar))
+        return self._members(members, contenders, bar)
+
+    def _members(self, members: Sequence[Candidate], contenders: Sequence[Candidate], bar: Bar) -> list[Member]:
+        """With the shares that their own episodes give them; none unless that mixture beats the `contenders`."""
         if not members or (shares := (measures := Measures.fresh(members)).final_shares()) is None:
             return []
         found = [(each, share) for each, share in zip(members, shares.tolist(), strict=True) if share]
