@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from unittest.mock import patch
 
 from lit_saferl import OnPolicy
-from lit_saferl.algorithms.defaults import TaskProfile
+from lit_saferl.algorithms import defaults
 from lit_saferl.discovery import RewardSearch
 from lit_saferl.nets.exploration import Exploration
 
@@ -16,7 +16,10 @@ CONTINUOUS = "regulator", "Pendulum", "MountainCar"
 SLOW = "store", "swing", *CONTINUOUS
 """Tasks with a continuous observation."""
 ALL = *FLAT, "store", "network", *CONTINUOUS
-REPLAY = "store", "regulator"
+NETWORKS = "actor", "critic", "cost_critic"
+REPLAY = "regulator", "fishery", "Pendulum"
+LONG = ("LunarLander",)
+"""A run that is long enough for returns of several steps."""
 
 
 class Off(NamedTuple):
@@ -27,7 +30,7 @@ class Off(NamedTuple):
 
 def _unaware_of(*fields: str) -> Callable[[], AbstractContextManager[Any]]:
     """The defaults follow from a profile in which these fields never change."""
-    profile, unknown = OnPolicy._profile, {name: getattr(TaskProfile(), name) for name in fields}
+    profile, unknown = OnPolicy._profile, {name: getattr(defaults.TaskProfile(), name) for name in fields}
     return lambda: patch.object(OnPolicy, "_profile", lambda algorithm: profile(algorithm)._replace(**unknown))
 
 
@@ -64,12 +67,22 @@ RULES = {
         "Noise ceiling": Off(CONTINUOUS, {"exploration": {"final_max_std": None}}),
         "Adaptive learning rate": Off(ALL, {"optimization": {"brake": False}}),
         "Frozen normaliser": Off(SLOW, {"optimization": {"freeze_normalizer": 1}}),
+        "Sizes": Off(ALL, {"rollout": {"size": 4096}} | {role: {"lr": 1e-3} for role in NETWORKS}),
+        "Bounded bootstrap": Off(ALL, {"advantage": {"bound_bootstrap": False}}),
     },
     "SACLag": {
-        "none": Off(REPLAY),
+        "none": Off(REPLAY + LONG),
         "Stiffness": Off(REPLAY, {"learning": {"stiffness": 0}}),
         "Fading noise": Off(REPLAY, {"learning": {"final_noise_share": 1}}),
         "Cost floor": Off(REPLAY, {"learning": {"floor_cost": False}}),
+        "Quick critics": Off(REPLAY, {"critic": {"lr": 1e-3}}),
+        "Sharp critic": Off(("Pendulum",), {"critic": {"init": "orthogonal"}}),
+        "Target networks": Off(REPLAY, {"learning": {"polyak": 0.005}}),
+        "Cost horizon": Off(LONG, {"learning": {"cost_gamma": 0.99}}),
+        "Long returns": Off(LONG, {"replay": {"n_step": 1}}),
+        "Recent steps": Off(LONG, {"replay": {"recency": 0}}),
+        "Early cap": Off(LONG, patched=lambda: patch.object(defaults, "EARLY_CEILING", None)),
+        "Termination penalty": Off(LONG, {"lagrange": {"guard": None}}),
     },
 }
 SHARE_OF_STEPS = {"PPOLag": 1, "SACLag": 0.2}
