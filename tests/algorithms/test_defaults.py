@@ -278,6 +278,23 @@ def test_a_sharp_first_layer_is_larger_only_where_it_has_few_inputs():
         assert bool(algorithm.learner.critics.stack.weights[0].std() > 0.9) == sharp
 
 
+@pytest.mark.parametrize(
+    ("env", "steps", "given", "rate"),
+    [
+        ("Cruise-v0", 2e4, None, 3e-3),
+        ("Cruise-v0", 1.5e5, None, 2e-3),
+        ("Cruise-v0", 1e6, None, 1e-3),
+        ("Courier-v0", 2e4, None, 1e-3),
+        ("Cruise-v0", 2e4, 0.0, 0),
+    ],
+)
+def test_critics_learn_faster_in_a_short_run_with_continuous_actions(env, steps, given, rate):
+    algorithm = lit_saferl.SACLag(env, total_steps=steps, critic={"lr": given})
+    algorithm.setup("policy")
+    algorithm.configure_optimizers()
+    assert algorithm.learner.optimizer.rates["critics"] == pytest.approx(rate)
+
+
 def test_only_the_longest_returns_hold_their_noise_for_half_their_length():
     holds = [defaults.off_policy_hold(lit_saferl.Replay(), n_step) for n_step in (1, 7, 15, 16, 20)]
     assert holds == [1, 1, 3, 8, 10]
