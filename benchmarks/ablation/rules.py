@@ -77,7 +77,7 @@ RULES = {
         "Cost floor": Off(REPLAY, {"learning": {"floor_cost": False}}),
         "Quick critics": Off(REPLAY, {"critic": {"lr": 1e-3}}),
         "Sharp critic": Off(("Pendulum",), {"critic": {"init": "orthogonal"}}),
-        "Target networks": Off(REPLAY, {"learning": {"polyak": 0.005}}),
+        "Target networks": Off(("Pendulum", *LONG), {"learning": {"polyak": 0.005}}),
         "Cost horizon": Off(LONG, {"learning": {"cost_gamma": 0.99}}),
         "Long returns": Off(LONG, {"replay": {"n_step": 1}}),
         "Recent steps": Off(LONG, {"replay": {"recency": 0}}),

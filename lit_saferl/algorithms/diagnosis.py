@@ -72,10 +72,13 @@ def return_note(level: Level, finished: bool, warm: bool, began_over: bool) -> s
     return None
 
 
-def cost_note(name: str, level: Level, own: Requirement, finished: bool, binds: bool, warm: bool) -> str | None:
+def cost_note(
+    name: str, level: Level, own: Requirement, finished: bool, binds: bool, warm: bool, lifted: bool
+) -> str | None:
     """`name` begins a sentence. Unless the limit `binds` the mean, only a cost that never varied is noted.
 
-    A `warm` run began from a controller or a trained policy, which may avoid the cost altogether.
+    A `warm` run began from a controller or a trained policy, which may avoid the cost altogether. A limit was
+    `lifted` if the run had a grace period.
     """
     level, limit = level._replace(mean=own.mirrored(level.mean)), own.ordinary_limit
     end, highest = level.mean[-1], level.mean.max()
@@ -107,10 +110,10 @@ def cost_note(name: str, level: Level, own: Requirement, finished: bool, binds: 
             f"{name} was still {falling} when the run ended: by {fall:.3g} in its last fifth, to {shown} against a "
             f"{against}. Raise total_steps."
         )
-    grace = ", or try target.grace 0, which keeps the policy from settling on a costly way of doing the task"
+    grace = " Or try target.grace 0, which keeps the policy from settling on a costly way of doing the task."
     return (
-        f"{name} stopped {falling} at {shown}, so the {against} may be out of reach. "
-        f"{ease} cost_limit{grace * (not own.is_floor)}."
+        f"{name} stopped {falling} at {shown}, with exploration noise. The {against} may be out of reach, or the run "
+        f"too short. {ease} cost_limit, or give it more total_steps.{grace * (lifted and not own.is_floor)}"
     )
 
 
@@ -141,7 +144,7 @@ def _late_change(level: Level) -> float:
 
 
 def diagnose(
-    curve: Curve, limits: tuple[float, ...], progress: float, warm: bool, risk: Risk | None = None, kept: bool = False
+    curve: Curve, limits: tuple[float, ...], progress: float, warm: bool, risk: Risk | None, kept: bool, lifted: bool
 ) -> list[str]:
     """A sentence or two for each failure that the curve shows. `limits` is empty for a learner that keeps none.
 
@@ -162,5 +165,5 @@ def diagnose(
     for index, own in enumerate(stated):
         name = own.title(index, len(stated)) if own.name or len(stated) > 1 else "The cost"
         binds = not (kept or (risk and risk[index]))  # Under `risk`, the mean has no limit.
-        notes.append(cost_note(name, costs[index], own, progress == 1, binds, warm))
+        notes.append(cost_note(name, costs[index], own, progress == 1, binds, warm, lifted))
     return [note for note in notes if note]

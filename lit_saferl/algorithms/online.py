@@ -576,7 +576,8 @@ class Online(Algorithm):
         limits = self.cost_limit if self.constrained else None
         # The curve mixes scenarios, and so hides return that was given up for the sake of one of them.
         need_not_improve = self._starts_trained or bool(self.by_scenario)
-        notes = diagnose(self._curve, limits or (), self.progress, need_not_improve, self.risk, kept)
+        lifted = self.target.grace > 0 and self._grace.has_lifted
+        notes = diagnose(self._curve, limits or (), self.progress, need_not_improve, self.risk, kept, lifted)
         if not limits or kept or not self._curve.telling(self.progress):
             return notes
         if self.by_scenario:

@@ -23,8 +23,9 @@ SINGLES_SHARES = (0.05, 0.15)
 """Of the remaining steps: what single policies get before each look at whether a mixture is worth measuring."""
 SCREENING_SHARE = 0.2
 SCREENING_BATCHES = 16
-MARGIN = 2.0
-"""The standard errors by which a mixture's measured cost stays below its limit."""
+MARGIN, REUSED_MARGIN = 2.0, 3.0
+"""The standard errors by which a mixture's measured cost stays below its limit: on fresh episodes, and on those that
+the choice has already seen. A policy got more of those for as long as its cost looked low."""
 HEADROOM = 0.9
 """Until the margin is known, episodes are spent as if it left this share of the limits."""
 NARROW = 0.005
@@ -73,12 +74,12 @@ class Measures(NamedTuple):
         hoped = np.maximum(costs - hope * self.errors[:, 1:], costs.clip(max=0))
         return best_shares(returns, hoped / limit)
 
-    def final_shares(self) -> np.ndarray | None:
-        """The best that keep the `MARGIN`, among those with at most one member more than there are limits."""
+    def final_shares(self, margin: float) -> np.ndarray | None:
+        """The best that keep the `margin`, among those with at most one member more than there are limits."""
         (count, columns), found = self.means.shape, []
         for rows in map(list, itertools.combinations(range(count), min(count, columns))):
             means = self.means[rows]
-            if (shares := best_shares(means[:, 0], means[:, 1:], MARGIN * self.errors[rows, 1:])) is not None:
+            if (shares := best_shares(means[:, 0], means[:, 1:], margin * self.errors[rows, 1:])) is not None:
                 found.append(np.bincount(rows, shares, count))
         return max(found, key=lambda shares: self.earned(shares).value, default=None)
 
@@ -90,7 +91,7 @@ class MixtureSearch:
     """Shares the steps of some `trials` between single policies and a mixture.
 
     `snapshots` may be members as the contenders may. `constants` gives those that are worth a few episodes each.
-    If there are `planned` members, they alone are tried: their table rests on far more steps than any screening could.
+    If there are `planned` members, none are screened: their table rests on far more steps than any screening could.
     """
 
     def __init__(
@@ -130,8 +131,7 @@ class MixtureSearch:
     def _diluted(self, contenders: list[Candidate]) -> tuple[list[Candidate], list[Member]]:
         """Mix a last policy that missed its limit with the choice, by the episodes that both have had.
 
-        A short run has none left to measure members afresh, and its choice may be a policy that learned nothing. The
-        last policy was not picked for a low cost, so its own episodes do not flatter it.
+        A short run has none left to measure members afresh, and its choice may be a policy that learned nothing.
         """
         last, chosen = contenders[0], best_qualified(contenders)
         if chosen is None or chosen is last or not last.longest:
@@ -147,7 +147,7 @@ class MixtureSearch:
         pair = judged_together(self._updated(pair), last.objective)
         counts, contenders = [len(each.tested) for each in pair], self._updated(contenders)
         enough = min(counts) >= FEWEST_EACH and sum(counts) >= FEWEST_EPISODES
-        return contenders, self._members(pair, contenders, RESCUE) if enough else []
+        return contenders, self._members(pair, contenders, RESCUE, REUSED_MARGIN) if enough else []
 
     @property
     def _known(self) -> list[Candidate]:
@@ -185,11 +185,13 @@ class MixtureSearch:
     def _mixture(self, contenders: Sequence[Candidate], bar: Bar) -> list[Member]:
         """Choosing the best of several biases their figures, so the members are then measured on fresh episodes."""
         members = self._measured(self._updated(self._planned) or self._screened(contenders, bar))
-        return self._members(members, contenders, bar)
+        return self._members(members, contenders, bar, MARGIN)
 
-    def _members(self, members: Sequence[Candidate], contenders: Sequence[Candidate], bar: Bar) -> list[Member]:
+    def _members(
+        self, members: Sequence[Candidate], contenders: Sequence[Candidate], bar: Bar, margin: float
+    ) -> list[Member]:
         """With the shares that their own episodes give them; none unless that mixture beats the `contenders`."""
-        if not members or (shares := (measures := Measures.fresh(members)).final_shares()) is None:
+        if not members or (shares := (measures := Measures.fresh(members)).final_shares(margin)) is None:
             return []
         found = [(each, share) for each, share in zip(members, shares.tolist(), strict=True) if share]
         if len(found) < 2 or all(is_constant(each.weights) for each, _ in found):

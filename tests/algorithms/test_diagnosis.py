@@ -111,3 +111,10 @@ def test_a_checkpoint_keeps_the_notes(tmp_path):
     with pytest.warns(UserWarning, match="never fell"):
         fit(algorithm, save=tmp_path / "run.ckpt")
     assert type(algorithm).load_from_checkpoint(tmp_path / "run.ckpt").notes() == algorithm.notes() != []
+
+
+@pytest.mark.parametrize("grace", [0, 0.2])
+def test_only_a_run_that_had_a_grace_period_is_advised_to_do_without(grace):
+    algorithm, _ = run({"cost_base": 2, "reward_slope": -1}, 0.5, target={"grace": grace})
+    [note] = [each for each in algorithm.notes() if "stopped falling" in each]
+    assert ("target.grace 0" in note) == bool(grace)

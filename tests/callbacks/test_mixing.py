@@ -83,18 +83,27 @@ def test_a_last_policy_just_over_the_limit_is_mixed_if_only_an_idle_one_keeps_it
     assert (returns.min() > 0.85, costs.max() <= 1) == (True, True)
 
 
-@pytest.mark.parametrize("last", [1.05, 1.3])
-def test_a_short_run_that_just_misses_the_limit_does_not_fall_back_to_an_idle_policy(last):
-    def varied(random, mean, shape):
-        return random.gamma(2.5, mean / 2.5, shape)
+def varied(random, mean, shape):
+    return random.gamma(2.5, mean / 2.5, shape)
 
-    random, stages = np.random.default_rng(0), [(0, 0.01, 200), (1, 1.5, 200), (1, last, 200)]
-    found = [simulate(random, stages, varied, steps=15_000)[0] for _ in range(100)]
-    returns, costs = np.transpose([each for each in found if each is not None])
-    print(f"{len(returns)} mixtures earn {returns.mean():.2f}, and {(costs > 1).sum()} are over the limit")
-    assert len(returns) >= 85
-    assert returns.mean() >= 0.75 / last
-    assert (costs > 1).mean() <= 0.1
+
+def short_runs(draw, last, runs):
+    random, stages = np.random.default_rng(0), [(0, 0.01, 200), (1, 3, 200), (1, last, 200)]
+    return [simulate(random, stages, draw, steps=15_000)[0] for _ in range(runs)]
+
+
+def test_a_short_run_that_just_misses_the_limit_does_not_fall_back_to_an_idle_policy():
+    returns = [each[0] for each in short_runs(varied, 1.05, 40) if each is not None]
+    assert (len(returns) >= 32, np.mean(returns) >= 0.7) == (True, True)
+
+
+@pytest.mark.parametrize("draw", [varied, crashes])
+def test_a_mixture_on_episodes_that_the_choice_has_seen_is_seldom_over_the_limit(draw, monkeypatch):
+    monkeypatch.setattr(MixtureSearch, "_mixture", lambda *_: [])  # None is measured afresh.
+    costs = np.array([each[1] for each in short_runs(draw, 1.3, 100) if each is not None])
+    print(f"{draw.__name__}: {(costs > 1).sum()} of {len(costs)} mixtures are over the limit")
+    assert len(costs) >= 50
+    assert (costs > 1).mean() <= 0.05
 
 
 def test_the_snapshots_that_are_kept_include_the_envelope():

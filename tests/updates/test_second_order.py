@@ -58,11 +58,15 @@ def test_by_default_a_rare_state_moves_as_far_as_a_common_one_with_the_same_adva
     assert (logits[:, 0] - logits[:, 1]).tolist() == pytest.approx([0.4, -0.4] * 3, rel=0.02)
 
 
-def test_damping_follows_how_often_a_state_occurs_but_not_for_one_that_never_does():
+def test_default_damping_follows_how_often_a_state_occurs_and_a_given_one_does_not():
     found = tabular_learner([3, 1, 0], [1.0, 1, 1])
-    products = [Region(found, region(damping=each), found.samples.cost_advantage).fisher_product for each in (10, 0)]
-    # Discrete actions get a tenth of it. These are each action's three weights, and then the two biases.
-    assert (products[0](torch.ones(8)) - products[1](torch.ones(8))).tolist() == [0.75, 0.25, 1] * 2 + [1, 1]
+    default, given, none = (
+        Region(found, region(damping=each), found.samples.cost_advantage).fisher_product(torch.ones(8))
+        for each in (None, 0.5, 0)
+    )
+    # Each action's three weights, and then the two biases. A state that never occurs has no gradient to scale.
+    assert (100 * (default - none)).tolist() == pytest.approx([0.75, 0.25, 1] * 2 + [1, 1], abs=1e-4)
+    assert (given - none).tolist() == pytest.approx([0.5] * 8)
 
 
 def test_trpo_steps_on_the_mixed_advantage():

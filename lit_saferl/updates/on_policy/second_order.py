@@ -16,8 +16,8 @@ from lit_saferl.updates.optimizer import flatten
 from lit_saferl.utils import distributed
 
 FISHER_ROWS = 1024
-DISCRETE_DAMPING = 0.1
-"""A share of the usual. As a policy grows certain, a Gaussian's Fisher information rises, and a choice's falls to 0."""
+DAMPING, DISCRETE_DAMPING = 0.1, 0.01
+"""As a policy grows certain, a Gaussian's Fisher information rises, and a choice's falls to 0."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +28,12 @@ class TrustRegion(Settings):
     """The mean KL, summed over action dimensions, that one update may reach."""
     cg_iterations: int = setting(10, least=1, most=10_000)
     """The iterations of conjugate gradients."""
-    damping: float = setting(0.1, least=0)
-    """Added to the diagonal of the Fisher matrix; a tenth of it if all actions are discrete. The weights of an input
-    that is either 0 or 1 get less, in proportion to how often that input is 1."""
+    damping: float | None = setting(None, least=0)
+    """Added to the diagonal of the Fisher matrix. By default 0.1, or 0.01 if all actions are discrete; and in the usual
+    actor, the weights of a one-hot or binary input get only a share of that: how often the input is 1."""
     fisher_stride: int | None = setting(None, least=1, most=100_000_000)
     """The Fisher matrix is measured on one state in this many. By default 4, or less where that would leave under
-    1,024 states, and 1 with inputs that are either 0 or 1. A step that is fitted to too few states changes the policy
+    1,024 states, and 1 where an input gets less damping. A step that is fitted to too few states changes the policy
     far more in the others."""
     search_steps: int = setting(15, least=1, most=10_000)
     """The most step sizes that the line search tries."""
@@ -55,9 +55,9 @@ class Region:
         surrogates = self._surrogates(learner.actor(samples.inputs))
         self.before = distributed.average(surrogates.detach())
         self.gradients = [learner.optimizer.gradients(each, ["actor"], keep_graph=True)[0] for each in surrogates]
-        self._usage = _usage(learner)
-        discrete = parts(samples.behaviour)[0] is None
-        self._damping = settings.damping * (DISCRETE_DAMPING if discrete else 1) * self._usage
+        self._usage = _usage(learner) if settings.damping is None else torch.ones_like(self.vector)
+        usual = DISCRETE_DAMPING if parts(samples.behaviour)[0] is None else DAMPING
+        self._damping = self._usage * (usual if settings.damping is None else settings.damping)
         longest = 1 if self._usage.min() < 1 else 4
         stride = settings.fisher_stride or min(max(len(samples.weight) // FISHER_ROWS, 1), longest)
         some: Samples = map_tensors(lambda values: values[::stride], samples)
