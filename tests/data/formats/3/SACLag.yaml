@@ -28,7 +28,6 @@ model:
       temperature_lr: 0.01
       policy_delay: 2
       choice_temperature: 0.5
-      twin_costs: false
     lagrange:
       lr: 0.03
       damping: 0.3
@@ -46,7 +45,7 @@ model:
       hidden: [4]
       activation: silu
       init: null
-      lr: 0.001
+      lr: null
       weight_decay: 0.0
     learning:
       gamma: null

@@ -65,7 +65,6 @@ model:
       temperature_lr: 0.01
       policy_delay: 2
       choice_temperature: 0.5
-      twin_costs: false
     search:
       horizon: 2
       samples: 16
