@@ -114,7 +114,7 @@ def _usage(learner: Learner) -> Tensor:
     The weights of one state in hundreds have a Fisher information as small as that share. Equal damping would swamp it,
     and leave a plain gradient step, which moves the biases and hardly tells the states apart.
     """
-    usage = {each: torch.ones_like(each) for each in learner.optimizer.parameters["actor"]}
+    usage: dict[Tensor, Tensor] = {each: torch.ones_like(each) for each in learner.optimizer.parameters["actor"]}
     if (trunk := learner.actor._default_trunk) and trunk.encoder.selects_only:
         inputs, first = trunk.encoder.forward(learner.samples.inputs.features), trunk.mlp.linears[0].weight
         if first in usage:
