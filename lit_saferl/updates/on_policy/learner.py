@@ -23,7 +23,7 @@ Loss = Tensor | tuple[Tensor, dict[str, Tensor]]
 """A scalar, and optionally metrics by name, whose means over the minibatches are logged."""
 ActorLoss = Callable[[Distribution, Tensor, Samples], Loss]
 """A loss from the policy's distribution on a minibatch, its ratio to the behaviour policy, and the minibatch."""
-KL_ROWS = 4096
+KL_ROWS = 1024
 """About so many rows are enough to tell when the passes should stop."""
 
 
