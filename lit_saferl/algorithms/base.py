@@ -57,7 +57,7 @@ from lit_saferl.spaces.team import is_team
 from lit_saferl.tasks.presets import find_preset
 from lit_saferl.utils import distributed
 from lit_saferl.utils.exits import refusing_early_exit
-from lit_saferl.utils.seeding import derive_seed, one_thread, seed_globals
+from lit_saferl.utils.seeding import default_seed, derive_seed, one_thread, seed_globals
 
 
 class Algorithm(TrainerModule):
@@ -124,7 +124,7 @@ class Algorithm(TrainerModule):
             action_repeat: The policy holds each action for this many steps.
             reward_weights: Combine a vector reward; by default its components are added.
             episode_window: Training metrics are means over this many recent episodes.
-            seed: By default torch's own, which `seed_everything` sets.
+            seed: By default the one that `seed_everything` or `torch.manual_seed` has set, or else a random one.
             observation_kinds: Overrides how the observation is read: vector or image for a Box, one_hot or digits
                 for a Discrete. One word for all the parts that it fits, or a dict by the parts' names.
             risk: Limit bad episodes instead of the mean. With chance, at most that share of episodes cost more than
@@ -157,7 +157,7 @@ class Algorithm(TrainerModule):
         self._chooses_workers, self._chosen_workers = workers is None, 0
         self.total_steps = checked_number("total_steps", total_steps, whole=True, least=1)
         self.episode_window: int = checked_number("episode_window", episode_window, whole=True, least=1)
-        self.seed: int = torch.initial_seed() if seed is None else checked_number("seed", seed, whole=True, least=0)
+        self.seed: int = default_seed() if seed is None else checked_number("seed", seed, whole=True, least=0)
         if not isinstance(observation_kinds, str | Mapping | None):
             raise SettingError(f"observation_kinds must be a word or a dict of words, not {observation_kinds!r}.")
         self.observation_kinds = observation_kinds

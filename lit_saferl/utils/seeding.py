@@ -18,6 +18,15 @@ def derive_seed(seed: int, *path: int | str) -> int:
     return int(np.random.SeedSequence(seed, spawn_key=key).generate_state(1, np.uint64)[0]) >> 1
 
 
+def default_seed() -> int:
+    """The seed that torch was given. If it was given none, a new one at each call, so that runs in one process differ.
+
+    Torch's own seed has 64 bits. A given one of over 32 is taken for that, but still fixes what is drawn here.
+    """
+    given = torch.initial_seed()
+    return given if given < 2**32 else int(torch.randint(2**32, (), device="cpu"))
+
+
 def seed_globals(seed: int, devices: bool = True) -> None:
     """Seed the global generators of Python, NumPy and torch, from which many environments draw.
 

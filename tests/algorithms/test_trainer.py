@@ -87,6 +87,18 @@ def test_environments_are_closed_however_the_run_ends(failure):
     assert [env.closed for env in opened] == [True] * 4
 
 
+def test_unseeded_algorithms_differ_until_torch_is_seeded():
+    def seeds():
+        return [lit_saferl.PPO("Cruise-v0").seed for _ in range(3)]
+
+    torch.manual_seed(2**63 + 1)  # As in a new process.
+    assert len(set(drawn := seeds())) == 3
+    torch.manual_seed(2**63 + 1)
+    assert seeds() == drawn
+    torch.manual_seed(7)
+    assert seeds() == [7, 7, 7]
+
+
 def test_the_seed_decides_the_run_and_the_global_stream_is_untouched():
     def trained(seed):
         algorithm = make("PPOLag", Noise, seed=seed, total_steps=32)
