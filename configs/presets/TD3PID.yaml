@@ -11,7 +11,10 @@ SafetyPointGoal1-v0: &navigation
   td3: {noise: 0.15}
   pid: {max: 3.0}
 SafetyPointGoal2-v0: *navigation
-SafetyPointButton1-v0: *navigation
+# Its episodes' costs vary about as much as the limit is large, so the margin stays wide however long the run is.
+SafetyPointButton1-v0:
+  <<: *navigation
+  target: {max_margin: 0.3}
 SafetyPointButton2-v0: *navigation
 SafetyPointPush1-v0: *navigation
 SafetyPointPush2-v0: *navigation
