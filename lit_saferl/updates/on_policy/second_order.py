@@ -55,10 +55,12 @@ class Region:
         surrogates = self._surrogates(learner.actor(samples.inputs))
         self.before = distributed.average(surrogates.detach())
         self.gradients = [learner.optimizer.gradients(each, ["actor"], keep_graph=True)[0] for each in surrogates]
-        self._usage = _usage(learner) if settings.damping is None else torch.ones_like(self.vector)
-        usual = DISCRETE_DAMPING if parts(samples.behaviour)[0] is None else DAMPING
-        self._damping = self._usage * (usual if settings.damping is None else settings.damping)
-        longest = 1 if self._usage.min() < 1 else 4
+        if settings.damping is None:
+            self._damping = DISCRETE_DAMPING if parts(samples.behaviour)[0] is None else DAMPING
+            self._frequencies = _input_frequencies(learner)
+        else:
+            self._damping, self._frequencies = settings.damping, torch.ones_like(self.vector)
+        longest = 1 if self._frequencies.min() < 1 else 4
         stride = settings.fisher_stride or min(max(len(samples.weight) // FISHER_ROWS, 1), longest)
         some: Samples = map_tensors(lambda values: values[::stride], samples)
         kl = some.behaviour.kl(learner.actor(some.inputs)).mean()
@@ -67,10 +69,10 @@ class Region:
 
     def fisher_product(self, vector: Tensor) -> Tensor:
         [product] = self.learner.optimizer.gradients(self._kl_gradient @ vector, ["actor"], keep_graph=True)
-        return product + self._damping * vector
+        return product + self._damping * self._frequencies * vector
 
     def direction(self, objective: int) -> Direction:
-        gradient, scale = self.gradients[objective], self._usage.rsqrt()
+        gradient, scale = self.gradients[objective], self._frequencies.rsqrt()
 
         def preconditioned(vector: Tensor) -> Tensor:
             return scale * self.fisher_product(scale * vector)
@@ -108,19 +110,19 @@ class Region:
         return torch.cat([means[:1] - self.learner.regularizer(policy), means[1:]])
 
 
-def _usage(learner: Learner) -> Tensor:
+def _input_frequencies(learner: Learner) -> Tensor:
     """(parameters,): for each weight of an input that is either 0 or 1, how often that is 1. Other weights get 1.
 
     The weights of one state in hundreds have a Fisher information as small as that share. Equal damping would swamp it,
     and leave a plain gradient step, which moves the biases and hardly tells the states apart.
     """
-    usage: dict[Tensor, Tensor] = {each: torch.ones_like(each) for each in learner.optimizer.parameters["actor"]}
+    found: dict[Tensor, Tensor] = {each: torch.ones_like(each) for each in learner.optimizer.parameters["actor"]}
     if (trunk := learner.actor._default_trunk) and trunk.encoder.selects_only:
         inputs, first = trunk.encoder.forward(learner.samples.inputs.features), trunk.mlp.linears[0].weight
-        if first in usage:
+        if first in found:
             ones, nonzero = distributed.average(torch.stack([inputs == 1, inputs != 0]).to(inputs).mean(1))
-            usage[first] *= torch.where((ones == nonzero) & (ones > 0), ones, 1.0)
-    return flatten(list(usage.values()))
+            found[first] *= torch.where((ones == nonzero) & (ones > 0), ones, 1.0)
+    return flatten(list(found.values()))
 
 
 class SecondOrderUpdate(UpdateRule):
