@@ -16,10 +16,13 @@ def drone_arguments(sizes: Sizes) -> dict[str, Any]:
     return {"num_envs": sizes.envs, "device": sizes.device, "episode_steps": round(sizes.episode_share * EPISODE_STEPS)}
 
 
-def _run(kind: type, sizes: Sizes, capturable: bool) -> dict[str, Any]:
+def on_drones(kind: type, sizes: Sizes, capturable: bool = False, **settings: Any) -> Any:
     arguments = drone_arguments(sizes) | {"capturable": capturable}
-    algorithm = kind(Drones, env_kwargs=arguments, cost_limit=DRONE_LIMIT, total_steps=sizes.drone_steps, seed=0)
-    return whole_run(algorithm, sizes, MOST_SECONDS)
+    return kind(Drones, env_kwargs=arguments, cost_limit=DRONE_LIMIT, total_steps=sizes.drone_steps, seed=0, **settings)
+
+
+def _run(kind: type, sizes: Sizes, capturable: bool) -> dict[str, Any]:
+    return whole_run(on_drones(kind, sizes, capturable), sizes, MOST_SECONDS)
 
 
 def ppo_lag(sizes: Sizes) -> dict[str, Any]:

@@ -1,0 +1,40 @@
+"""PPO and PPOLag beside rsl_rl's PPO, on a simulator of tensors and one CPU core. Needs Linux.
+
+    pip install "rsl-rl-lib~=6.1"
+    python -m benchmarks.tensor_speed
+
+These are the drones of `make gpu-check`, with the same rollouts, layers and minibatches on both sides.
+"""
+
+import contextlib
+import os
+import sys
+
+import torch
+
+import lit_saferl
+from benchmarks.gpu_check import rsl_rl_on_drones
+from benchmarks.gpu_check.on_drones import on_drones
+from benchmarks.gpu_check.sizes import FULL
+from benchmarks.gpu_check.timing import brief_run
+from benchmarks.records import RESULTS, append
+
+SIZES = FULL._replace(device="cpu", envs=1024, settling_epochs=2)
+
+
+def main() -> None:
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    torch.set_num_threads(1)
+    for kind in lit_saferl.PPO, lit_saferl.PPOLag:
+        algorithm = on_drones(kind, SIZES, optimization={"target_kl": None})  # rsl_rl makes every pass.
+        with contextlib.redirect_stdout(sys.stderr):
+            ours = brief_run(algorithm, SIZES, accelerator="cpu")["steps_per_s"]
+            theirs = rsl_rl_on_drones.rate(SIZES)["steps_per_s"]
+            torch.set_float32_matmul_precision("highest")
+        figures = {"ours": ours, "theirs": theirs, "ratio": ours / theirs, "pairs": 1, "target": 1}
+        case = f"{kind.__name__}, {SIZES.envs:,} drones"
+        append(RESULTS / "speed.jsonl", {"case": case, "against": "rsl_rl's PPO", **figures})
+
+
+if __name__ == "__main__":
+    main()
