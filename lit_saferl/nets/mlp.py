@@ -39,8 +39,8 @@ class Network(Settings):
     """The shape of one network, and how fast it learns."""
 
     hidden: tuple[int, ...] | None = setting(None, least=1, most=MOST_WIDTH)
-    """The width of each hidden layer. None is two layers of 64, or of 128 for more than 48 inputs, and larger with
-    1,024 environments or more."""
+    """The width of each hidden layer. None is two layers of 64, or of 128 for more than 48 inputs. On-policy, it is 64
+    for any Discrete observation, and larger with 1,024 environments or more."""
     activation: Activation = "relu"
     """The function after each hidden layer."""
     init: Init | None = "orthogonal"

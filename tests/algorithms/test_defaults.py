@@ -342,3 +342,16 @@ def test_many_environments_get_few_large_updates_for_each_step(envs, decisions, 
     found = defaults.sampling(lit_saferl.Replay(), TaskProfile(decisions, envs, horizon=500, steps_to_change=20))
     assert (found.update_ratio * envs, found.batch_size) == (updates, batch)
     assert found.n_step <= 3
+
+
+@pytest.mark.parametrize(
+    ("space", "widths"),
+    [(gymnasium.spaces.Discrete(500), (64, 64)), (gymnasium.spaces.MultiDiscrete([250, 250]), (128, 128))],
+)
+def test_on_policy_networks_do_not_widen_with_the_number_of_states(space, widths):
+    def env():
+        return gymnasium.wrappers.TransformObservation(Noise(), lambda _: space.sample(), space)
+
+    algorithm = lit_saferl.PPOLag(env, cost_limit=1)
+    algorithm.setup("policy")
+    assert {each.mlp.widths for each in (algorithm.actor.trunk, *algorithm.critics.trunks)} == {widths}

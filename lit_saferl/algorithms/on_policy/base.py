@@ -5,6 +5,7 @@ import math
 from typing import Any, cast
 
 import torch
+from gymnasium.spaces import Discrete
 from torch import Tensor
 
 from lit_saferl.algorithms import defaults
@@ -133,7 +134,8 @@ class OnPolicy(Online):
         budget = self._own_budget() or (constraint.budget() if constraint else None)
         cost_signals = adapter.num_costs if constraint and constraint.uses_cost_critic else 0
         self.estimator = AdvantageEstimator(self.advantage, adapter.num_rewards, cost_signals)
-        hidden = defaults.hidden_layers(self.num_envs or adapter.num_envs, adapter.action_codec.size)
+        discrete_states = isinstance(observations.space, Discrete)
+        hidden = defaults.hidden_layers(self.num_envs or adapter.num_envs, adapter.action_codec.size, discrete_states)
         architecture = self._settle_architecture(hidden)
         heads = max(cost_signals, 1) if architecture.one_cost_critic else 1
         self._roles = ["critic"] * self.estimator.reward_signals + ["cost_critic"] * (cost_signals // heads)
