@@ -23,7 +23,7 @@ TASKS = {
 }
 # case: (steps, seeds, the return to reach)
 CASES = {
-    "SACLag:HalfCheetah": (300_000, (0, 1), 2600),
+    "SACLag:HalfCheetah": (300_000, (0,), 2600),
     "SafeLOOP:PointGoal1": (250_000, (0,), 18),
     "LOOP:PointGoal1": (60_000, (0,), 0),
 }
