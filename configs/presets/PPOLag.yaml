@@ -22,8 +22,11 @@ SafetySwimmerVelocity-v1: &swimmer
   exploration: {entropy_bonus: 0.015, noise_repeat: 1}
   advantage: {gamma: 0.999, lam: 0.99, cost_gamma: 0.9, cost_lam: 0.8}
   target: {grace: 0}
-SafetyAntVelocity-v1:
+# Its mean action can run faster than its noisy ones, and a wide margin on speed costs little return.
+SafetyAntVelocity-v1: &ant
   total_steps: 3_000_000
+  advantage: {gamma: 0.99, lam: 0.91, cost_gamma: 0.95, cost_lam: 0.85}
+  target: {min_margin: 0.25}
 # A fall shows within a second, so a low λ has less noise. A low γ would price the fall too cheaply.
 SafetyHumanoidVelocity-v1: &humanoid
   total_steps: 2_500_000
@@ -43,6 +46,7 @@ SafetySwimmerVelocity-v1 with Warp:
   num_envs: 1024
   rollout: {size: 65536}
 SafetyAntVelocity-v1 with Warp:
+  <<: *ant
   total_steps: 60_000_000
 SafetyHumanoidVelocity-v1 with Warp:
   <<: *humanoid
