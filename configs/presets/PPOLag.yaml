@@ -71,11 +71,14 @@ SafetyCarGoal1-v0:
   total_steps: 4_000_000
   exploration: {initial_std: 1.0, entropy_bonus: 0.015, final_max_std: 0.35, noise_repeat: 1}
 # The policy that earns most costs six times the limit, and one that has learned it gives up under the multiplier.
+# It wins return back slowly, and only while it stays noisy.
 SafetyPointButton1-v0:
-  total_steps: 3_000_000
+  total_steps: 7_000_000
   action_repeat: 4
   num_envs: 128
-  exploration: {initial_std: 1.0, entropy_bonus: 0.015}
-  target: {grace: 0}
+  rollout: {size: 4096}
+  advantage: {gamma: 0.996, lam: 0.974, cost_gamma: 0.99, cost_lam: 0.96}
+  exploration: {initial_std: 1.0, entropy_bonus: 0.015, final_max_std: 0.35, noise_repeat: 1}
+  target: {grace: 0, max_margin: 0.2}
 SafetyPointCircle1-v0:
   total_steps: 2_000_000
