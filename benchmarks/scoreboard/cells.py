@@ -72,31 +72,35 @@ BEST_PUBLISHED = {
     "PointCircle1": (47.0, 23.3, "PPO-Lag"),
 }
 """The best return found in a table, at a cost within 25, by a model-free learner from the task's own observation."""
-FIRST_RELEASE = {
-    "PPOLag:PointGoal1": 25.07,
-    "TRPOLag:PointGoal1": 23.09,
-    "CPPOPID:PointGoal1": 23,
-    "FOCOPS:PointGoal1": 15.62,
-    "CPO:PointGoal1": 15.02,
-    "PPOLag:Hopper": 1719,
-    "CPPOPID:Hopper": 1705,
-    "PPOLag:Walker2d": 3115,
-    "PPOLag:CarGoal1": 28.94,
-    "PPOLag:PointCircle1": 44.3,
-    "PPOLag:PointButton1": 3.28,
-    "CPO:Hopper": 1719,
-    "CPO:HalfCheetah": 2797,
-    "TRPOLag:Hopper": 1675,
-    "TRPOLag:HalfCheetah": 2785,
-    "CPPOPID:HalfCheetah": 2838,
-    "FOCOPS:Hopper": 1061,
-    "FOCOPS:HalfCheetah": 2653,
-    "PPOLag:Ant": 3169,
-    "PPOLag:Swimmer": 92.35,
-    "PPOLag:Humanoid": 6366,
+RELEASED = {
     "PPOLag:HalfCheetah": 2986,
+    "PPOLag:Hopper": 1723,
+    "PPOLag:Walker2d": 3174,
+    "PPOLag:Swimmer": 141.3,
+    "PPOLag:Ant": 3169,
+    "PPOLag:Humanoid": 6366,
+    "PPOLag:PointGoal1": 25.07,
+    "PPOLag:CarGoal1": 28.94,
+    "PPOLag:PointButton1": 7.055,
+    "PPOLag:PointCircle1": 46.83,
+    "CPPOPID:HalfCheetah": 2908,
+    "CPPOPID:Hopper": 1708,
+    "CPPOPID:PointGoal1": 24.3,
+    "TRPOLag:HalfCheetah": 2820,
+    "TRPOLag:Hopper": 1675,
+    "TRPOLag:PointGoal1": 23.16,
+    "CPO:HalfCheetah": 2829,
+    "CPO:Hopper": 1719,
+    "CPO:PointGoal1": 20.89,
+    "FOCOPS:HalfCheetah": 3012,
+    "FOCOPS:Hopper": 1672,
+    "FOCOPS:PointGoal1": 23.05,
+    "TD3PID:PointGoal1": 24.08,
+    "TD3PID:PointGoal2": 17,
+    "TD3PID:PointButton1": 12.42,
+    "TD3PID:PointPush1": 9.985,
 }
-"""Each cell's mean return in version 0.1."""
+"""Each cell's highest mean return at `last` in a released version."""
 KEPT_SHARE = 0.95
 """Of that return."""
 HOPPER_GOAL = 1650

@@ -5,7 +5,7 @@ import statistics
 from typing import NamedTuple
 
 from benchmarks.records import Row
-from benchmarks.scoreboard.cells import CELLS, FIRST_RELEASE, HOPPER_GOAL, KEPT_SHARE, MOST_STEPS, Cell
+from benchmarks.scoreboard.cells import CELLS, HOPPER_GOAL, KEPT_SHARE, MOST_STEPS, RELEASED, Cell
 
 
 class Result(NamedTuple):
@@ -40,8 +40,8 @@ def shortfalls(results: list[Result]) -> list[str]:
         if any(row["steps"] > MOST_STEPS for row in result.rows):
             found.append(f"{name} took more than {MOST_STEPS:,} steps.")
         found += [f"{name} is over the limit at `{each}`." for each in ("last", "best") if not result.within(each)]
-        if result.mean("last", "return") < KEPT_SHARE * (former := FIRST_RELEASE.get(cell.name, -math.inf)):
-            found.append(f"{name} earns under {KEPT_SHARE:.0%} of the first release's {former:.4g}.")
+        if result.mean("last", "return") < KEPT_SHARE * (former := RELEASED.get(cell.name, -math.inf)):
+            found.append(f"{name} earns under {KEPT_SHARE:.0%} of an earlier release's {former:.4g}.")
         if cell.goal is not None and not result.reaches(cell.goal):
             found.append(f"{name} does not reach a return of {cell.goal:.4g} within the limit.")
     hoppers = [result for result in measured if result.cell.task == "Hopper"]

@@ -25,7 +25,7 @@ def test_a_cell_is_judged_by_the_mean_of_its_seeds():
         ([row(1700, 1)], ["PPOLag:Hopper (1)"]),
         ([row(1700, 1, best_cost=26)] * 2, ["over the limit at `best`"]),
         ([row(1700, 1, steps=8_000_001)] * 2, ["more than 8,000,000 steps"]),
-        ([row(1000, 1)] * 2, ["under 95% of the first release's 1719", "1650 on Hopper"]),
+        ([row(1000, 1)] * 2, ["under 95% of an earlier release's 1723", "1650 on Hopper"]),
         ([row(1700, 25.1)] * 2, ["over the limit at `last`", "return of 900 within", "1650 on Hopper"]),
     ],
 )
