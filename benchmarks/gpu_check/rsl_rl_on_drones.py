@@ -36,7 +36,7 @@ class DronesVecEnv:
 
 
 def rate(sizes: Sizes) -> dict[str, float]:
-    critic = {"class_name": "MLPModel", "hidden_dims": [128, 128], "obs_normalization": True}
+    critic = {"class_name": "MLPModel", "hidden_dims": [128, 128], "activation": "relu", "obs_normalization": True}
     config = {
         "actor": critic | {"distribution_cfg": {"class_name": "GaussianDistribution", "init_std": 0.5}},
         "critic": critic,

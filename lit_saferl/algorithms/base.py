@@ -124,7 +124,7 @@ class Algorithm(TrainerModule):
             action_repeat: The policy holds each action for this many steps.
             reward_weights: Combine a vector reward; by default its components are added.
             episode_window: Training metrics are means over this many recent episodes.
-            seed: By default the one that `seed_everything` or `torch.manual_seed` has set, or else a random one.
+            seed: By default random, unless `seed_everything` or `torch.manual_seed` has been called.
             observation_kinds: Overrides how the observation is read: vector or image for a Box, one_hot or digits
                 for a Discrete. One word for all the parts that it fits, or a dict by the parts' names.
             risk: Limit bad episodes instead of the mean. With chance, at most that share of episodes cost more than

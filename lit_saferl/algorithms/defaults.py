@@ -116,12 +116,13 @@ def minibatches(batch_size: int | None, rows: int, hold: int, envs: int) -> int:
     return max(round(rows / (math.ceil(batch_size / hold) if batch_size else usual)), 1)
 
 
-def hidden_layers(envs: int, actions: int, discrete_states: bool = False) -> tuple[int, ...] | None:
-    """A thousand environments give the samples to fit larger networks. None leaves the choice to each network, which
-    widens with its inputs. A Discrete observation needs no such width: each state has its own first-layer weights.
+def hidden_layers(envs: int, actions: int, looks_up: bool = False) -> tuple[int, ...] | None:
+    """A thousand environments give the samples to fit larger networks. None lets each network widen with its inputs.
+
+    One that `looks_up` a Discrete observation need not, since each state has its own weights in the first layer.
     """
     if envs < WIDE_NETWORK_ENVS:
-        return (64, 64) if discrete_states else None
+        return (64, 64) if looks_up else None
     return (512, 256, 128) if actions >= MANY_ACTIONS else (128, 128)
 
 

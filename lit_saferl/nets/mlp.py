@@ -39,8 +39,8 @@ class Network(Settings):
     """The shape of one network, and how fast it learns."""
 
     hidden: tuple[int, ...] | None = setting(None, least=1, most=MOST_WIDTH)
-    """The width of each hidden layer. None is two layers of 64, or of 128 for more than 48 inputs. On-policy, it is 64
-    for any Discrete observation, and larger with 1,024 environments or more."""
+    """The width of each hidden layer. None is two layers of 64, or of 128 for more than 48 inputs. On-policy, it is
+    larger from 1,024 environments on. With fewer, a network that reads only a Discrete observation gets 64."""
     activation: Activation = "relu"
     """The function after each hidden layer."""
     init: Init | None = "orthogonal"
@@ -89,7 +89,7 @@ class MLP(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, network: Network, output_gain: float = 1.0) -> None:
         super().__init__()
-        # Checkpoints and configs hold the None, so this rule is a part of their format.
+        # Checkpoints hold the None, so this rule is a part of their format.
         self.widths = ((64, 64) if inputs <= 48 else (128, 128)) if network.hidden is None else network.hidden
         sizes = (inputs, *self.widths, outputs)
         check_weights(f"A network with {inputs:,} inputs and hidden {list(self.widths)}", sizes)

@@ -93,7 +93,7 @@ class MixturePolicy(Policy):
     @property
     def description(self) -> str:
         members = "; ".join(each.described(self.cost_limit) for each in self.members)
-        return f"This is a mixture, and some episodes run a member that is over the limit. When chosen: {members}."
+        return f"This is a mixture, and a member alone may be over the limit. When chosen: {members}."
 
     @property
     def _carries_state(self) -> bool:

@@ -92,7 +92,7 @@ def episode_options(report: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def full_config(algorithm: Algorithm, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The config that repeats a run. Every default is written out, so that a later release repeats it too.
+    """The config that repeats a run. Every default is written out, so that later defaults do not replace it.
 
     `settings` has the other sections. Its `model` section, if any, has the flags for what `algorithm` cannot store.
     """

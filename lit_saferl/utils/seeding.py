@@ -21,7 +21,7 @@ def derive_seed(seed: int, *path: int | str) -> int:
 def default_seed() -> int:
     """The seed that torch was given. If it was given none, a new one at each call, so that runs in one process differ.
 
-    Torch's own seed has 64 bits. A given one of over 32 is taken for that, but still fixes what is drawn here.
+    A seed of 2**32 or more looks like torch's own random one. The seeds are then drawn from its stream.
     """
     given = torch.initial_seed()
     return given if given < 2**32 else int(torch.randint(2**32, (), device="cpu"))

@@ -345,13 +345,17 @@ def test_many_environments_get_few_large_updates_for_each_step(envs, decisions, 
 
 
 @pytest.mark.parametrize(
-    ("space", "widths"),
-    [(gymnasium.spaces.Discrete(500), (64, 64)), (gymnasium.spaces.MultiDiscrete([250, 250]), (128, 128))],
+    ("space", "settings", "widths"),
+    [
+        (gymnasium.spaces.Discrete(500), {}, (64, 64)),
+        (gymnasium.spaces.Discrete(500), {"memory": {"cell": "gru"}}, (128, 128)),
+        (gymnasium.spaces.MultiDiscrete([250, 250]), {}, (128, 128)),
+    ],
 )
-def test_on_policy_networks_do_not_widen_with_the_number_of_states(space, widths):
+def test_on_policy_networks_stay_narrow_where_they_look_up_a_state(space, settings, widths):
     def env():
         return gymnasium.wrappers.TransformObservation(Noise(), lambda _: space.sample(), space)
 
-    algorithm = lit_saferl.PPOLag(env, cost_limit=1)
+    algorithm = lit_saferl.PPOLag(env, cost_limit=1, **settings)
     algorithm.setup("policy")
     assert {each.mlp.widths for each in (algorithm.actor.trunk, *algorithm.critics.trunks)} == {widths}

@@ -77,6 +77,14 @@ def test_an_update_is_the_same_without_autograd(case, monkeypatch):
     assert_close(analytic, outcome(learner(*CASES[case]), analytic=False))
 
 
+def test_the_kl_of_a_large_rollout_comes_from_rows_that_share_no_period_with_it(monkeypatch):
+    monkeypatch.setattr("lit_saferl.updates.on_policy.learner.KL_ROWS", 8)
+    found = learner(*CASES["gaussian"])
+    statistics, _ = outcome(found)
+    by_row = found.samples.behaviour.kl(found.policy())
+    assert_close(statistics["Train/KL"], by_row[::7].mean())  # 40 rows share a factor with strides of 5 and 6.
+
+
 def test_a_subclasss_loss_is_the_one_that_is_descended():
     class Idle(PPOUpdate):
         def loss(self, policy, ratio, batch, offer):

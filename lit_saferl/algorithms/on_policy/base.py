@@ -134,8 +134,9 @@ class OnPolicy(Online):
         budget = self._own_budget() or (constraint.budget() if constraint else None)
         cost_signals = adapter.num_costs if constraint and constraint.uses_cost_critic else 0
         self.estimator = AdvantageEstimator(self.advantage, adapter.num_rewards, cost_signals)
-        discrete_states = isinstance(observations.space, Discrete)
-        hidden = defaults.hidden_layers(self.num_envs or adapter.num_envs, adapter.action_codec.size, discrete_states)
+        one_hot = isinstance(observations.space, Discrete) and observations.kinds == ["one_hot"]
+        looks_up = one_hot and not (self.memory.cell or self.encoder)
+        hidden = defaults.hidden_layers(self.num_envs or adapter.num_envs, adapter.action_codec.size, looks_up)
         architecture = self._settle_architecture(hidden)
         heads = max(cost_signals, 1) if architecture.one_cost_critic else 1
         self._roles = ["critic"] * self.estimator.reward_signals + ["cost_critic"] * (cost_signals // heads)

@@ -1,5 +1,7 @@
 """One rollout's samples with the networks that learn from them: what an update rule works on."""
 
+import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -162,7 +164,9 @@ class Learner:
 
     def _sampled_kl(self, actor: ActorGradients, samples: Samples) -> Tensor:
         """As `mean_kl`, from evenly spaced rows of a large rollout."""
-        stride = (len(samples.weight) // KL_ROWS) | 1  # Odd, since each environment usually has an even number of rows.
+        rows = len(samples.weight)
+        # With a common factor, it could meet only some of the environments, or only some of their steps.
+        stride = next(each for each in itertools.count(rows // KL_ROWS or 1) if math.gcd(each, rows) == 1)
         some = map_tensors(lambda values: values[::stride], samples)
         return distributed.average(some.behaviour.kl(actor.policy(some)).mean().detach())
 
