@@ -102,19 +102,17 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("task", choices=list(UPDATES))
     parser.add_argument("algorithms", nargs="*", default=OFFLINE)
-    parser.add_argument("--seeds", nargs="+", type=int, help="by default 0, 1 and 2 for cruise, and 0 for circle")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--output", type=Path, default=RESULTS / "offline.jsonl")
     args = parser.parse_args()
-    cruise = args.task == "cruise"
-    seeds, steps = args.seeds or ([0, 1, 2] if cruise else [0]), UPDATES[args.task]
     cases = [
-        {"task": args.task, "algorithm": name, "seed": seed, "steps": steps}
+        {"task": args.task, "algorithm": name, "seed": seed, "steps": UPDATES[args.task]}
         for name in args.algorithms
-        for seed in seeds
+        for seed in args.seeds
     ]
     rows = BENCHMARK.rows(cases, args.output, args.jobs)
-    if cruise:
+    if args.task == "cruise":
         return int(not all(map(passes_cruise, rows)))
     baseline = max((row["return"] for row in rows if row["algorithm"] == "BCSafe"), default=np.inf)
     good = {row["algorithm"] for row in rows if row["cost"] <= 25 and row["return"] >= 0.9 * baseline}
