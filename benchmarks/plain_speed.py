@@ -12,7 +12,7 @@ import lightning
 
 import lit_saferl
 from benchmarks.outside.suite import TASKS
-from benchmarks.records import RESULTS, append
+from benchmarks.records import RESULTS, append, compared_rates
 from benchmarks.training import train
 
 TARGETS = {"Pendulum": 0.5, "Taxi": 0.35}
@@ -43,8 +43,7 @@ def main() -> None:
         task = TASKS[name]
         bare = BareSteps(task.env())
         algorithm = train(lit_saferl.PPOLag(task.env, cost_limit=task.limit, seed=0), [bare])
-        ours, theirs = algorithm.steps / algorithm.seconds, bare.steps / bare.seconds
-        figures = {"ours": ours, "theirs": theirs, "ratio": ours / theirs, "pairs": 1, "target": target}
+        figures = compared_rates([(algorithm.steps / algorithm.seconds, bare.steps / bare.seconds)], target)
         append(RESULTS / "speed.jsonl", {"case": f"PPOLag, {name}", "against": "bare `step`", **figures})
 
 

@@ -6,8 +6,9 @@ Nothing here imports torch or NumPy, so a timing can pin its process after impor
 import json
 import platform
 import re
+import statistics
 import subprocess
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,13 @@ def recorded(cases: list[Row], path: Path) -> list[Row]:
     """The row in `path` of each case that has one."""
     rows = rows_in(path)
     return [row for case in cases if (row := _row_of(case, rows)) is not None]
+
+
+def compared_rates(pairs: Sequence[tuple[float, float]], target: float | None) -> Row:
+    """From pairs of our rate and another's. The ratio is taken within each, where both saw the same machine."""
+    ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+    ratio = statistics.median(own / other for own, other in pairs)
+    return {"ours": ours, "theirs": theirs, "ratio": ratio, "pairs": len(pairs), "target": target}
 
 
 def commit() -> str:

@@ -12,7 +12,6 @@ best.ckpt. Exits with 1 if a target is missed.
 import argparse
 import json
 import os
-import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -21,7 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring.defaults import without_preset
-from benchmarks.records import RESULTS, Row, append
+from benchmarks.records import RESULTS, Row, append, compared_rates
 
 PEERS = Path(__file__).parent / "peers"
 CHEETAH, GOAL = "SafetyHalfCheetahVelocity-v1", "SafetyPointGoal1-v0"
@@ -120,16 +119,14 @@ def time_peer(python: str, name: str) -> float:
 
 
 def comparisons(name: str, runs: list[Row]) -> list[Row]:
-    """A case's rows. A ratio is taken within each repeat, where both sides saw the same machine, then its median."""
+    """A case's rows, with the medians of its repeats."""
     case, rows = CASES[name], []
     for key, against, target in (
         ("peer_steps_per_s", case.peer, case.peer_target),
         ("physics_steps_per_s", "bare `mj_step`", case.physics_target),
     ):
         if runs[0].get(key):
-            ours, theirs = (statistics.median(run[side] for run in runs) for side in ("steps_per_s", key))
-            ratio = statistics.median(run["steps_per_s"] / run[key] for run in runs)
-            figures = {"ours": ours, "theirs": theirs, "ratio": ratio, "pairs": len(runs), "target": target}
+            figures = compared_rates([(run["steps_per_s"], run[key]) for run in runs], target)
             rows.append({"case": case.title, "against": against, **figures})
     return rows
 
